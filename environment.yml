@@ -1,0 +1,53 @@
+name: rltoolkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  # The package
+  - anywidget
+  - filelock
+  - flask
+  - gymnasium
+  - ipywidgets
+  - matplotlib-base
+  - numba
+  - numpy
+  - orjson
+  - pandas
+  - pillow
+  - platformdirs
+  - protobuf
+  - pyarrow
+  - python-duckdb
+  - python-isal
+  - pytorch
+  - safetensors
+  - tqdm
+  # Notebooks
+  - jupyterlab
+  # The extras: export, warm starts and clusters
+  - distributed
+  - h5py
+  - onnx
+  - onnxruntime
+  - onnxscript
+  - stable-baselines3
+  # Tests and checks
+  - hatchling
+  - hypothesis
+  - lark
+  - mypy
+  - nbval
+  - psutil
+  - pytest
+  - pytest-xdist
+  - ruff
+  - pip:
+      - -e .
+      - grpcio-tools
+      - import-linter
+      - minari
+      - playwright
+      - ptars

@@ -1,0 +1,1 @@
+"""Reading users' files in whatever form they come, and writing ours safely."""

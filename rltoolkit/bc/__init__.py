@@ -1,0 +1,1 @@
+"""Behaviour cloning: the network, training, evaluation, the audit and export."""

@@ -1,0 +1,44 @@
+"""The ``rltoolkit`` command: arguments and printing, no logic.
+
+Each module here has ``add_commands(commands)``, which gives every parser it adds a ``handler``:
+a function from the arguments to an exit status, or None for 0. Handlers import what they need,
+so that ``--help`` is quick.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+import rltoolkit
+
+_MODULES = ("recordings", "cloning", "convert", "index", "serve", "mod", "bot_server", "campaign")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="rltoolkit", description="Learn from game recordings.")
+    parser.add_argument("--version", action="version", version=rltoolkit.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in _MODULES:
+        if importlib.util.find_spec(f"rltoolkit.cli.{module}"):
+            importlib.import_module(f"rltoolkit.cli.{module}").add_commands(commands)
+    arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A redirected Windows console cannot encode every nick.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _print_warning
+            return arguments.handler(arguments) or 0
+    except (ValueError, OSError, ImportError) as error:
+        print(f"rltoolkit: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"rltoolkit: warning: {message}", file=sys.stderr)

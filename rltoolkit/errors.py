@@ -1,0 +1,60 @@
+"""What can go wrong with a user's files: losses that are reported, and refusals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One loss met while reading. Everything else in the file was kept.
+
+    Attributes:
+        file: the file's path; inside a zip, the archive's path and then the member's.
+        place: where in it, such as ``"line 12"`` or ``"byte 4096"``.
+        what: what is wrong there.
+        lost: how much was lost, such as ``"60 frames"`` or ``"nothing"``.
+        remedy: what the user can do about it.
+    """
+
+    file: str
+    place: str
+    what: str
+    lost: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}: {self.what} (lost: {self.lost}). {self.remedy}"
+
+    def as_error(self) -> FormatError:
+        return FormatError(self.file, self.place, self.what, self.remedy)
+
+
+class FormatError(ValueError):
+    """A file cannot be used. The message names the file, the place and the remedy."""
+
+    def __init__(self, file: object, place: str, what: str, remedy: str) -> None:
+        # All four go to the base class so that the error survives a trip to another process.
+        super().__init__(str(file), place, what, remedy)
+        self.file, self.place, self.what, self.remedy = str(file), place, what, remedy
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}: {self.what}. {self.remedy}"
+
+    def as_problem(self, lost: str = "the whole file") -> Problem:
+        return Problem(self.file, self.place, self.what, lost, self.remedy)
+
+
+class DataWarning(UserWarning):
+    """The call succeeded, but something about the data deserves a look."""
+
+
+def check_format_version(file: object, found: object, newest: int) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    if not isinstance(found, int) or isinstance(found, bool) or not 1 <= found <= newest:
+        raise FormatError(
+            file,
+            "format version",
+            f"found {found!r}, but this release reads versions up to {newest}",
+            "Upgrade rltoolkit, or restore the file if it was edited.",
+        )

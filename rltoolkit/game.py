@@ -1,0 +1,93 @@
+"""`Game`: everything that the rest of the package knows about one game."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rltoolkit._files.inputs import File
+from rltoolkit.episode import Episode
+from rltoolkit.spec import Group, Head
+
+#: A function, or ``"module:function"`` for one that is slow to import or lives in a higher layer.
+Hook = str | Callable[..., Any]
+
+
+def resolve(hook: Hook) -> Callable[..., Any]:
+    return pkgutil.resolve_name(hook) if isinstance(hook, str) else hook
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Files that are read together, such as the chunks of one run."""
+
+    name: str
+    files: tuple[File, ...]
+
+
+@dataclass(frozen=True)
+class Track:
+    """One actor's features and inputs over T frames, at the episode's own rate.
+
+    Attributes:
+        frames: (T,) rising frame numbers. Where they rise by more than 1 there is a gap, which
+            no delay or history crosses. In a game with no fps, rows follow on regardless.
+        observations: (T, D) finite float32, with every group of the game's `Features`. Row t may
+            depend on nothing later than frame t's state.
+        actions: for each head, (T,) inputs given on seeing that row, NaN where unknown. Circular
+            heads take degrees; heads of size 0 take strings, None where unknown.
+        rewards: (T,) what followed from each input.
+        actor: whose they are, as in ``steps``.
+        menu: (T,) true where the game was not being played, if that is known.
+        view: how the world was shown, if there is more than one way; see `Spec`.
+    """
+
+    frames: np.ndarray
+    observations: np.ndarray
+    actions: Mapping[str, np.ndarray]
+    rewards: np.ndarray
+    actor: Any = 0
+    menu: np.ndarray | None = None
+    view: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Features:
+    """How a game's episodes become arrays.
+
+    ``tracks(episode, **options)`` yields a `Track` for each chosen actor, from the episode's
+    tables and ``meta`` alone. Its options are `featurize`'s further keyword arguments, and
+    include each key of the tracks' ``view``.
+    """
+
+    groups: tuple[Group, ...]
+    heads: tuple[Head, ...]
+    tracks: Hook
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Game:
+    """A game's reader, with its options bound, and hooks for the layers above.
+
+    Attributes:
+        find: picks this game's files out of a listing and groups them into recordings.
+        read: a recording's episodes. It reports losses in their ``problems``, and raises
+            `FormatError` when nothing is readable. It runs on several threads at once.
+        features: what `featurize` uses.
+        scene: ``(episode) -> Scene``, what `replay` draws.
+        sample: ``(folder) -> None``, writes the synthetic sample into an empty folder.
+        index_tables: ``(episode) -> {table name: DataFrame}``, its rows for an `Index`.
+    """
+
+    name: str
+    find: Callable[[Sequence[File]], Iterable[Recording]] = field(repr=False)
+    read: Callable[[Recording], Iterable[Episode]] = field(repr=False)
+    features: Features | None = field(default=None, repr=False)
+    scene: Hook | None = field(default=None, repr=False)
+    sample: Hook | None = field(default=None, repr=False)
+    index_tables: Hook | None = field(default=None, repr=False)

@@ -1,0 +1,1 @@
+"""A folder a game, each with its reader, features and tables; the registry; `load`."""

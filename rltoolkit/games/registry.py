@@ -1,0 +1,38 @@
+"""The games that `load` recognises without being told."""
+
+from rltoolkit.episode import Episode
+from rltoolkit.game import Game, resolve
+
+# Each is offered the files that those before it did not claim. Xenon claims whole folders,
+# JSON files and all, so it goes first.
+_FACTORIES = {
+    "xenon": "rltoolkit.games.xenon:Xenon",
+    "ntt": "rltoolkit.games.ntt:NTT",
+    "altitude": "rltoolkit.games.altitude:Altitude",
+    "battle": "rltoolkit.games.battle:Battle",
+}
+
+
+def built_in_games() -> list[Game]:
+    games = []
+    for name in _FACTORIES:
+        try:
+            games.append(get_game(name))
+        except (ImportError, AttributeError):
+            continue
+    return games
+
+
+def get_game(game: Game | str) -> Game:
+    if isinstance(game, Game):
+        return game
+    if not isinstance(game, str) or game.lower() not in _FACTORIES:
+        raise ValueError(f"Unknown game {game!r}. Use {', '.join(_FACTORIES)}, or pass a Game.")
+    return resolve(_FACTORIES[game.lower()])()
+
+
+def game_of(episode: Episode) -> Game | None:
+    """The `Game` that read ``episode``, or else the built-in one of its name."""
+    if episode._definition is not None:
+        return episode._definition
+    return get_game(episode.game) if episode.game in _FACTORIES else None

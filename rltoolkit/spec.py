@@ -1,0 +1,165 @@
+"""Names for every column of an observation and every input of a player."""
+
+from __future__ import annotations
+
+import dataclasses
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+HeadKind = Literal["categorical", "circular", "continuous", "angle"]
+
+# Codes are stored as float32, which holds whole numbers exactly up to 2**24.
+_FIRST_NAME_CODE, _CODE_LIMIT = 1 << 20, 1 << 24
+
+
+def category_code(value: object) -> int:
+    """A category's number in an observation, the same in every process and release.
+
+    A small whole number stands for itself and a name is hashed. Networks only ever test codes for
+    equality, with a vocabulary fitted on the training part.
+    """
+    text = str(value)
+    if text.isascii() and text.isdigit() and len(text) < 7:
+        return int(text)
+    return _FIRST_NAME_CODE + zlib.crc32(text.encode("utf-8")) % (_CODE_LIMIT - _FIRST_NAME_CODE)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Neighbouring columns of an observation that describe one thing.
+
+    Attributes:
+        columns: their names.
+        slots: 0 for plain columns. Otherwise a set of up to this many entities, nearest first,
+            each with all of ``columns``. Its first column is ``"present"``, and an empty slot
+            is all zeros.
+        categories: the columns that hold a `category_code`, not a magnitude.
+        mirror: for each column that changes when the world is mirrored left to right, the column
+            whose value it takes, with a leading ``-`` to negate: ``{"dx": "-dx", "east": "west"}``.
+        default: whether `featurize` keeps the group unless told otherwise.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    slots: int = 0
+    categories: tuple[str, ...] = ()
+    mirror: Mapping[str, str] = field(default_factory=dict)
+    default: bool = True
+
+    def __post_init__(self) -> None:
+        mentioned = {*self.categories, *self.mirror, *(c.lstrip("-") for c in self.mirror.values())}
+        if unknown := mentioned - set(self.columns):
+            raise ValueError(f"Group {self.name!r} has no column {', '.join(sorted(unknown))}.")
+        if self.slots and self.columns[:1] != ("present",):
+            raise ValueError(f"Group {self.name!r} has slots, so it must start with 'present'.")
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) * max(self.slots, 1)
+
+
+@dataclass(frozen=True)
+class Head:
+    """One input of the player's, which the policy predicts.
+
+    Attributes:
+        size: the number of classes; 1 for a number. 0 asks `featurize` to collect the classes
+            from the strings in the tracks.
+        kind: ``"categorical"``; ``"circular"``, whose classes are equal bins of a circle with
+            class 0 centred on 0 degrees; ``"continuous"``; or ``"angle"``, in degrees.
+        labels: a name for each class, if they have names.
+        mirror: the class that each class becomes when the world is mirrored left to right.
+            Circular and angle heads mirror as ``180 - angle`` without it.
+        press: whether it lasts one frame, so that lowering the frame rate must not skip it.
+    """
+
+    name: str
+    size: int
+    kind: HeadKind = "categorical"
+    labels: tuple[str, ...] = ()
+    mirror: tuple[int, ...] = ()
+    press: bool = False
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind in ("categorical", "circular")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The meaning of a dataset's or a policy's arrays.
+
+    Attributes:
+        game, version: the feature set. The version rises when a column's meaning changes.
+        groups: every group of the game's full observation, in order.
+        omitted: the names of those that are left out.
+        heads: the inputs, in the order of an action's columns.
+        fps: steps a second, or None.
+        view: how the world was shown, such as ``{"projectiles": "coarse"}``.
+    """
+
+    game: str
+    version: int
+    groups: tuple[Group, ...]
+    heads: tuple[Head, ...]
+    omitted: tuple[str, ...] = ()
+    fps: float | None = None
+    view: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def full_width(self) -> int:
+        return sum(group.width for group in self.groups)
+
+    @property
+    def width(self) -> int:
+        return len(self.kept_columns)
+
+    @cached_property
+    def kept_columns(self) -> np.ndarray:
+        """The positions, in the full observation, of the columns that are kept."""
+        kept = [group.name not in self.omitted for group in self.groups]
+        return np.flatnonzero(np.repeat(kept, [group.width for group in self.groups]))
+
+    def layout(self) -> Iterator[tuple[Group, slice]]:
+        """Each kept group with its columns in the observation."""
+        start = 0
+        for group in self.groups:
+            if group.name not in self.omitted:
+                yield group, slice(start, start + group.width)
+                start += group.width
+
+    @property
+    def names(self) -> list[str]:
+        """A name a kept column: ``"player.health"``, ``"enemies[0].dx"``."""
+        return [
+            f"{group.name}[{slot}].{column}" if group.slots else f"{group.name}.{column}"
+            for group, _ in self.layout()
+            for slot in range(max(group.slots, 1))
+            for column in group.columns
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Spec:
+        def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+
+        return cls(
+            **{
+                **with_tuples(document),
+                "groups": tuple(Group(**with_tuples(group)) for group in document["groups"]),
+                "heads": tuple(Head(**with_tuples(head)) for head in document["heads"]),
+            }
+        )
+
+    def __repr__(self) -> str:
+        groups = ", ".join(f"{group.name} {group.width}" for group, _ in self.layout())
+        heads = ", ".join(f"{h.name} {h.size if h.discrete else h.kind}" for h in self.heads)
+        return f"<Spec {self.game} v{self.version}: features ({groups}), heads ({heads})>"

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded, and never timed: a busy machine must not fail a property.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small synthetic recordings whose right answers are known."""
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def third_party():
+    """The folder of real third-party data, which is not ours to commit."""
+    folder = os.environ.get("RLTOOLKIT_THIRD_PARTY_DATA")
+    if not folder:
+        pytest.skip("set RLTOOLKIT_THIRD_PARTY_DATA to the folder of third-party data")
+    return Path(folder)
