@@ -46,7 +46,6 @@ dependencies:
   - ruff
   - pip:
       - -e .
-      - grpcio-tools
       - import-linter
       - minari
       - playwright
