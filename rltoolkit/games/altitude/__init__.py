@@ -1,0 +1,1 @@
+"""Altitude: replays, hitboxes and bots."""
