@@ -103,6 +103,8 @@ SPECTATOR_TEAM, RED_TEAM, BLUE_TEAM = 2, 3, 4
 #: Object types below this are planes.
 PLANE_TYPES = 5
 TICKS_PER_SECOND = 30
+#: An update that claims more ticks than this, over two years, is taken for damage.
+LONGEST_DURATION = 2**31 - 1
 #: Player ids that name no player.
 SERVER_ID = 0xFFFF_FFFF
 UNKNOWN_PLAYER_ID = 0xFFFF_FFFE

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from google.protobuf.message import DecodeError
 from isal import igzip
@@ -15,9 +16,10 @@ from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit._files.content import byte_chunks
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import DataWarning, FormatError, Problem
-from rltoolkit.games.altitude.schema import Update
+from rltoolkit.games.altitude.schema import LONGEST_DURATION, Update
 
 _LONGEST_VARINT = 10
+_RECOPY = "Check that it is an Altitude file, and copy it again."
 
 
 def delimited(message: Any) -> bytes:
@@ -72,33 +74,95 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
     return write_messages(path, updates)
 
 
-def iter_messages(file: File, message_class: Any, problems: list[Problem]) -> Iterator[Any]:
-    """Every whole message of a file, gzipped or not. Losses are added to ``problems``."""
-    known, buffer, count = len(problems), bytearray(), 0
+class _Unpadded(File):
+    """A file without the NUL bytes at its end."""
 
-    def report(what: str, lost: str) -> None:
-        remedy = "If it is still being recorded, read it later; otherwise copy it again."
-        problems.append(Problem(str(file), f"record {count:,}", what, lost, remedy))
+    def open(self) -> IO[bytes]:
+        with super().open() as stream:
+            return io.BytesIO(stream.read(limits.DOCUMENT_BYTES).rstrip(b"\x00"))
 
-    for chunk in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
+
+def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
+    """`byte_chunks`, less the NUL bytes that a power cut leaves, which would read as updates."""
+    return byte_chunks(file, problems, limits.DOCUMENT_BYTES)
+
+
+def parse(message_class: Any, body: bytes) -> Any:
+    """The message, or None if ``body`` is not one."""
+    try:
+        message = message_class.FromString(body)
+    except (DecodeError, UnicodeDecodeError):  # The second from the pure-Python runtime.
+        return None
+    return None if message_class is Update and message.duration > LONGEST_DURATION else message
+
+
+def shows_framing_is_sound(following: Any) -> bool:
+    """Whether the record after an invalid one is so clearly a message that reading can go on."""
+    return following is not None and any(
+        field.message_type or field.name == "vertices_x" for field, _ in following.ListFields()
+    )
+
+
+def report_ending(
+    file: object, count: int, problems: list[Problem], *, leftover: bool, bad_length: bool
+) -> None:
+    """Add a problem if the content does not end with its ``count`` whole records."""
+    place = f"record {count:,}"
+    if bad_length:
+        problems.append(Problem(str(file), place, too_long(), "the rest of the file", _RECOPY))
+    elif leftover and not problems:  # An unfinished gzip stream has been reported already.
+        remedy = "If it is still being recorded, load it later."
+        what = "the file ends inside a record"
+        problems.append(Problem(str(file), place, what, "that record", remedy))
+
+
+def report_invalid(
+    file: object, skipped: list[int], fatal: int | None, problems: list[Problem]
+) -> None:
+    """Add problems for invalid records: those passed over, and the one where reading stopped."""
+    what = "not a valid Altitude message"
+    found = []
+    if skipped:
+        lost = f"{len(skipped):,} record{'s' * (len(skipped) > 1)}"
+        found.append(Problem(str(file), f"record {skipped[0]:,}", what, lost, _RECOPY))
+    if fatal is not None:
+        found.append(Problem(str(file), f"record {fatal:,}", what, "the rest of the file", _RECOPY))
+        # What the records after it seemed to say is of no interest.
+        problems[:] = [problem for problem in problems if not problem.place.startswith("record")]
+    problems[:0] = found
+
+
+def _records(file: File, problems: list[Problem]) -> Iterator[bytes]:
+    buffer, count, bad_length = bytearray(), 0, False
+    for chunk in content_chunks(file, problems):
         buffer += chunk
-        while True:
-            try:
-                body = take_record(buffer)
-            except ValueError as error:
-                report(str(error), "the rest of the file")
-                return
-            if body is None:
+        try:
+            while (body := take_record(buffer)) is not None:
+                count += 1
+                yield body
+        except ValueError:
+            bad_length = True
+            break
+    report_ending(file, count, problems, leftover=bool(buffer), bad_length=bad_length)
+
+
+def iter_messages(file: File, message_class: Any, problems: list[Problem]) -> Iterator[Any]:
+    """Every whole message of a file, gzipped or not. Losses are added to ``problems``.
+
+    An invalid record between valid ones gives an empty message, so that time runs on.
+    """
+    skipped, doubtful = [], None
+    for position, body in enumerate(_records(file, problems)):
+        message = parse(message_class, body)
+        if doubtful is not None:
+            if not shows_framing_is_sound(message):
                 break
-            try:
-                message = message_class.FromString(body)
-            except DecodeError:
-                report(f"not a valid {message_class.__name__}", "the rest of the file")
-                return
-            count += 1
+            skipped.append(doubtful)
+            yield message_class()
+        doubtful = position if message is None else None
+        if message is not None:
             yield message
-    if buffer and len(problems) == known:
-        report("the file ends inside a record", "that record")
+    report_invalid(file, skipped, doubtful, problems)
 
 
 def iter_updates(path: StrPath, *, strict: bool = False) -> Iterator[Any]:
