@@ -41,7 +41,7 @@ _LONGEST_PLANE_STEP, _LONGEST_SHOT_STEP = 25.0, 60.0
 def wall_segments(
     outlines: Iterable[tuple[Sequence[float], Sequence[float]]], width: float, height: float
 ) -> np.ndarray:
-    """(S, 4) x0, y0, x1, y1: the edges of closed (xs, ys) outlines, and of the map if it has a size."""
+    """(S, 4) x0, y0, x1, y1: the edges of closed (xs, ys) outlines, and the map's if known."""
     border = [((0, width, width, 0), (0, 0, height, height))] if width and height else []
     edges = [np.empty((0, 4))]
     for xs, ys in [*outlines, *border]:

@@ -98,7 +98,7 @@ class Match:
         self.score = {RED_TEAM: 0, BLUE_TEAM: 0}
         self._controls, self._started = controls, started
         self._rng = np.random.default_rng([seed, 1])
-        self._walls = geometry_walls(self.geometry)
+        self.walls = geometry_walls(self.geometry)
         self._size = float(self.geometry.max_x), float(self.geometry.max_y)
 
         count = len(pilots)
@@ -127,7 +127,7 @@ class Match:
         return world
 
     def step(self, keys: Mapping[int, int] | None = None) -> None:
-        """Play one tick. ``keys`` gives the `Controls` of players who are not to follow the script."""
+        """Play one tick. ``keys`` gives the `Controls` of players who leave the script."""
         for player, pressed in (keys or {}).items():
             self.scripted_keys[player] = pressed
         self.tick += 1
@@ -135,7 +135,7 @@ class Match:
 
     def _advance(self) -> None:
         world, planes, shots, keys = self._world, self._planes, self._shots, self.scripted_keys
-        count = physics.advance(world, planes, shots, self._walls, keys, self._event_rows)
+        count = physics.advance(world, planes, shots, self.walls, keys, self._event_rows)
         self.events: list[list[int]] = self._event_rows[:count].tolist() if count else []
         for kind, scorer, _, _ in self.events:
             if kind == physics.GOAL_EVENT:
@@ -160,7 +160,7 @@ class Match:
             self.scripted_keys[player] = self.scripted_keys[player] & ~3 | turn
 
     def _observe(self, spans: np.ndarray, on_screen: bool, out: np.ndarray) -> None:
-        observe(self.objects, self._before, spans, self._walls, *self._size, on_screen, LAYOUT, out)
+        observe(self.objects, self._before, spans, self.walls, *self._size, on_screen, LAYOUT, out)
 
     def observation(self, player: int, on_screen: bool = True) -> np.ndarray:
         """A new array of one player's features."""

@@ -31,7 +31,7 @@ SIGHT = np.dtype(
 
 @compiled
 def _keys(sight: Any) -> int:
-    """Avoid walls; otherwise take the ball to the goal, or fetch it, or hunt, or go to the middle."""
+    """Avoid walls; else take the ball to the goal, or fetch it, or hunt, or go to the middle."""
     enemy, carrying = sight.enemies_present > 0, sight.plane_has_ball > 0
     if sight.plane_stalled:
         ahead, left = -sight.plane_heading_sin, -sight.plane_heading_cos  # Straight down.
