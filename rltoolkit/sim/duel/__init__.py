@@ -1,0 +1,1 @@
+"""A small synthetic duel, fought by scripted players and recorded as a battle."""
