@@ -16,6 +16,7 @@ _HOMES = {
     "BotConfig": "bot_config",
     "BotServer": "bot",
     "Controls": "schema",
+    "Hitboxes": "hitboxes",
     "Update": "schema",
     "episode_from_updates": "reader",
     "iter_updates": "stream",
