@@ -1,0 +1,72 @@
+"""Xenon campaigns: long regression runs of an autopilot, each in a ``NAME.validation`` folder.
+
+`rltoolkit.load` reads them. The functions here take the episode that it gives.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from rltoolkit.game import Game
+from rltoolkit.games.xenon import layout, reader
+from rltoolkit.games.xenon.analysis import (
+    boss_sections,
+    checkpoint_before,
+    checkpoints,
+    completion,
+    damage,
+    lives,
+    shop_ledger,
+    timeline,
+    wall_stalls,
+)
+from rltoolkit.games.xenon.comparison import compare
+from rltoolkit.games.xenon.evidence import rederive
+from rltoolkit.games.xenon.keys import Spellings, Vocabulary
+from rltoolkit.games.xenon.monitoring import monitor
+from rltoolkit.games.xenon.timing import hotspots, profile, slowdowns
+
+__all__ = [
+    "Xenon",
+    "boss_sections",
+    "checkpoint_before",
+    "checkpoints",
+    "compare",
+    "completion",
+    "damage",
+    "hotspots",
+    "lives",
+    "monitor",
+    "profile",
+    "rederive",
+    "shop_ledger",
+    "slowdowns",
+    "timeline",
+    "wall_stalls",
+]
+
+
+def Xenon(
+    *,
+    keys: Spellings | None = None,
+    events: Spellings | None = None,
+    columns: Sequence[str] | Literal["all"] | None = None,
+) -> Game:
+    """The reader of campaign folders.
+
+    Args:
+        keys: our name for a key, to its spelling or spellings in your files, which are tried
+            before the built-in ones: ``{"frame": "tick", "x": "ship.position.x"}``.
+        events: the same for the names of events: ``{"damage": "ouch"}``.
+        columns: which of the trace's keys become columns of ``steps``, by our names or their own.
+            By default, those that we know. ``"all"`` keeps every key, and is much slower.
+    """
+    if columns is not None and columns != "all":
+        columns = (columns,) if isinstance(columns, str) else tuple(columns)
+    return Game(
+        "xenon",
+        find=layout.find,
+        read=partial(reader.read, vocabulary=Vocabulary.of(keys, events), columns=columns),
+        scene="rltoolkit.games.xenon.scene:scene",
+        sample="rltoolkit.sim.xenon.sample:write_sample",
+    )
