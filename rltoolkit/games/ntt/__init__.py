@@ -1,0 +1,31 @@
+"""Nuclear Throne Together: recordings of the original recorder mod and of ours."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from rltoolkit.episode import Episode
+from rltoolkit.game import Game, Recording
+from rltoolkit.games.ntt.facts import Rewards
+from rltoolkit.games.ntt.features import FEATURES
+from rltoolkit.games.ntt.files import find
+
+__all__ = ["NTT", "Rewards"]
+
+
+def _read(recording: Recording, rewards: Rewards) -> list[Episode]:
+    from rltoolkit.games.ntt.reader import read  # It loads numba.
+
+    return read(recording, rewards)
+
+
+def NTT(*, rewards: Rewards | Mapping[str, float] | None = None) -> Game:
+    """The game, for ``load(source, game=NTT(rewards={"kill": 1}))``."""
+    weights = rewards if isinstance(rewards, Rewards) else Rewards(**(rewards or {}))
+    return Game(
+        "ntt",
+        find,
+        partial(_read, rewards=weights),
+        features=FEATURES,
+        scene="rltoolkit.games.ntt.scene:scene",
+        sample="rltoolkit.sim.arena.sample:write_sample",
+    )

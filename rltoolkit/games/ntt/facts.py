@@ -1,0 +1,80 @@
+"""What is known of Nuclear Throne Together and of the original recorder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+#: Speeds and timers are per tick of this rate, whatever the frame rate.
+NATIVE_FPS = 30
+
+#: The newest version of the format that our own recorder writes, and the header that names it.
+FORMAT_NAME, FORMAT_VERSION = "rltoolkit-ntt", 1
+
+#: The original recorder divides a projectile's position, speed, damage and age by these.
+POSITION_SCALE, SPEED_SCALE, DAMAGE_SCALE, LIFETIME_SCALE = 10080, 10, 10, 60
+#: It logs this many enemies, and as many projectiles.
+MOST_LOGGED = 20
+#: Wall rays reach this far, in steps of this many pixels.
+RAY_RANGE, RAY_STEP = 300, 8
+
+WALLS = ("wall_east", "wall_north", "wall_west", "wall_south")
+AMMO = tuple(
+    f"ammo_{kind}" for kind in ("melee", "bullets", "shells", "bolts", "explosives", "energy")
+)
+BUTTONS = ("fire", "spec", "swap", "pick")
+
+MOVES = ("E", "NE", "N", "NW", "W", "SW", "S", "SE", "none")
+NO_MOVE = 8
+#: Each move's (right, down) keys.
+MOVE_KEYS = np.array(
+    [(1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (0, 0)], dtype=np.int64
+)
+#: The move for ``[right + 1, down + 1]``.
+MOVE_OF_KEYS = np.array([[3, 4, 5], [2, 8, 6], [1, 0, 7]], dtype=np.int64)
+AIM_BINS = 24
+
+AREAS = {
+    0: "campfire",
+    1: "desert",
+    2: "sewers",
+    3: "scrapyard",
+    4: "caves",
+    5: "frozen city",
+    6: "labs",
+    7: "palace",
+    100: "vault",
+    101: "oasis",
+    102: "pizza sewers",
+    103: "mansion",
+    104: "cursed caves",
+    105: "jungle",
+    106: "HQ",
+    107: "crib",
+}
+RACES = dict(
+    enumerate(
+        "random fish crystal eyes melting plant venuz steroids robot chicken rebel horror rogue "
+        "bigdog skeleton frog".split()
+    )
+)
+
+
+@dataclass(frozen=True)
+class Rewards:
+    """Reward weights. The defaults are the original converter's.
+
+    Attributes:
+        kill, level, death: for each kill, new level and death.
+        heal: for healing while under half health.
+        damage: for each point of health lost.
+        row: for each recorded row, so twice as much a second at 60 fps.
+    """
+
+    kill: float = 5.0
+    level: float = 10.0
+    heal: float = 2.0
+    damage: float = -1.0
+    death: float = -15.0
+    row: float = 0.01

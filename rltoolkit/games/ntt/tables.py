@@ -1,0 +1,170 @@
+"""An NTT episode's tables. docs/ntt.md lists their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rltoolkit._files.inputs import natural_key
+from rltoolkit.games.ntt import facts, fields
+from rltoolkit.games.ntt.log import Log
+
+Columns = Mapping[str, np.ndarray]
+
+KINDS = tuple(dict.fromkeys(fields.ENTITY_LISTS.values()))
+EVENT_TYPES = ("kill", "damage", "heal", "level", "death")
+SIGNALS = ("kills_gained", "damage_taken", "healed", "level_changed")
+
+_KIND_OF_LIST = np.array([KINDS.index(kind) for kind in fields.ENTITY_LISTS.values()], np.int8)
+_SCALED_LIST = list(fields.ENTITY_LISTS).index("projectiles")
+_SCALES = {
+    "x": facts.POSITION_SCALE,
+    "y": facts.POSITION_SCALE,
+    "hspeed": facts.SPEED_SCALE,
+    "vspeed": facts.SPEED_SCALE,
+    "damage": facts.DAMAGE_SCALE,
+    "lifetime": facts.LIFETIME_SCALE,
+}
+_STEP_COLUMNS = (
+    *("frame", "actor", "duration", "reward", "x", "y", "health", "max_health"),
+    *("move", "aim", *facts.BUTTONS, "move_x", "move_y", "hspeed", "vspeed", "gun_angle"),
+    *("weapon", "back_weapon", *facts.AMMO, "reload", "can_shoot", "roll", "race", "next_hurt"),
+    *(*facts.WALLS, "area", "subarea", "level", "loops", "kills", "hard"),
+)
+_OUR_STEP_COLUMNS = ("menu", "cursor_x", "cursor_y", "camera_x", "camera_y")
+_FLAGS = {*facts.BUTTONS, "can_shoot", "roll", "menu"}
+_SMALL_INTEGERS = {"move", "move_x", "move_y"}
+_NUMBERED_NAMES = {"area": facts.AREAS, "race": facts.RACES}
+# More kills than this in one frame are one event with an amount, so a wild number stays cheap.
+_MOST_KILL_EVENTS = 100
+
+
+def wall_pixels(fractions: np.ndarray) -> np.ndarray:
+    """Logged ray lengths in pixels: infinite where no wall is in range."""
+    pixels = np.round(fractions * facts.RAY_RANGE / facts.RAY_STEP) * facts.RAY_STEP
+    return np.where(fractions >= 1, np.inf, pixels)
+
+
+def rewards_of(
+    rows: Columns, follows: np.ndarray, died: bool, weights: facts.Rewards
+) -> np.ndarray:
+    """One player's rewards. A row's signals are the result of the previous row's input."""
+    kills, damage, healed, new_level = (np.nan_to_num(np.roll(rows[s], -1)) for s in SIGNALS)
+    earned = (
+        weights.kill * kills
+        + weights.damage * damage
+        + weights.heal * healed * (rows["health"] < rows["max_health"] / 2)
+        + weights.level * new_level
+    )
+    rewards = weights.row + np.where(follows, earned, 0)
+    if died:
+        rewards[-2 if len(rewards) > 1 and follows[-2] else -1] += weights.death
+    return rewards
+
+
+def _categorical(
+    codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
+) -> pd.Categorical:
+    """``names[codes]``, with only the categories in use."""
+    known = {str(number): name for number, name in (numbered or {}).items()}
+    in_use = np.flatnonzero(np.bincount(codes + 1)[1:])
+    labels = [known.get(names[code], names[code]) for code in in_use]
+    categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
+    recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
+    recoding[in_use] = [categories[label] for label in labels]
+    dtype = pd.CategoricalDtype(pd.Index(list(categories), dtype=str))
+    return pd.Categorical.from_codes(recoding.take(codes), dtype=dtype, validate=False)
+
+
+def _nullable(values: np.ndarray, dtype: type) -> pd.arrays.IntegerArray:
+    absent = ~np.isfinite(values)
+    return pd.arrays.IntegerArray(np.where(absent, 0, values).astype(dtype), absent)
+
+
+def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame:
+    columns: dict[str, Any] = {}
+    for name in _STEP_COLUMNS + _OUR_STEP_COLUMNS * ours:
+        values = np.ones(len(rows["frame"])) if name == "duration" else rows[name]
+        if name in fields.NAME_COLUMNS:
+            columns[name] = _categorical(values, names, _NUMBERED_NAMES.get(name))
+        elif name in _FLAGS:
+            columns[name] = pd.arrays.BooleanArray(values > 0.5, np.isnan(values))
+        elif name in _SMALL_INTEGERS:
+            columns[name] = _nullable(values, np.int8)
+        elif name in ("frame", "actor", "duration"):
+            columns[name] = values.astype(np.int64)
+        else:
+            columns[name] = values.copy()  # A view would keep the whole log alive.
+    return pd.DataFrame(columns, copy=False)
+
+
+def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) -> pd.DataFrame:
+    """The entities of ``rows``; ``offsets`` is where each row of the log's own begin."""
+    counts = log.entity_counts[rows]
+    chosen: Any = slice(offsets[rows[0]], offsets[rows[-1] + 1])
+    if chosen.stop - chosen.start != counts.sum():
+        chosen = np.repeat(offsets[rows] - (counts.cumsum() - counts), counts)
+        chosen += np.arange(len(chosen))
+    frames = np.repeat(log.rows["frame"][rows].astype(np.int64), counts)
+    lists = log.entity_lists[chosen]
+    if ((lists[1:] < lists[:-1]) & (frames[1:] == frames[:-1])).any():
+        # The order of a line's keys must not show.
+        chosen = np.r_[chosen][np.lexsort((lists, frames))]
+        lists = log.entity_lists[chosen]
+    raw = {name: values[chosen] for name, values in log.entities.items()}
+    coarse = lists == _SCALED_LIST
+    columns: dict[str, Any] = {
+        "frame": frames,
+        "kind": pd.Categorical.from_codes(_KIND_OF_LIST.take(lists), KINDS, validate=False),
+        "x": raw["x"],
+        "y": raw["y"],
+        "type": _categorical(
+            np.where(raw["name"] < 0, raw["type_id"], raw["name"]) if ours else raw["type_id"],
+            log.names,
+        ),
+        **{name: raw[name] for name in ("health", "max_health", "hspeed", "vspeed", "damage")},
+        "coarse": coarse,
+    }
+    if ours:
+        columns["id"] = _nullable(raw["id"], np.int64)
+        columns["type_id"] = _categorical(raw["type_id"], log.names)
+    if (raw["lifetime"] > 0).any():  # The game has no such thing, but a mod's bullet may.
+        columns["lifetime"] = raw["lifetime"]
+    for name in columns.keys() & _SCALES.keys():
+        # In place: these entities belong to this run alone.
+        columns[name] *= 1 + coarse * np.float32(_SCALES[name] - 1)
+    return pd.DataFrame(columns, copy=False)
+
+
+def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
+    """``deaths`` are the rows at which a player died."""
+    died = np.zeros(len(rows["frame"]))
+    died[list(deaths)] = 1
+    amounts = np.stack([*(rows[signal] for signal in SIGNALS), died], axis=1)
+    at, types = np.nonzero(amounts > 0)
+    amount = amounts[at, types]
+    singly = (types == EVENT_TYPES.index("kill")) & (amount <= _MOST_KILL_EVENTS)
+    repeats = np.where(singly, np.ceil(amount), 1).astype(int)
+    at, types, amount = (np.repeat(each, repeats) for each in (at, types, amount / repeats))
+    suffered = np.isin(types, [EVENT_TYPES.index("damage"), EVENT_TYPES.index("death")])
+    player = rows["actor"][at].astype(np.int64)
+    counted = types <= EVENT_TYPES.index("damage")
+    return pd.DataFrame(
+        {
+            "frame": rows["frame"][at].astype(np.int64),
+            "type": pd.Categorical.from_codes(types, EVENT_TYPES),
+            "actor": pd.arrays.IntegerArray(player, suffered),
+            "target": pd.arrays.IntegerArray(player.copy(), ~suffered),
+            "amount": np.where(counted, amount, np.nan),
+        }
+    )
+
+
+def floor_table(floors: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Raises KeyError, TypeError or ValueError unless the notes are as our recorder writes them."""
+    tiles = [(f["frame"], t["x"], t["y"], t["size"]) for f in floors for t in f["floor"]]
+    table = pd.DataFrame(tiles, columns=["frame", "x", "y", "size"])
+    return table.astype({"frame": "int64", "x": "float32", "y": "float32", "size": "float32"})
