@@ -15,8 +15,7 @@ import pytest
 
 from rltoolkit import FormatError
 from rltoolkit.cli import main
-from rltoolkit.games.altitude import bot
-from rltoolkit.games.altitude.bot import Bot, BotConfig, BotServer
+from rltoolkit.games.altitude import Bot, BotConfig, BotServer, bot
 from rltoolkit.games.altitude.schema import Controls
 from rltoolkit.games.altitude.stream import iter_updates
 from rltoolkit.sim.flight.server import start_match

@@ -19,11 +19,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from rltoolkit._files.atomic import StrPath
-from rltoolkit.games.altitude.bot_config import Bot, BotConfig
+from rltoolkit.games.altitude.bot_config import BotConfig
 from rltoolkit.games.altitude.schema import Cmd, Update
 from rltoolkit.games.altitude.stream import delimited, take_record
-
-__all__ = ["Bot", "BotConfig", "BotServer"]
 
 # Seconds: between looks at whether the server lives, and for it to leave when asked.
 _POLL, _GRACE = 0.02, 5.0
@@ -104,12 +102,17 @@ class BotServer:
         for pipe in pipes:
             pipe.unlink()
 
+    @property
+    def running(self) -> bool:
+        """False once it has been closed, or has failed."""
+        return self._finalizer.alive
+
     def step(self, controls: int | Mapping[int, int] = 0) -> Any:
         """Play one tick and return its `Update`.
 
         ``controls`` is the first bot's `Controls` bits, or a mapping to them from bots' keys.
         """
-        if not self._finalizer.alive:
+        if not self.running:
             raise ConnectionError("This bot server has been stopped. Start another.")
         inputs = controls if isinstance(controls, Mapping) else {0: controls}
         command = Cmd(inputs={bot: {"controls": int(keys)} for bot, keys in inputs.items()})

@@ -29,7 +29,7 @@ PLANES = {
     "bomber": (7.0, 4.8, 125, _KIND.GRENADE, _KIND.SUPPRESSOR_SHOT, Perk.SUPPRESSOR),
     "explodet": (6.6, 4.5, 145, _KIND.DIRECTOR_ROCKET, _KIND.DIRECTOR_MINE, Perk.DIRECTOR),
     "biplane": (7.6, 5.5, 100, _KIND.BIPLANE_PRIMARY, _KIND.BIPLANE_SECONDARY, Perk.DOGFIGHTER),
-    "miranda": (7.4, 5.2, 105, _KIND.TRICKSTER_SHOT, _KIND.LASER, Perk.TRICKSTER),
+    "miranda": (7.4, 5.2, 105, _KIND.TRICKSTER_SHOT, physics.WARP, Perk.TRICKSTER),
 }
 
 # More than can be in the air, or can happen in one tick.
@@ -171,6 +171,16 @@ class Match:
 
     def flying(self, player: int) -> bool:
         return bool(self._planes["alive"][player])
+
+    def reward(self, player: int) -> float:
+        """This tick's, by the rule of a replay's ``steps``."""
+        total = 0
+        for kind, first, second, _ in self.events:
+            if kind == physics.KILL_EVENT:
+                total += (first == player) - (second == player)
+            elif kind == physics.GOAL_EVENT:
+                total += 1 if self.pilots[first].team == self.pilots[player].team else -1
+        return float(total)
 
     def update(self, extra_events: Sequence[Any] = ()) -> bytes:
         """This tick as a serialized `Update`. The first one brings the map and the players."""

@@ -17,6 +17,8 @@ from rltoolkit._compile import compiled
 LEFT, RIGHT, UP, DOWN, PRIMARY, SECONDARY, POWERUP = 1, 2, 4, 8, 16, 32, 64
 BALL, GOAL, RED, BLUE = 14, 74, 3, 4
 NOBODY = -1
+#: In place of a secondary weapon's type: the plane jumps ahead, as Miranda does.
+WARP, WARP_DISTANCE = -1, 120.0
 
 #: The first column of an event row. Then come two players and an amount.
 DAMAGE_EVENT, KILL_EVENT, GOAL_EVENT = 0, 1, 2
@@ -127,27 +129,31 @@ def _fly(plane: Any) -> None:
 
 
 @compiled
-def _shoot(world: Any, plane: Any, player: int, shots: np.ndarray) -> None:
+def _shoot(world: Any, plane: Any, player: int, shots: np.ndarray, walls: np.ndarray) -> None:
     plane.reload_primary -= 1
     plane.reload_secondary -= 1
+    cos, sin = math.cos(math.radians(plane.angle)), math.sin(math.radians(plane.angle))
     for weapon in range(2):
-        reload = plane.reload_secondary if weapon else plane.reload_primary
-        if (
-            plane.keys & (PRIMARY << weapon)
-            and reload <= 0
-            and plane.energy >= WEAPON_ENERGY[weapon]
+        loaded = (plane.reload_secondary if weapon else plane.reload_primary) <= 0
+        if not (
+            plane.keys & (PRIMARY << weapon) and loaded and plane.energy >= WEAPON_ENERGY[weapon]
         ):
-            plane.energy -= WEAPON_ENERGY[weapon]
+            continue
+        plane.energy -= WEAPON_ENERGY[weapon]
+        if weapon:
+            plane.reload_secondary, kind = WEAPON_RELOAD[1], plane.secondary_type
+        else:
+            plane.reload_primary, kind = WEAPON_RELOAD[0], plane.primary_type
+        if kind != WARP:
             shot = shots[world.next_shot]
             world.next_shot = (world.next_shot + 1) % len(shots)
-            if weapon:
-                plane.reload_secondary, shot.type = WEAPON_RELOAD[1], plane.secondary_type
-            else:
-                plane.reload_primary, shot.type = WEAPON_RELOAD[0], plane.primary_type
-            shot.x, shot.y, shot.angle, shot.owner = plane.x, plane.y, plane.angle, player
-            shot.vx = SHOT_SPEED[weapon] * math.cos(math.radians(plane.angle))
-            shot.vy = SHOT_SPEED[weapon] * math.sin(math.radians(plane.angle))
+            shot.type, shot.owner, shot.angle = kind, player, plane.angle
+            shot.x, shot.y = plane.x, plane.y
+            shot.vx, shot.vy = SHOT_SPEED[weapon] * cos, SHOT_SPEED[weapon] * sin
             shot.ticks_left, shot.damage = SHOT_TICKS[weapon], SHOT_DAMAGE[weapon]
+        elif _wall_in_path(walls, plane.x, plane.y, WARP_DISTANCE * cos, WARP_DISTANCE * sin) < 0:
+            plane.x += WARP_DISTANCE * cos
+            plane.y += WARP_DISTANCE * sin
 
 
 @compiled
@@ -236,7 +242,7 @@ def advance(
             plane.x += plane.vx
             plane.y += plane.vy
         if plane.alive:
-            _shoot(world, plane, player, shots)
+            _shoot(world, plane, player, shots, walls)
 
     for slot in range(len(shots)):
         shot = shots[slot]
