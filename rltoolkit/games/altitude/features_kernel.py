@@ -109,7 +109,7 @@ def _cast_rays(
 
 
 @compiled
-def _place(out: np.ndarray, layout: np.ndarray, group: int, ahead: float, left: float) -> int:
+def _place(out: np.ndarray, layout: np.ndarray, group: Any, ahead: float, left: float) -> int:
     """Make room for a thing among the nearest of its group, and write where it is.
 
     Returns the slot's first column, or -1 if every slot holds something nearer.
@@ -212,6 +212,7 @@ def observe(
             _, vx, vy = _motion(now, row, before, old_first, old_stop, ticks)
             forward, sideways = (vx * cos + vy * sin) / 10, (vy * cos - vx * sin) / 10
             if carries or kind == _BALL_TYPE:
+                # A bare constant would make numba compile _place a second time.
                 at = _place(out, layout, np.int64(_BALL), ahead, left)
                 if at >= 0:
                     out[at + 6], out[at + 7] = forward, sideways

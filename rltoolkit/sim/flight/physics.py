@@ -28,7 +28,7 @@ STALL_SPEED, RECOVERY_SPEED = 2.6, 4.0
 THROTTLE_STEP, ENERGY_GAIN, AFTERBURNER_COST = 40, 12, 60
 PLANE_RADIUS, CATCH_RADIUS, GOAL_HALF_WIDTH, GOAL_HALF_HEIGHT = 24.0, 50.0, 35.0, 76.0
 GOAL_MARGIN = 170.0
-BUMP_DAMAGE = 400  # Tenths of a hit point.
+BUMP_DAMAGE = 45  # Tenths of a hit point, for each pixel a tick.
 BALL_RESET_TICKS = 240
 
 #: By weapon, primary and then secondary. Damage is in tenths of a hit point.
@@ -237,7 +237,8 @@ def advance(
         if wall >= 0:
             plane.vx, plane.vy = _bounced(walls, wall, plane.vx, plane.vy)
             plane.angle = math.degrees(math.atan2(plane.vy, plane.vx)) % 360
-            _hurt(world, plane, events, player, player, np.int64(BUMP_DAMAGE))
+            damage = int(BUMP_DAMAGE * (2 + math.hypot(plane.vx, plane.vy)))
+            _hurt(world, plane, events, player, player, damage)
         else:
             plane.x += plane.vx
             plane.y += plane.vy

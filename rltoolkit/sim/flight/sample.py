@@ -94,7 +94,7 @@ def _draw_pilots(
 
 def _updates(match: Match, ticks: int, rng: np.random.Generator) -> Iterator[bytes]:
     def say(sender: int, lines: Sequence[str]) -> object:
-        return GameEvent(chat={"sender": sender, "message": lines[rng.integers(len(lines))]})
+        return GameEvent(chat={"sender": sender, "message": str(rng.choice(lines))})
 
     yield match.update([say(schema.SERVER_ID, [_NOTICE])])
     for _ in range(ticks - 1):
