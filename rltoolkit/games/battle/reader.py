@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from rltoolkit._files.content import text_head
@@ -52,6 +53,14 @@ def read(recording: Recording, *, keys: Mapping[str, str] | None = None) -> Iter
         )
 
 
+def _started(milliseconds: int) -> str | None:
+    try:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
+    except OverflowError:
+        return None
+    return moment.isoformat(timespec="seconds") if milliseconds else None
+
+
 def _meta(record: BattleRecord, tables: Tables) -> dict[str, Any]:
     counts = Counter(event.type for event in record.events)
     header = replace(record, events=()).to_json()
@@ -69,6 +78,7 @@ def _meta(record: BattleRecord, tables: Tables) -> dict[str, Any]:
         )
     return {
         "id": record.id,
+        "started": _started(record.start_time),
         "finished": record.finished,
         "turns": counts[EventType.TURN_START],
         "actions": counts[EventType.ACTION_TAKEN],

@@ -1,0 +1,201 @@
+"""`Index`: an archive of recordings as a DuckDB file."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rltoolkit._files.atomic import StrPath
+from rltoolkit._files.inputs import Source
+from rltoolkit._parallel import ordered_map
+from rltoolkit._progress import progress
+from rltoolkit.episode import Demos, Episode
+from rltoolkit.errors import DataWarning, FormatError
+from rltoolkit.game import Game
+from rltoolkit.games.discovery import Job, find_jobs
+from rltoolkit.games.loading import Scan
+from rltoolkit.index import database, rows, writing
+from rltoolkit.index.rows import Rows
+
+_FILE_NAME = "index.duckdb"
+
+
+@dataclass
+class Added:
+    """What one `Index.add` did.
+
+    Attributes:
+        replays: episodes written. ``replaced`` earlier ones made way for them.
+        skipped: recordings that had not changed.
+        failed: recordings and stray files that gave no episode.
+        problems: rows written to ``errors``.
+    """
+
+    replays: int = 0
+    replaced: int = 0
+    skipped: int = 0
+    failed: int = 0
+    problems: int = 0
+
+
+class Index:
+    """A DuckDB file that lists replays, with their players, kills, goals and so on.
+
+    Args:
+        path: the file, which `add` makes, or a folder for ``index.duckdb``. By default, that
+            file in the folder ``DATA_DIR``, or else in ``data``.
+        timeout: seconds to wait while another process holds the file, before a TimeoutError.
+
+    No connection stays open between calls, so other processes can use the file meanwhile.
+    """
+
+    def __init__(self, path: StrPath | None = None, *, timeout: float = 15) -> None:
+        if path is None:
+            path = Path(os.environ.get("DATA_DIR") or "data", _FILE_NAME)
+        self.path = Path(path).expanduser().resolve()
+        if self.path.is_dir():
+            self.path /= _FILE_NAME
+        self.timeout = timeout
+
+    def add(
+        self,
+        source: Source | Episode | Iterable[Episode],
+        *,
+        game: Game | str | None = None,
+        executor: Executor | None = None,
+    ) -> Added:
+        """Index whatever `load` takes, a `scan`, or episodes already in memory.
+
+        A recording whose files have the same paths, sizes and times as before is skipped, a
+        changed one is replaced, and every loss is listed in the table ``errors``. Work is
+        committed in batches, so after a crash the next call carries on.
+
+        Args:
+            game: as for `load`.
+            executor: reads the files, instead of this process's threads. Its workers must see
+                them at the same paths. Episodes in memory are never sent to it.
+        """
+        added, first_problem = Added(), None
+        for batch in writing.batches(self._read(source, game, executor, added)):
+            with database.writing(self.path, self.timeout) as connection:
+                added.replaced += writing.write(connection, batch)
+            for result in batch:
+                added.replays += len(result.replays)
+                added.failed += not result.replays
+                added.problems += len(result.problems)
+                first_problem = first_problem or next(iter(result.problems), None)
+        if first_problem:
+            warnings.warn(
+                f"{added.problems} problem{'s' * (added.problems > 1)} in indexing; everything "
+                f"else was kept. See the table errors. The first: {first_problem}",
+                DataWarning,
+                stacklevel=2,
+            )
+        return added
+
+    def sql(
+        self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The result of a query, which cannot change the index.
+
+        Pass text such as nicks as ``parameters``, for ``?`` or ``$name`` in the query.
+        """
+        with database.reading(self.path, self.timeout) as connection:
+            return connection.execute(query, parameters).df()
+
+    def load(self, replay: str, *, game: Game | str | None = None) -> Episode:
+        """Read the episode with this ``replay`` id from its files. ``game`` is as for `load`."""
+        found = self.sql("SELECT name, path, sources FROM replays WHERE replay = ?", [replay])
+        if found.empty:
+            raise KeyError(f"{self.path} has no replay {replay!r}; see the table replays.")
+        name, path, sources = found.iloc[0]
+        if pd.isna(path):
+            raise FormatError(name, "path", "it was indexed from memory", "Index its saved file.")
+        remedy = "Put it back, or index its folder again and prune the index."
+        present = dict.fromkeys(filter(None, map(_on_disk, sources)))
+        for job in find_jobs(list(present), game)[0]:
+            if path in map(str, job.recording.files):
+                episodes, failures = job.read()
+                for episode in episodes:
+                    if episode.name == name or len(episodes) == 1:
+                        return episode
+                if failures:
+                    raise failures[0].as_error()
+        what = f"it no longer gives {name}" if present else "the file has gone"
+        raise FormatError(path, "path", what, remedy)
+
+    def prune(self) -> int:
+        """Forget the replays whose files have been deleted or moved, and return how many."""
+        query = "SELECT path FROM replays UNION SELECT path FROM errors"
+        gone = [path for path in self.sql(query).path.dropna() if not _on_disk(path)]
+        with database.writing(self.path, self.timeout) as connection:
+            return writing.remove(connection, gone)
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"
+
+    def _read(
+        self, source: Any, game: Game | str | None, executor: Executor | None, added: Added
+    ) -> Iterator[Rows]:
+        if not isinstance(source, Scan | Demos):
+            source = _as_scan_or_episodes(source, game)
+        # This also meets a lock or a wrong path now, and not after a batch has been read.
+        stamps = self._stamps()
+        if not isinstance(source, Scan) or (jobs := source._take_jobs()) is None:
+            yield from _read_episodes(source)
+            return
+        yield from map(rows.rows_of_problem, source._loose_problems)
+        changed = [job for job in jobs if not _unchanged(job, stamps)]
+        added.skipped = len(jobs) - len(changed)
+        del stamps
+        results = ordered_map(rows.rows_of_job, changed, executor)
+        for result in progress(results, "Indexing", "recording", len(changed)):
+            source._report(result.problems)
+            yield result
+
+    def _stamps(self) -> dict[str, str]:
+        connect = database.reading if database.exists(self.path) else database.writing
+        with connect(self.path, self.timeout) as connection:
+            return dict(connection.execute("SELECT path, stamp FROM _files").fetchall())
+
+
+def _as_scan_or_episodes(source: Any, game: Game | str | None) -> Iterable[Episode]:
+    if isinstance(source, Episode):
+        return [source]
+    if isinstance(source, str | os.PathLike):
+        return Scan(source, game, strict=False)
+    entries = iter(source)
+    if (first := next(entries, None)) is None:
+        return []
+    entries = itertools.chain([first], entries)
+    return entries if isinstance(first, Episode) else Scan(entries, game, strict=False)
+
+
+def _read_episodes(episodes: Iterable[Episode]) -> Iterator[Rows]:
+    if isinstance(episodes, Demos):
+        yield from map(rows.rows_of_problem, episodes._loose_problems)
+    seen: set[str] = set()
+    for result in progress(ordered_map(rows.rows_of_episode, episodes), "Indexing", "episode"):
+        if seen.isdisjoint(result.replays):
+            seen.update(result.replays)
+            yield result
+
+
+def _unchanged(job: Job, stamps: Mapping[str, str]) -> bool:
+    known = {stamps.get(rows.storable(file)) for file in job.recording.files}
+    return None not in known and known == {rows.stamp_of(job)}
+
+
+def _on_disk(path: str) -> Path | None:
+    """The file or folder at ``path``, or the zip that it names a member of."""
+    if Path(path).exists():
+        return Path(path)
+    return next((parent for parent in Path(path).parents if parent.is_file()), None)
