@@ -122,7 +122,7 @@ class Chart:
     """A number over the whole episode, with a cursor. A click on it seeks.
 
     Each value holds until the next, and a null leaves a hole. Peaks stay visible however many
-    rows there are. ``limit`` draws a dashed threshold.
+    rows there are. ``limit`` draws a dashed threshold. ``actor`` is as in `Card`.
     """
 
     label: str
@@ -131,6 +131,7 @@ class Chart:
     unit: str = ""
     color: str = "blue"
     limit: float | None = None
+    actor: Any = None
 
     def __post_init__(self) -> None:
         _check_lengths(self.label, self.frames, self.values)
@@ -202,8 +203,9 @@ class Look:
     Attributes:
         shape: a name, or (N, 2) corners in pixels.
         size: a named shape's width in pixels.
-        style: ``"solid"``; ``"outline"``; ``"uncertain"``, faint and dashed, for a region in
-            which the thing lies somewhere; or ``"flat"``, without an edge, for tiles.
+        style: ``"solid"``; ``"outline"``; ``"flat"``, without an edge, for tiles; or
+            ``"uncertain"``, faint and dashed, for a region in which the thing lies somewhere.
+            A region does not turn: an arrow in its middle shows the angle.
     """
 
     shape: Literal["circle", "square", "diamond", "triangle", "cross"] | np.ndarray = "circle"
@@ -218,7 +220,7 @@ class Sprites:
 
     Attributes:
         table: has ``frame``, ``x`` and ``y``. These columns count too, if present: ``duration``
-            (frames for which the row is shown; 1 if absent), ``look`` (a key of ``looks``),
+            (how long that frame's rows are shown; 1 if absent), ``look`` (a key of ``looks``),
             ``angle`` (degrees, counter-clockwise on the screen), ``flip_x`` and ``flip_y`` (on the
             world's axes, after turning), ``scale``, ``color`` (instead of the look's), ``label``
             (written above it) and ``actor`` (which can then be followed, and leaves a trail).

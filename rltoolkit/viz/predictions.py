@@ -1,0 +1,75 @@
+"""A policy's predictions over an episode, as the viewer shows them beside the human's inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rltoolkit.episode import Episode
+from rltoolkit.spec import Head
+from rltoolkit.viz.packing import Timed, floats, numbers, timed
+
+#: They disagree where the policy chose otherwise and gave the human's input less than this.
+DISAGREEMENT_BELOW = 0.2
+
+
+def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict[str, Any]:
+    """For each actor, in the order of ``places``: each head's tables, and where any disagrees."""
+    if not hasattr(policy, "predict"):
+        raise TypeError(
+            f"policy= takes a Policy, such as run.policy, not a {type(policy).__name__}."
+        )
+    heads = {head.name: head for head in policy.spec.heads}
+    rate = policy.spec.fps
+    stride = max(round(episode.fps / rate), 1) if episode.fps and rate else 1
+    actors: list[dict[str, Any] | None] = [None] * len(places)
+    predictions = policy.predict(episode).groupby("actor", observed=True) if episode.frames else []
+    for actor, rows in predictions:
+        if actor not in places:
+            continue
+        # Where frames are events, the input stays on show for as long as its step lasts.
+        rows = rows.assign(duration=stride if episode.fps else _step_lengths(episode, actor, rows))
+        by_head = rows.groupby("head", observed=True)
+        actors[places[actor]] = {
+            "heads": {name: _head_tables(heads[name], part) for name, part in by_head},
+            "disagreements": _disagreements(rows),
+        }
+    described = [
+        {"name": head.name, "kind": head.kind, "size": head.size, "labels": list(head.labels)}
+        for head in heads.values()
+    ]
+    return {"heads": described, "actors": actors, "below": DISAGREEMENT_BELOW}
+
+
+def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series:
+    steps = episode.steps[episode.steps["actor"] == actor]
+    return rows["frame"].map(steps.groupby("frame")["duration"].max())
+
+
+def _head_tables(head: Head, rows: pd.DataFrame) -> dict[str, Timed | None]:
+    frames, durations = floats(rows["frame"]), floats(rows["duration"])
+    columns = {name: numbers(rows[name], digits=4) for name in ("human", "policy")}
+    columns["likelihood"] = numbers(rows["likelihood"], step=0.01)
+    chances = None
+    if head.discrete:
+        matrix = np.array(rows["probabilities"].tolist())
+        column = {"value": numbers(matrix.ravel(), step=0.01)}
+        chances = timed(frames.repeat(matrix.shape[1]), column, durations.repeat(matrix.shape[1]))
+    return {
+        "choices": timed(frames, columns, durations),
+        "probabilities": chances,
+        "disagreements": _disagreements(rows),
+    }
+
+
+def _disagreements(rows: pd.DataFrame) -> Timed:
+    """A span for each unbroken run of frames at which one of ``rows`` disagrees."""
+    unlikely = floats(rows["likelihood"]) < DISAGREEMENT_BELOW
+    differs = unlikely & (floats(rows["human"]) != floats(rows["policy"]))
+    single = timed(rows["frame"], {}, rows["duration"], differs)
+    ends = single.frames + single.durations
+    firsts = np.flatnonzero(single.frames > np.append(-np.inf, ends[:-1]))
+    starts = single.frames[firsts]
+    return timed(starts, {}, np.maximum.reduceat(ends, firsts) - starts)

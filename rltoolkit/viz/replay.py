@@ -1,0 +1,206 @@
+"""`replay`: the viewer as a Jupyter widget."""
+
+from __future__ import annotations
+
+import base64
+import weakref
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+from IPython.core.getipython import get_ipython
+from IPython.display import publish_display_data
+
+from rltoolkit._files.atomic import StrPath, write_bytes
+from rltoolkit.episode import Episode
+from rltoolkit.viz import page, picture
+from rltoolkit.viz.packing import pack
+from rltoolkit.viz.staging import Stage, stage
+
+# Far below the 10 MiB that Jupyter's web server, and proxies before it, allow a message.
+_PIECE_BYTES = 1 << 20
+
+#: The open viewers that notebook cells made, each with its cell and that cell's run.
+_MADE_BY: weakref.WeakKeyDictionary[Replay, tuple[str, str]] = weakref.WeakKeyDictionary()
+
+
+def replay(
+    episode: Episode,
+    *,
+    frame: int | None = None,
+    actor: Any = None,
+    policy: Any = None,
+    theme: str = "auto",
+    height: int | None = None,
+) -> Replay:
+    """Watch an episode. The result is an ipywidgets widget.
+
+    Args:
+        frame: where it opens; by default, the first frame.
+        actor: whose inputs are shown, as in ``episode.steps["actor"]`` or by name.
+        policy: a `Policy`, whose probabilities are drawn beside the human's inputs.
+        theme: ``"light"``, ``"dark"``, or ``"auto"`` to follow the notebook.
+        height: of the map, or of the cards and events where there is none, in pixels.
+    """
+    return Replay(stage(episode, policy), frame=frame, actor=actor, theme=theme, height=height)
+
+
+class Replay(anywidget.AnyWidget):
+    """The widget that `replay` returns. Running its cell again closes it, as `close` does.
+
+    Attributes:
+        frame: the frame on show. Set it to seek, or ``observe`` it to follow the viewer, which
+            reports several times a second while it plays.
+        actor: the chosen actor. It too can be set and observed.
+    """
+
+    _esm = page.script("widget.js")
+    _css = page.static_text("viewer.css")
+
+    frame = traitlets.CInt(0).tag(sync=True)
+    actor = traitlets.Any(None)
+    _actor_position = traitlets.Int(0).tag(sync=True)
+    _options = traitlets.Dict().tag(sync=True)
+    _stills = traitlets.List(traitlets.Unicode()).tag(sync=True)
+
+    def __init__(
+        self, staged: Stage, *, frame: int | None, actor: Any, theme: str, height: int | None
+    ) -> None:
+        position, theme = staged.position_of(actor), page.check_theme(theme)
+        if height is not None and not height >= 100:
+            raise ValueError(f"height is in pixels and must be 100 or more, not {height!r}.")
+        self._content: tuple[Stage, bytes] | None = (staged, pack(staged.manifest))
+        self._title = f"{staged.manifest['game']} {staged.manifest['name']!r}"
+        super().__init__(
+            frame=staged.clamp(frame),
+            actor=staged.actors[position] if staged.actors else None,
+            _actor_position=position,
+            _options={"theme": theme, "height": height and int(height)},
+        )
+        self.on_msg(self._answer)
+        _close_earlier_runs(self)
+        # Sent unasked, so that it plays while the kernel is busy with later cells. As messages and
+        # not as state, so that it is never saved into the notebook.
+        self._send_episode()
+
+    def to_html(self, path: StrPath) -> Path:
+        """Write one file that plays offline, opening at the frame and actor on show."""
+        staged, packed = self._open_content()
+        name, theme = staged.manifest["name"], self._options["theme"]
+        text = page.page_of(name, packed, self.frame, self._actor_position, theme)
+        write_bytes(path, text.encode("utf-8"))
+        return Path(path).expanduser()
+
+    def to_gif(
+        self,
+        path: StrPath,
+        start: int | None = None,
+        stop: int | None = None,
+        *,
+        speed: float = 1,
+        width: int = 640,
+    ) -> Path:
+        """Write the frames from ``start`` up to ``stop`` as a looping GIF. No browser is needed.
+
+        By default the clip starts at the frame on show and plays for five seconds.
+        """
+        staged, _ = self._open_content()
+        start = self.frame if start is None else start
+        view = picture.View(self._actor_position, self._options["theme"], width)
+        write_bytes(path, picture.gif(staged.manifest, view, start, stop, speed))
+        return Path(path).expanduser()
+
+    def close(self) -> None:
+        """Remove it from the notebook, and free its copy of the episode in kernel and browser."""
+        self._content = None
+        layout = self._trait_values.get("layout")
+        super().close()
+        if layout is not None and layout is self._own_layout:
+            layout.close()
+
+    _own_layout = None
+
+    @traitlets.default("layout")
+    def _new_layout(self) -> Any:
+        # A layout is a widget too, and would outlive this one. One that the user gave may be shared.
+        self._own_layout = ipywidgets.Layout()
+        return self._own_layout
+
+    def _open_content(self) -> tuple[Stage, bytes]:
+        if self._content is None:
+            raise ValueError("This replay was closed, or its cell was run again. Make a new one.")
+        return self._content
+
+    @traitlets.validate("frame")
+    def _clamp_frame(self, proposal: Any) -> int:
+        return self._content[0].clamp(proposal["value"]) if self._content else proposal["value"]
+
+    @traitlets.validate("actor")
+    def _check_actor(self, proposal: Any) -> Any:
+        staged, _ = self._open_content()
+        position = staged.position_of(proposal["value"])
+        return staged.actors[position] if staged.actors else None
+
+    @traitlets.observe("actor")
+    def _show_actor(self, change: Any) -> None:
+        self._actor_position = self._open_content()[0].position_of(change["new"])
+
+    @traitlets.observe("_actor_position")
+    def _report_actor(self, change: Any) -> None:
+        self.actor = self._open_content()[0].actors[change["new"]]
+
+    def _answer(self, _widget: Any, message: Any, _buffers: Any) -> None:
+        if message == "episode" and self._content:
+            self._send_episode()
+
+    def _send_episode(self) -> None:
+        packed = memoryview(self._open_content()[1])
+        for offset in range(0, len(packed), _PIECE_BYTES):
+            piece = packed[offset : offset + _PIECE_BYTES]
+            self.send({"offset": offset, "total": len(packed)}, [piece])
+
+    def _ipython_display_(self) -> None:
+        """Show the widget, and a still picture that it hides for as long as it is alive.
+
+        JupyterLab does not fall back on another form of an output when a widget's kernel has gone,
+        so the picture is an output of its own. VS Code does, and its pictures cannot be hidden.
+        """
+        if self._content is None:
+            publish_display_data({"text/plain": repr(self)})
+            return
+        view = picture.View(self._actor_position, self._options["theme"])
+        png = base64.b64encode(picture.png(self._content[0].manifest, view, self.frame)).decode()
+        # A PNG ends with checksums, by which the browser can tell this picture from others.
+        self._stills = [*self._stills[-7:], png[-60:-8]]
+        live, about_live = self._repr_mimebundle_() or ({}, {})
+        still = {"image/png": png, "text/plain": f"<still picture of frame {self.frame}>"}
+        if _running_cell()[0].startswith("vscode"):
+            publish_display_data({**still, **live}, about_live)
+        else:
+            publish_display_data(live, about_live)
+            publish_display_data(still)
+
+    def __repr__(self) -> str:
+        return f"<Replay of {self._title}{'' if self._content else ', closed'}>"
+
+
+def _running_cell() -> tuple[str, str]:
+    """The ids of the notebook cell that is running and of this run, or "" where not known."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    request = (kernel.get_parent() if hasattr(kernel, "get_parent") else None) or {}
+    about = request.get("metadata") or {}
+    cell = about.get("cellId") or about.get("colab", {}).get("cell_id") or ""
+    return str(cell), request.get("header", {}).get("msg_id", "")
+
+
+def _close_earlier_runs(viewer: Replay) -> None:
+    """ipywidgets keeps every widget until it is closed, even when its output has been replaced."""
+    cell, run = _running_cell()
+    if cell:
+        for other, (its_cell, its_run) in list(_MADE_BY.items()):
+            if its_cell == cell and its_run != run:
+                other.close()
+                del _MADE_BY[other]
+        _MADE_BY[viewer] = (cell, run)
