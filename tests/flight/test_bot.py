@@ -1,14 +1,17 @@
 """The client, against `rltoolkit bot-server` and against small servers that misbehave."""
 
 import codecs
+import contextlib
 import dataclasses
 import gc
 import os
 import select
 import signal
+import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 from xml.etree import ElementTree
 
 import pytest
@@ -214,3 +217,27 @@ def test_stubborn_server_and_its_child_are_killed(run_folders, monkeypatch):
         assert process.returncode == -signal.SIGKILL
         assert select.select([pipe], [], [], 30)[0]
         assert pipe.read() == b""
+
+
+@needs_fifos
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["raise SystemExit", "os.kill(os.getpid(), 9)"])
+def test_a_client_that_never_closes_leaves_no_server_or_fifo(tmp_path, ending):
+    code = f"""
+import os
+from rltoolkit.games.altitude import Bot, BotConfig, BotServer
+server = BotServer({STAND_IN!r}, BotConfig([Bot("me")], record=True), timeout=300)
+server.step()
+{ending}
+"""
+    variables = {**os.environ, "TMPDIR": str(tmp_path), "ALTI_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=variables, check=False)
+    assert not any(path.is_fifo() for path in tmp_path.rglob("*"))
+    # The replay gets its gzip trailer only as the server leaves.
+    (replay,) = tmp_path.glob("recordings/*.pb")
+    for _ in range(600):
+        with contextlib.suppress(FormatError):
+            if len(list(iter_updates(replay, strict=True))) == 2:
+                return
+        time.sleep(0.05)
+    pytest.fail("the server outlived its client")

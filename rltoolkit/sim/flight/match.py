@@ -34,7 +34,12 @@ PLANES = {
 
 # More than can be in the air, or can happen in one tick.
 _SHOTS_A_PLANE, _EVENTS_A_PLANE = 5, 16
-_LAPSE_TICKS = 10
+_LAPSE_TICKS = 30
+# In a lapse a pilot holds one of these, and so now and then stalls or meets a wall.
+_LAPSE_KEYS = [
+    turn | push for turn in (0, physics.LEFT, physics.RIGHT) for push in (0, physics.DOWN)
+]
+_STEERING = physics.LEFT | physics.RIGHT | physics.UP | physics.DOWN
 
 
 @dataclass(frozen=True)
@@ -155,9 +160,9 @@ class Match:
     def _lapse(self) -> None:
         if self.tick % _LAPSE_TICKS == 0:
             lapsed = [player for player, share in self._lapsing if self._rng.random() < share]
-            self._lapses = {player: int(self._rng.integers(3)) for player in lapsed}
-        for player, turn in self._lapses.items():
-            self.scripted_keys[player] = self.scripted_keys[player] & ~3 | turn
+            self._lapses = {player: int(self._rng.choice(_LAPSE_KEYS)) for player in lapsed}
+        for player, held in self._lapses.items():
+            self.scripted_keys[player] = self.scripted_keys[player] & ~_STEERING | held
 
     def _observe(self, spans: np.ndarray, on_screen: bool, out: np.ndarray) -> None:
         observe(self.objects, self._before, spans, self.walls, *self._size, on_screen, LAYOUT, out)

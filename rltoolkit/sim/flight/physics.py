@@ -28,7 +28,7 @@ STALL_SPEED, RECOVERY_SPEED = 2.6, 4.0
 THROTTLE_STEP, ENERGY_GAIN, AFTERBURNER_COST = 40, 12, 60
 PLANE_RADIUS, CATCH_RADIUS, GOAL_HALF_WIDTH, GOAL_HALF_HEIGHT = 24.0, 50.0, 35.0, 76.0
 GOAL_MARGIN = 170.0
-BUMP_DAMAGE = 45  # Tenths of a hit point, for each pixel a tick.
+BUMP_DAMAGE = 70  # Tenths of a hit point, for each pixel a tick.
 BALL_RESET_TICKS = 240
 
 #: By weapon, primary and then secondary. Damage is in tenths of a hit point.

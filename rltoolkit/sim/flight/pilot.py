@@ -31,7 +31,7 @@ SIGHT = np.dtype(
 
 @compiled
 def _keys(sight: Any) -> int:
-    """Avoid walls; else take the ball to the goal, or fetch it, or hunt, or go to the middle."""
+    """Avoid walls; else score or pass the ball, or fetch it, or hunt, or go to the middle."""
     enemy, carrying = sight.enemies_present > 0, sight.plane_has_ball > 0
     if sight.plane_stalled:
         ahead, left = -sight.plane_heading_sin, -sight.plane_heading_cos  # Straight down.
@@ -66,6 +66,9 @@ def _keys(sight: Any) -> int:
         keys |= PRIMARY
         keys |= SECONDARY if sight.enemies_distance < 0.3 else 0
     if carrying and sight.enemy_goal_bearing_cos > 0.97 and sight.enemy_goal_distance < 0.5:
+        keys |= POWERUP
+    ally_in_front = sight.allies_bearing_cos > 0.9 and sight.plane_attack_ahead > 0
+    if carrying and ally_in_front and sight.allies_distance < 0.6:
         keys |= POWERUP
     return keys
 

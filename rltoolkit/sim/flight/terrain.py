@@ -18,7 +18,7 @@ def make_map(seed: int) -> Any:
     width, height = 80 * int(rng.integers(30, 35)), 20 * int(rng.integers(60, 69))
     geometry = MapGeometry(max_x=width, max_y=height)
 
-    heights = rng.integers(30, 190, size=6).tolist()
+    heights = rng.integers(40, 240, size=6).tolist()
     heights += heights[-2::-1]
     xs = np.linspace(0, width, len(heights)).astype(int).tolist()
     ground = geometry.obstacles.add(
@@ -29,7 +29,7 @@ def make_map(seed: int) -> Any:
             vertices_x=[left, right, right, left], vertices_y=[0, 0, right_top, left_top]
         )
 
-    for low, high in [(0.30, 0.38), (0.68, 0.76)][: rng.integers(1, 3)]:
+    for low, high in [(0.34, 0.42), (0.66, 0.74)]:
         centre_x = rng.uniform(_HOME_STRIP + 90, width / 2 - 300)
         centre_y = height * rng.uniform(low, high)
         turns = (np.arange(6) + rng.uniform(-0.3, 0.3, size=6)) * np.pi / 3
