@@ -123,14 +123,14 @@ EVENT_KEYS = (
 CHECKPOINT_KEYS = ("frame", "level", "label", "playable", "path", "vbl", "health", "lives")
 TIMING_KEYS = ("frame", "decision_ms", "level", "tactic")
 
-_LARGEST_EXACT = 2**53
+LARGEST_EXACT = 2**53
 _FALSE_WORDS = {"", "0", "false", "no", "none", "null", "off"}
 _SEPARATORS = re.compile(r"[-_ ]")
 
 
 def fold(name: str) -> str:
     """What ``game_frame``, ``gameFrame`` and ``GAME-FRAME`` have in common."""
-    return _SEPARATORS.sub("", name.casefold())
+    return _SEPARATORS.sub("", name.lower())
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ def convert(value: Any, kind: Kind) -> Any:
         return None
     if kind == "number":
         return number
-    return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else None
+    return int(number) if number.is_integer() and abs(number) < LARGEST_EXACT else None
 
 
 def _as_text(value: Any) -> str | None:

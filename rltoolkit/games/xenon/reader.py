@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -31,9 +31,7 @@ from rltoolkit.games.xenon.records import (
     tabulate,
 )
 from rltoolkit.games.xenon.saves import base_name, checkpoints_table, listed_records
-
-if TYPE_CHECKING:
-    from rltoolkit.games.xenon.trace import Columns
+from rltoolkit.games.xenon.trace import Columns, Trace, read_trace
 
 #: The version of the folders that we write, under this key of the manifest.
 FORMAT_KEY, FORMAT_VERSION = "rltoolkit_format", 1
@@ -95,8 +93,6 @@ class _Folder:
 
 
 def read(recording: Recording, vocabulary: Vocabulary, columns: Columns) -> Iterator[Episode]:
-    from rltoolkit.games.xenon.trace import Trace, read_trace  # Loads Arrow's JSON parser.
-
     folder = _Folder(recording)
     manifest, result = folder.object("manifest") or {}, folder.object("result")
     if FORMAT_KEY in manifest:

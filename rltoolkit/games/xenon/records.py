@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 import pandas as pd
 
@@ -34,18 +35,17 @@ class Lines:
     def __init__(self, file: File, problems: list[Problem]) -> None:
         self._file, self._problems = file, problems
         self._first_line = 1
+        #: The line ends in the block that `blocks` last gave.
+        self.count = 0
         self._first_faults: dict[tuple[str, str], int] = {}
         self._fault_counts: Counter[tuple[str, str]] = Counter()
 
-    def blocks(self, first_bytes: int = 0) -> Iterator[bytes]:
-        """Blocks of whole lines. The first ends with the line that passes ``first_bytes``."""
+    def blocks(self) -> Iterator[bytes]:
         try:
-            for whole in text_blocks(self._file, self._problems):
-                cut = whole.find(b"\n", first_bytes) + 1 if first_bytes else 0
-                first_bytes = 0
-                for block in filter(None, (whole[:cut], whole[cut:])):
-                    yield block
-                    self._first_line += block.count(b"\n")
+            for block in text_blocks(self._file, self._problems):
+                self.count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                yield block
+                self._first_line += self.count
         except FormatError as error:
             self._problems.append(error.as_problem("the rest of the file"))
         except READ_ERRORS as error:
@@ -60,7 +60,7 @@ class Lines:
     def peek(block: bytes) -> Record:
         """The block's first record, or an empty one."""
         try:
-            first = _parse(block[: block.find(b"\n") + 1])[0]
+            first = parse(block[: block.find(b"\n") + 1])[0]
         except (ValueError, RecursionError):
             return {}
         return first if isinstance(first, dict) else {}
@@ -73,7 +73,7 @@ class Lines:
             if not line or line.isspace():
                 continue
             try:
-                values = _parse(line)
+                values = parse(line)
             except RecursionError:
                 fault = _TOO_DEEP, "Check that this is a campaign's log."
             except ValueError:
@@ -100,7 +100,7 @@ def read_document(file: File, problems: list[Problem]) -> Any:
     """A JSON file's value, or None and a problem."""
     remedy = "If the run goes on, load it later; otherwise copy the file again."
     try:
-        values = _parse(read_text(file, problems))
+        values = parse(read_text(file, problems))
     except FormatError as error:
         problems.append(error.as_problem())
     except RecursionError:
@@ -121,7 +121,7 @@ def _unreadable(file: File, error: Exception) -> Problem:
     return Problem(str(file), "reading", str(error), "the rest of the file", remedy)
 
 
-def _parse(text: bytes) -> list[Any]:
+def parse(text: bytes) -> list[Any]:
     """The values in ``text``: several where files were joined with no line end between."""
     try:
         values = [orjson.loads(text)]

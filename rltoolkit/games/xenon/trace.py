@@ -1,250 +1,227 @@
-"""The trace, a JSON object a frame, read a block at a time into the chosen columns.
-
-Arrow's parser skips unwanted keys without building them, but must be told every wanted key's type,
-and we know neither the keys nor their types. So a block is first read in Python, which learns
-them. Keys not yet seen are declared null: when one turns up, or a type changes, or a line is
-damaged, Arrow refuses the block, and Python reads that one too.
-"""
+"""The trace, a JSON object a frame, read a block at a time into the chosen columns."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
+from rltoolkit import limits
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import Problem
 from rltoolkit.games.xenon.keys import (
     KEYS,
+    LARGEST_EXACT,
     TRACE_KEYS,
-    Kind,
     Vocabulary,
     convert,
     fold,
     listed,
     mapping_remedy,
 )
-from rltoolkit.games.xenon.records import Lines, Record, UnknownColumns, flatten
+from rltoolkit.games.xenon.records import Lines, Record, UnknownColumns, flatten, parse
+
+if TYPE_CHECKING:
+    from rltoolkit.games.xenon.scanner import Scanner, Slots
 
 Columns = Sequence[str] | Literal["all"] | None
 
-_OBJECT = pa.struct([])
-_ARROW_TYPES = {
-    "whole": pa.int64(),
-    "count": pa.int64(),
-    "number": pa.float64(),
-    "flag": pa.bool_(),
-    "text": pa.string(),
-}
-_PANDAS_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+#: Python reads a shorter trace in less time than numba takes to start.
+SCAN_FROM_BYTES = 4 * limits.MIB
+
 _STEP_COLUMNS = ("actor", "duration", "reward")
 _MOST_KEYS_NOTED = 1000
-# Enough to learn the usual keys from, so that a short trace is not all read in Python.
-_FIRST_LESSON_BYTES = 1 << 14
-
-
-class _NeedsPython(Exception):
-    pass
-
-
-@dataclass
-class _Key:
-    """A key that is watched for, with the type it last had and those watched for inside it."""
-
-    dotted: str = ""
-    type: pa.DataType = field(default_factory=pa.null)
-    inside: dict[str, _Key] = field(default_factory=dict)
-
-    def watch(self, path: Sequence[str]) -> None:
-        if path:
-            dotted = f"{self.dotted}.{path[0]}" if self.dotted else path[0]
-            self.inside.setdefault(path[0], _Key(dotted)).watch(path[1:])
-
-    def fields(self) -> list[pa.Field]:
-        return [
-            pa.field(name, pa.struct(key.fields()) if key.type == _OBJECT else key.type)
-            for name, key in self.inside.items()
-        ]
-
-    def learn(self, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
-        """The values of each watched key that is present in ``values``, noting their types."""
-        for name, key in self.inside.items():
-            inner = [value.get(name) if isinstance(value, dict) else None for value in values]
-            if present := [value for value in inner if value is not None]:
-                learned = _arrow_type(present)
-                if not (learned == pa.list_(pa.null()) and pa.types.is_list(key.type)):
-                    key.type = learned
-                yield key.dotted, inner
-                yield from key.learn(inner)
-
-    def arrays(self, parsed: pa.StructArray) -> Iterator[tuple[str, pa.Array]]:
-        for key, array in zip(self.inside.values(), parsed.flatten(), strict=True):
-            if array.null_count < len(array):
-                yield key.dotted, array
-                if key.type == _OBJECT:
-                    yield from key.arrays(array)
-
-
-def _arrow_type(values: list[Any]) -> pa.DataType:
-    types = set(map(type, values)) - {type(None)}
-    if types == {list}:
-        return pa.list_(_arrow_type([item for value in values for item in value]))
-    if types and types <= {int, float}:
-        return pa.float64()
-    if len(types) == 1:
-        return {bool: pa.bool_(), str: pa.string(), dict: _OBJECT}[types.pop()]
-    return pa.null()
-
-
-def _converted(array: pa.Array, kind: Kind) -> pa.Array:
-    """`convert` on a whole array."""
-    wanted = _ARROW_TYPES[kind]
-    if pa.types.is_floating(array.type):
-        if not pc.all(pc.less(pc.abs(array), 2.0**53)).as_py():
-            raise _NeedsPython
-        if kind != "text":
-            return array.cast(wanted)
-    elif pa.types.is_struct(array.type):
-        if kind != "flag":
-            raise _NeedsPython
-        return pc.if_else(array.is_valid(), True, None)
-    elif pa.types.is_list(array.type):
-        lengths = pc.list_value_length(array)
-        if kind in ("count", "flag"):
-            return lengths.cast(wanted)
-        if kind == "text" and not pc.max(lengths).as_py():
-            return pa.nulls(len(array), wanted)
-        if kind != "text" or array.type.value_type != pa.string():
-            raise _NeedsPython
-        if array.values.null_count or pc.any(pc.equal(array.values, "")).as_py():
-            raise _NeedsPython
-        array = pc.binary_join(array, ", ")
-    elif kind == "flag" and array.type == wanted:
-        return array
-    encoded = array.dictionary_encode()
-    distinct = [convert(value, kind) for value in encoded.dictionary.to_pylist()]
-    if kind != "text" and None in distinct:
-        raise _NeedsPython
-    return pa.array(distinct, wanted).take(encoded.indices)
+_fold = lru_cache(4096)(fold)
 
 
 class _Gatherer:
-    """The chosen columns of the blocks so far."""
+    """The chosen columns of the blocks so far.
+
+    Until `table`, each is floats with NaN for null. A text is its position in ``texts``.
+    """
 
     def __init__(self, vocabulary: Vocabulary, columns: Columns) -> None:
         self.everything = columns == "all"
         chosen = TRACE_KEYS if columns is None or self.everything else ("frame", *columns)
         names = [name for name in TRACE_KEYS if name in chosen]
         self.own_keys = [name for name in chosen if name not in TRACE_KEYS]
-        self.root = _Key()
-        for spelling in [*(s for name in names for s in vocabulary.keys[name]), *self.own_keys]:
-            self.root.watch(spelling.split("."))
-        self.ranks = vocabulary.ranks(names)
-        self.pieces: dict[str, dict[int, pa.Array]] = {name: {} for name in names}
-        self.starts = [0]
+        # Each column with a spelling, the most trusted first.
+        self.sources = [(name, key) for name in names for key in vocabulary.keys[name]]
+        wanted = [fold(key).split(".") for key in [*(k for _, k in self.sources), *self.own_keys]]
+        paths = {".".join(parts[: n + 1]) for parts in wanted for n in range(len(parts))}
+        self.slots = {path: slot for slot, path in enumerate(sorted(paths))}
+        self.pieces: dict[str, dict[int, np.ndarray]] = {name: {} for name in names}
+        self.texts: dict[str, int] = {}
+        self.rows = 0
         self.unknown = UnknownColumns()
         self.seen: set[str] = set()
         self.used: dict[str, set[str]] = {}
         self.unfit: Counter[str] = Counter()
 
-    def note_keys(self, record: Record, path: tuple[str, ...] = ()) -> None:
-        """Watch for the keys that are ours in another letter case."""
-        for name, value in record.items():
-            dotted = ".".join((*path, name))
-            if dotted not in self.seen and len(self.seen) < _MOST_KEYS_NOTED:
-                self.seen.add(dotted)
-                if fold(dotted) in self.ranks:
-                    self.root.watch((*path, name))
-            if isinstance(value, dict):
-                self.note_keys(value, (*path, name))
+    def note_keys(self, record: Record) -> None:
+        if len(self.seen) < _MOST_KEYS_NOTED:
+            self.seen.update(list(flatten(record))[:_MOST_KEYS_NOTED])
 
-    def add_with_arrow(self, block: bytes) -> bool:
-        # Arrow takes a line that says null for a row, and crashes if it comes first.
-        if self.everything or not block.startswith(b"{"):
+    def add(self, records: list[Record]) -> None:
+        found: dict[str, list[Any]] = {}
+        shapes = set()
+        for row, record in enumerate(records):
+            if (shape := tuple(record)) not in shapes:
+                shapes.add(shape)
+                self.note_keys(record)
+            for path, value in self._wanted(record, ""):
+                if path not in found:
+                    found[path] = [None] * len(records)
+                found[path][row] = value
+        ours = set()
+        for name, key in self.sources:
+            if values := found.get(_fold(key)):
+                floats = self._floats(values, name)
+                given = len(values) - values.count(None)
+                if self._keep(name, key, floats, given):
+                    ours.add(_fold(key))
+        for key in self.own_keys:
+            self._keep_own(key, found.get(fold(key), []))
+        if self.everything:
+            for row, record in enumerate(records, self.rows):
+                flat = flatten(record).items()
+                self.unknown.add(
+                    row, {k: v for k, v in flat if _fold(k) not in ours and v is not None}
+                )
+        self.rows += len(records)
+
+    def _wanted(self, record: Record, prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in record.items():
+            if value is not None and (path := prefix + _fold(key)) in self.slots:
+                yield path, value
+                if isinstance(value, dict):
+                    yield from self._wanted(value, f"{path}.")
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        from rltoolkit.games.xenon.scanner import Scanner
+
+        return Scanner(list(self.slots))
+
+    def scan(self, block: bytes, lines: int) -> bool:
+        """As `add`, from the block's bytes. False if Python must read this block."""
+        from rltoolkit.games.xenon.scanner import NULL
+
+        if self.everything or not "".join(self.slots).isascii():
             return False
-        options = pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(self.root.fields()), unexpected_field_behavior="ignore"
-        )
-        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        try:
-            table = pyarrow.json.read_json(pa.BufferReader(block), whole, options)
-            found = dict(self.root.arrays(table.to_struct_array().combine_chunks()))
-            matches = [
-                (key, name, _converted(found[key], KEYS[name][0]))
-                for key, name in self._matches(found)
-            ]
-        except (pa.ArrowException, _NeedsPython):
+        if (found := self._scanner.scan(block, lines)) is None:
             return False
-        own = {key: found[key] for key in self.own_keys if key in found}
-        framed = any(name == "frame" and not array.null_count for _, name, array in matches)
-        if not framed or any(pa.types.is_nested(array.type) for array in own.values()):
-            return False
-        self._add(table.num_rows, matches, {key: own[key].to_pylist() for key in own})
+        filled = found.tags.max(axis=1, initial=0) > NULL
+        for name, key in self.sources:
+            if filled[slot := self.slots[_fold(key)]]:
+                given = np.count_nonzero(found.tags[slot] > NULL)
+                self._keep(name, key, self._scanned_floats(block, found, slot, name), int(given))
+        for key in self.own_keys:
+            slot = self.slots[fold(key)]
+            rows = np.flatnonzero(found.tags[slot] > NULL)
+            values = [None] * len(found.tags[slot])
+            tokens = _tokens(block, found.spans[slot, rows]).to_pylist()
+            for row, token in zip(rows, tokens, strict=True):
+                values[row] = parse(token)[0]
+            self._keep_own(key, values)
+        self.rows += found.tags.shape[1]
         return True
 
-    def add_with_python(self, records: list[Record]) -> None:
-        for record in records:
-            self.note_keys(record)
-        found = dict(self.root.learn(records))
-        matches = []
-        for key, name in self._matches(found):
-            kind = KEYS[name][0]
-            values = [convert(value, kind) for value in found[key]]
-            if kind != "text" and name != "frame":
-                pairs = zip(found[key], values, strict=True)
-                self.unfit[key] += sum(old is not None and new is None for old, new in pairs)
-            matches.append((key, name, pa.array(values, _ARROW_TYPES[kind])))
-        if self.everything:
-            ours = {key for key, _, _ in matches if not self.unfit[key]}
-            for row, record in enumerate(records, self.starts[-1]):
-                self.unknown.add(row, {k: v for k, v in flatten(record).items() if k not in ours})
-        self._add(len(records), matches, {key: found[key] for key in self.own_keys if key in found})
+    def _scanned_floats(self, block: bytes, found: Slots, slot: int, name: str) -> np.ndarray:
+        """`convert` on a slot: on all its numbers at once, then on each distinct other value."""
+        from rltoolkit.games.xenon import scanner
 
-    def _matches(self, found: Mapping[str, Any]) -> list[tuple[str, str]]:
-        """Each key with the column that it feeds, the most trusted spellings first."""
-        ranked = [(r, key, name) for key in found for name, r in self.ranks.get(fold(key), ())]
-        return [(key, name) for _, key, name in sorted(ranked)]
+        kind, tags = KEYS[name][0], found.tags[slot]
+        plain = np.zeros(len(tags), bool) if kind == "text" else tags == scanner.NUMBER
+        if kind in ("flag", "count"):
+            plain |= tags == scanner.LIST
+        if kind == "flag":
+            plain |= tags == scanner.BOOLEAN
+        floats = np.where(plain, found.numbers[slot], np.nan)
+        rest = ~plain & (tags > scanner.NULL)
+        if kind != "text" and rest.any():
+            long = np.flatnonzero(tags == scanner.LONG_NUMBER)
+            tokens = _tokens(block, found.spans[slot, long])
+            floats[long], rest[long] = tokens.view(pa.string()).cast(pa.float64()), False
+            if kind == "flag":
+                floats[tags == scanner.OBJECT], rest[tags == scanner.OBJECT] = 1, False
+        if kind == "flag":
+            floats = np.abs(np.sign(floats))
+        elif kind in ("whole", "count"):
+            floats[(floats != np.rint(floats)) | (np.abs(floats) >= LARGEST_EXACT)] = np.nan
+        if (rows := np.flatnonzero(rest)).size:
+            encoded = _tokens(block, found.spans[slot, rows]).dictionary_encode()
+            distinct = [parse(token)[0] for token in encoded.dictionary.to_pylist()]
+            floats[rows] = self._floats(distinct, name)[encoded.indices.to_numpy()]
+        return floats
 
-    def _add(
-        self, rows: int, matches: list[tuple[str, str, pa.Array]], own: Mapping[str, list[Any]]
-    ) -> None:
-        start = self.starts[-1]
-        for key, name, array in matches:
+    def _floats(self, values: list[Any], name: str) -> np.ndarray:
+        kind = KEYS[name][0]
+        values = [convert(value, kind) for value in values]
+        if kind == "text":
+            values = [v and self.texts.setdefault(v, len(self.texts)) for v in values]
+        return np.array([math.nan if value is None else value for value in values], float)
+
+    def _keep(self, name: str, key: str, floats: np.ndarray, given: int) -> bool:
+        """Fill the column's nulls in this block, and say whether all ``given`` values fitted."""
+        kind, fitted = KEYS[name][0], int(np.count_nonzero(floats == floats))
+        if kind != "text" and name != "frame":
+            self.unfit[key] += given - fitted
+        if fitted:
             self.used.setdefault(name, set()).add(key)
-            earlier = self.pieces[name].get(start)
-            self.pieces[name][start] = array if earlier is None else pc.coalesce(earlier, array)
-        for name, pieces in self.pieces.items():
-            if start in pieces and KEYS[name][0] == "text":
-                pieces[start] = pieces[start].dictionary_encode()
-        for key, values in own.items():
-            self.used[key] = {key}
-            for row, value in enumerate(values, start):
+            if (earlier := self.pieces[name].get(self.rows)) is not None:
+                floats = np.where(np.isnan(earlier), floats, earlier)
+            self.pieces[name][self.rows] = floats.astype("f4") if kind == "flag" else floats
+        return kind == "text" or fitted == given
+
+    def _keep_own(self, key: str, values: list[Any]) -> None:
+        for row, value in enumerate(values, self.rows):
+            if value is not None:
+                self.used[key] = {key}
                 self.unknown.add(row, {key: value})
-        if rows:
-            self.starts.append(start + rows)
 
     def table(self) -> pd.DataFrame:
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, pieces in self.pieces.items():
             if pieces:
-                kind = next(iter(pieces.values())).type
-                whole = pa.chunked_array(
-                    pieces.pop(start) if start in pieces else pa.nulls(end - start, kind)
-                    for start, end in zip(self.starts, self.starts[1:], strict=False)
-                )
-                column = whole.to_pandas(types_mapper=_PANDAS_TYPES.get)
-                if KEYS[name][0] == "text":
-                    column = column.cat.reorder_categories(sorted(column.cat.categories))
-                columns[name] = column
-        columns.update(self.unknown.build(self.starts[-1], [*TRACE_KEYS, *_STEP_COLUMNS]))
-        return pd.DataFrame(columns, index=range(self.starts[-1]), copy=False)
+                floats = np.full(self.rows, np.nan)
+                while pieces:
+                    start, piece = pieces.popitem()
+                    floats[start : start + len(piece)] = piece
+                columns[name] = self._typed(floats, name)
+        columns.update(self.unknown.build(self.rows, [*TRACE_KEYS, *_STEP_COLUMNS]))
+        return pd.DataFrame(columns, index=range(self.rows), copy=False)
+
+    def _typed(self, floats: np.ndarray, name: str) -> Any:
+        kind, nulls = KEYS[name][0], np.isnan(floats)
+        if kind == "number":
+            return floats
+        floats[nulls] = -1 if kind == "text" else 0
+        if kind == "flag":
+            return pd.arrays.BooleanArray(floats.astype(bool), nulls)
+        if kind != "text":
+            return pd.arrays.IntegerArray(floats.astype("int64"), nulls)
+        codes, texts = floats.astype("int32"), list(self.texts)
+        occurring = sorted(np.flatnonzero(np.bincount(codes + 1)[1:]), key=texts.__getitem__)
+        renumbered = np.full(len(texts) + 1, -1, "int32")
+        renumbered[occurring] = np.arange(len(occurring))
+        return pd.Categorical.from_codes(renumbered[codes], pd.Index([texts[c] for c in occurring]))
+
+
+def _tokens(block: bytes, spans: np.ndarray) -> pa.Array:
+    """The bytes of each of the rising (start, end) ``spans``."""
+    if not len(spans):
+        return pa.array([], pa.binary())
+    buffers = [None, pa.py_buffer(spans.ravel()), pa.py_buffer(block)]
+    with_gaps = pa.Array.from_buffers(pa.binary(), spans.size - 1, buffers)
+    return with_gaps.take(np.arange(0, spans.size, 2))
 
 
 @dataclass(frozen=True)
@@ -260,17 +237,18 @@ def read_trace(
     file: File, vocabulary: Vocabulary, columns: Columns, problems: list[Problem]
 ) -> Trace:
     gatherer = _Gatherer(vocabulary, columns)
-    lines = Lines(file, problems)
-    for block in lines.blocks(first_bytes=_FIRST_LESSON_BYTES):
+    lines, size = Lines(file, problems), 0
+    for block in lines.blocks():
+        size += len(block)
         gatherer.note_keys(lines.peek(block))
-        if not gatherer.add_with_arrow(block):
-            gatherer.add_with_python(lines.records(block))
+        if not (max(size, file.size) >= SCAN_FROM_BYTES and gatherer.scan(block, lines.count)):
+            gatherer.add(lines.records(block))
     table, seen = gatherer.table(), sorted(gatherer.seen)
 
     def report(what: str, lost: str, remedy: str) -> None:
         problems.append(Problem(str(file), "keys", what, lost, remedy))
 
-    for key, count in (+gatherer.unfit).items():
+    for key, count in sorted((+gatherer.unfit).items()):
         remedy = "If another key holds it, name that one with Xenon(keys=...)."
         report(f"{key} holds something other than the number expected", f"{count:,} values", remedy)
     if len(table) and columns not in (None, "all"):
