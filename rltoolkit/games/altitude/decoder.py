@@ -3,20 +3,29 @@
 It reads the wire forms that protobuf writers produce, and checks every read against the end of
 the enclosing message. Anything else (damage, groups, padded lengths) it marks as odd and leaves
 to the protobuf runtime, so that the two cannot disagree about what is valid.
+
+``content`` is always a writable uint8 array of length-delimited updates.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from rltoolkit._compile import compiled, inlined
+from rltoolkit._compile import _jit
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, GameObject, Update
+
+# Nothing compiled here allocates. With numba's runtime on, each call of a helper would count a
+# reference to the bytes, which costs several times what the decoding does.
+compiled, inlined = partial(_jit, _nrt=False), partial(_jit, _nrt=False, forceinline=True)
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _LONGEST_TAG_OR_LENGTH = 5
+_SHORT = 1 << 14
 
 # What to do with an object's field.
 _SKIP, _NUMBER, _ZIGZAG, _FLAG, _ITEM, _PACKED_VARINTS, _PACKED_FLOATS = range(7)
@@ -28,7 +37,7 @@ SCALARS = tuple(f.name for f in _FIELDS if f.name not in LISTS)
 
 
 def _plan() -> np.ndarray:
-    """(tags, 2): each tag's action, and its position in `SCALARS` or `LISTS`."""
+    """By tag: its action in the high byte, and its place in `SCALARS` or `LISTS` in the low."""
     scalar_actions = {
         FieldDescriptor.TYPE_UINT32: _NUMBER,
         FieldDescriptor.TYPE_INT32: _NUMBER,
@@ -39,15 +48,15 @@ def _plan() -> np.ndarray:
         FieldDescriptor.TYPE_UINT32: (_VARINT, _PACKED_VARINTS),
         FieldDescriptor.TYPE_FLOAT: (_FIXED32, _PACKED_FLOATS),
     }
-    plan = np.zeros(((max(field.number for field in _FIELDS) + 1) << 3, 2), np.uint8)
+    plan = np.zeros((max(field.number for field in _FIELDS) + 1) << 3, np.uint16)
     for field in _FIELDS:
         tag = field.number << 3
         if field.name in LISTS:
             wire_type, packed = list_forms[field.type]
-            plan[tag | wire_type] = _ITEM, LISTS.index(field.name)
-            plan[tag | _DELIMITED] = packed, LISTS.index(field.name)
+            plan[tag | wire_type] = _ITEM << 8 | LISTS.index(field.name)
+            plan[tag | _DELIMITED] = packed << 8 | LISTS.index(field.name)
         else:
-            plan[tag | _VARINT] = scalar_actions[field.type], SCALARS.index(field.name)
+            plan[tag | _VARINT] = scalar_actions[field.type] << 8 | SCALARS.index(field.name)
     return plan
 
 
@@ -98,27 +107,27 @@ class Decoded:
     events: bytes
 
 
-def count_records(content: bytes | bytearray, start: int, longest: int) -> tuple[int, int, bool]:
+def count_records(content: np.ndarray, start: int, longest: int) -> tuple[int, int, bool]:
     """The whole records from ``start``: how many, their end, and whether a bad length follows."""
-    return _count_records(_as_array(content), start, longest)
+    return _count_records(content, start, longest)
 
 
-def outline(content: bytes | bytearray, count: int) -> Outline:
+def outline(content: np.ndarray, count: int) -> Outline:
     """Outline the first ``count`` records, which `count_records` has found to be whole."""
     bounds, durations = np.empty((count, 2), np.int64), np.empty(count, np.int64)
     first_rows, first_events = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
     odd = np.zeros(count, np.bool_)
-    source = _as_array(content), _UPDATE_TAGS, LONGEST_DURATION
+    source = content, _UPDATE_TAGS, LONGEST_DURATION
     event_bytes = _outline(*source, bounds, durations, first_rows, first_events, odd)
     return Outline(bounds, durations, first_rows, first_events, event_bytes, odd)
 
 
-def decode(content: bytes | bytearray, updates: Outline, most_items: int) -> Decoded:
+def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
     """Decode every object. Rows of updates that end up ``odd`` hold nothing of use."""
     shape = len(SCALARS), int(updates.first_rows[-1])
     values, absent = np.zeros(shape, np.int32), np.ones(shape, np.bool_)
     events = np.zeros(updates.event_bytes, np.uint8)
-    source = _as_array(content), _UPDATE_TAGS, _PLAN, updates.bounds, updates.odd
+    source = content, _UPDATE_TAGS, _PLAN, updates.bounds, updates.odd
     # Few replays have lists, so those that do pay for a second run once their size is known.
     items = np.empty((0, 3), np.uint32)
     count = _decode(*source, updates.first_rows, values, absent, items, events)
@@ -134,14 +143,13 @@ def decode(content: bytes | bytearray, updates: Outline, most_items: int) -> Dec
     )
 
 
-def _as_array(content: bytes | bytearray) -> np.ndarray:
-    array = np.frombuffer(content, np.uint8)
-    array.flags.writeable = False  # One type for both sources, so one compilation.
-    return array
-
-
 # In what follows, a position past `end` means that what was being read does not fit or is odd.
 # Indices are cast to unsigned, which spares numba's test for negative ones.
+
+
+@inlined
+def _byte(data: np.ndarray, at: int) -> Any:
+    return np.int64(data[np.uint64(at)])
 
 
 @inlined
@@ -149,7 +157,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The value's 64 bits, signed, and the position after it."""
     value = shift = 0
     while at < end and shift < 64:
-        byte = int(data[np.uint64(at)])
+        byte = _byte(data, at)
         at += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
@@ -161,10 +169,10 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 @inlined
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """A field's tag, its value (the size of a delimited one) and the position after it."""
-    if at + 2 <= end:
-        tag, value = int(data[np.uint64(at)]), int(data[np.uint64(at + 1)])
-        if 8 <= tag < 0x80 and tag & 7 == _VARINT and value < 0x80:
-            return tag, value, at + 2
+    if at + 2 <= end:  # The form of nearly every object: a short tag and a short length.
+        tag, size = _byte(data, at), _byte(data, at + 1)
+        if 8 <= tag < 0x80 and tag & 7 == _DELIMITED and size < 0x80:
+            return tag, size, at + 2 + size
     tag, body = _varint(data, at, end)
     if body - at > _LONGEST_TAG_OR_LENGTH or not 8 <= tag < 1 << 32:
         return 0, 0, end + 1
@@ -181,10 +189,45 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
 
 
 @inlined
+def _short_varint(data: np.ndarray, at: int) -> tuple[int, int]:
+    """As `_varint`, where two bytes are there to read. A longer one gives `_SHORT` or more."""
+    value = _byte(data, at)
+    if value < 0x80:
+        return value, at + 1
+    return value & 0x7F | _byte(data, at + 1) << 7, at + 2
+
+
+@inlined
+def _short_numbers(
+    data: np.ndarray,
+    at: int,
+    end: int,
+    plan: np.ndarray,
+    row: int,
+    values: np.ndarray,
+    absent: np.ndarray,
+) -> int:
+    """Store an object's fields while they are plain numbers of two bytes at most.
+
+    Nearly all are. Returns the position of the first that is not.
+    """
+    stop = min(end, len(data) - 3)
+    while at < stop:
+        tag, after = _short_varint(data, at)
+        value, after = _short_varint(data, after)
+        if tag >= len(plan) or value >= _SHORT or plan[np.uint64(tag)] >> 8 != _NUMBER:
+            break
+        column = np.uint8(plan[np.uint64(tag)])
+        values[column, row], absent[column, row] = value, False
+        at = after
+    return at
+
+
+@inlined
 def _fixed32(data: np.ndarray, at: int) -> int:
     value = 0
     for position in range(4):
-        value |= int(data[np.uint64(at + position)]) << (8 * position)
+        value |= _byte(data, at + position) << (8 * position)
     return value
 
 
@@ -276,10 +319,13 @@ def _decode(
             elif outer_tag == object_tag:
                 at = end - size
                 while at < end:
+                    at = _short_numbers(data, at, end, plan, row, values, absent)
+                    if at >= end:
+                        break
                     tag, value, at = _field(data, at, end)
                     if at > end or tag >= len(plan):
                         continue
-                    action, column = plan[np.uint64(tag), 0], plan[np.uint64(tag), 1]
+                    action, column = plan[np.uint64(tag)] >> 8, np.uint8(plan[np.uint64(tag)])
                     if _NUMBER <= action <= _FLAG:
                         if action == _ZIGZAG:
                             value = ((value & 0xFFFF_FFFF) >> 1) ^ -(value & 1)

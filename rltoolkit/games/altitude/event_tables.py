@@ -6,6 +6,7 @@ In each, an actor is null where the file names the server, nobody, or a player i
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,8 @@ def events(match: Match) -> pd.DataFrame:
         found = match.of_type(event_type)
         positions = np.array([position for position, _ in found], np.int64)
         for column, field in fields.items():
-            numbers[column][positions] = [optional(event, field) for _, event in found]
+            get = attrgetter(field)  # As `optional`, without a call for each of thousands.
+            numbers[column][positions] = [get(e) if e.HasField(field) else NONE for _, e in found]
     for event_type, field in _TEXTS.items():
         for position, event in match.of_type(event_type):
             texts[position] = text(event, field)

@@ -10,10 +10,12 @@ import re
 
 import numpy as np
 
+from rltoolkit._compile import compiled
 from rltoolkit.games.altitude.match import NONE, Match, optional, text
 from rltoolkit.games.altitude.schema import (
     PLANE_TYPES,
     SOUND_CONTROLS_VERSION,
+    TICKS_PER_SECOND,
     Controls,
     ObjectType,
 )
@@ -29,6 +31,10 @@ _SHARPEST_TURN, _GENTLEST_TURN = 300, 2
 # The share of the keys that the motion must bear out, and of the motion that the keys explain.
 _LEAST_AGREEMENT = 0.8
 _FEWEST_TURNING_TICKS = 5
+_LEAST_SHARE_OF_RATE = 0.4
+_FEWEST_RELOADS = 3
+# Nobody is taken to have held a key for more ticks than this while nothing happened.
+_LONGEST_HOLD = TICKS_PER_SECOND
 _FULL = 1000
 # Energy a tick. The afterburner takes about 60, and a weapon hundreds.
 _LEAST_BURN, _MOST_BURN = 20, 100
@@ -53,19 +59,14 @@ _SECONDARY_SHOTS = [
 METHODS = {
     "turn": "from the change of angle",
     "throttle": "from the change of throttle, and the afterburner's drain of energy",
-    "primary": "from new shots; a key held while reloading or out of energy is not seen",
-    "secondary": "from new shots and Miranda's warps; likewise",
+    "primary": "from new shots, taken as held between those that come as fast as they can",
+    "secondary": "as primary, and from Miranda's warps",
     "powerup": "from the loss of the powerup; a key pressed with none is not seen",
 }
 
 
 def _ahead(values: np.ndarray) -> np.ndarray:
     return np.roll(values, -1)
-
-
-def _turns(angles: np.ndarray) -> np.ndarray:
-    """The change to the next angle, the short way round."""
-    return (_ahead(angles) - angles + 1800) % 3600 - 1800
 
 
 def control_lags(match: Match) -> np.ndarray:
@@ -78,26 +79,55 @@ def control_lags(match: Match) -> np.ndarray:
     numbers = re.findall(r"[0-9]{1,9}", text(match.map_load, "protocol_version") or "")
     if tuple(map(int, numbers[:3])) < SOUND_CONTROLS_VERSION or not len(match.plane_rows):
         return lags
-    turns = _turns(match.of_planes("angle"))
-    steered = (match.of_planes("stalled") == 0) & (np.abs(turns) <= _SHARPEST_TURN)
-    turns *= steered & _ahead(steered) & (_ahead(match.plane_updates) - match.plane_updates == 1)
-    controls = match.of_planes("controls")
-    keys = (controls & 1) - (controls >> 1 & 1)
-    pilots = np.flatnonzero(np.diff(match.plane_starts))
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, match.plane_starts[pilots], dtype=np.int64)
-
-    rotation, agreement = np.maximum(total(np.abs(turns)), 1), []
-    for lagged in (keys, _ahead(keys)):
-        along = np.maximum(lagged * turns, 0)
-        borne_out, pressed = total(along > 0), total((lagged != 0) & steered)
-        share = np.minimum(borne_out / np.maximum(pressed, 1), total(along) / rotation)
-        agreement.append(np.where(borne_out >= _FEWEST_TURNING_TICKS, share, 0))
-    sound = np.max(agreement, axis=0) >= _LEAST_AGREEMENT
+    tallies = np.zeros((len(lags), 2, 4), np.int64)
+    fields = (match.values[field] for field in ("angle", "stalled", "controls"))
+    last_rows = np.full(len(lags), NONE)
+    _tally_turns(
+        match.snapshots.first_rows, match.is_plane, match.actors, *fields, last_rows, tallies
+    )
+    pressed, borne_out, rotation, explained = tallies.transpose(2, 0, 1)
+    agreement = np.minimum(borne_out / pressed.clip(1), explained / rotation.clip(1))
+    agreement[borne_out < _FEWEST_TURNING_TICKS] = 0
+    sound = agreement.max(axis=1) >= _LEAST_AGREEMENT
     # One recorder wrote them all, so one lag serves all. A tie goes to the keys that led here.
-    lags[pilots[sound]] = agreement[1][sound].sum() >= agreement[0][sound].sum()
+    same_update, next_update = agreement[sound].sum(axis=0)
+    lags[sound] = next_update >= same_update
     return lags
+
+
+@compiled
+def _tally_turns(
+    first_rows: np.ndarray,
+    is_plane: np.ndarray,
+    actors: np.ndarray,
+    angles: np.ndarray,
+    stalled: np.ndarray,
+    controls: np.ndarray,
+    last_rows: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """By actor and lag, add up ticks with a turning key, those that turn its way, all rotation
+    and theirs. Stalls and bounces, which turn a plane whatever is pressed, are left out.
+    """
+    for update in range(len(first_rows) - 1):
+        for row in range(first_rows[update], first_rows[update + 1]):
+            actor = actors[row]
+            if actor < 0 or not is_plane[row]:
+                continue
+            before, last_rows[actor] = last_rows[actor], row
+            if not first_rows[max(update - 1, 0)] <= before < first_rows[update]:
+                continue
+            turn = angles[row] - angles[before]
+            turn += 3600 * ((turn < -1800) - (turn > 1800))
+            if stalled[before] or stalled[row] or abs(turn) > _SHARPEST_TURN:
+                continue
+            for lag in range(2):
+                keys = controls[row if lag else before]
+                way = (keys & 1) - (keys >> 1 & 1)
+                tallies[actor, lag, 0] += way != 0
+                tallies[actor, lag, 1] += way * turn > 0
+                tallies[actor, lag, 2] += abs(turn)
+                tallies[actor, lag, 3] += max(way * turn, 0)
 
 
 class Motion:
@@ -161,41 +191,63 @@ def _split(controls: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _infer(match: Match, motion: Motion) -> dict[str, np.ndarray]:
-    flying = motion.smooth & motion.next_tick
-
-    def known(*fields: str) -> np.ndarray:
-        present = np.logical_and.reduce([match.planes_have(field) for field in fields])
-        return flying & present & _ahead(present)
-
     energy = match.of_planes("ammo")
     drain = energy - _ahead(energy)
+    # Any other jump is the game's doing, such as a reset after a goal.
+    warped = (motion.kinds == ObjectType.MIRANDA) & ~motion.smooth & (drain > _MOST_BURN)
+    flying = motion.next_tick & (motion.smooth | warped)
+
+    def known(field: str) -> np.ndarray:
+        return flying & match.planes_have(field) & _ahead(match.planes_have(field))
+
     primary, secondary = _shots(match)
-    warped = (motion.kinds == ObjectType.MIRANDA) & motion.next_tick & ~flying & (drain > 0)
-    fired = primary | secondary
+    secondary |= warped
+    throttle = _infer_throttle(match, drain, primary | secondary, known("ammo"))
+    primary, secondary = (_held(motion, shots & flying, energy) for shots in (primary, secondary))
     carrying = match.planes_have("powerup")
     return {
-        "turn": np.where(known("angle"), _infer_turn(match, motion.kinds, known("angle")), NONE),
-        "throttle": np.where(
-            known("throttle"), _infer_throttle(match, drain, fired, known("ammo")), NONE
-        ),
+        "turn": _infer_turn(match, motion.kinds, known("angle")),
+        "throttle": np.where(known("throttle"), throttle, NONE),
         "primary": np.where(flying, primary, NONE),
-        "secondary": np.where(flying | warped, secondary | warped, NONE),
+        "secondary": np.where(flying, secondary, NONE),
         "powerup": np.where(flying, carrying & ~_ahead(carrying), NONE),
     }
 
 
 def _infer_turn(match: Match, kinds: np.ndarray, known: np.ndarray) -> np.ndarray:
-    turns = _turns(match.of_planes("angle"))
+    angles = match.of_planes("angle")
+    turns = (_ahead(angles) - angles + 1800) % 3600 - 1800
     sizes = np.abs(turns)
-    typical = known & (match.of_planes("stalled") == 0) & (sizes <= _SHARPEST_TURN)
+    known = known & (sizes <= _SHARPEST_TURN)
+    typical = known & (match.of_planes("stalled") == 0)
     rates = np.zeros(PLANE_TYPES)
     for kind in range(PLANE_TYPES):
         # The median by rotation, not by tick, is the turn rate however seldom the pilots turn.
         counts = np.bincount(sizes[typical & (kinds == kind)], minlength=1)
         rotation = (counts * np.arange(len(counts))).cumsum()
         rates[kind] = np.searchsorted(rotation, rotation[-1] / 2)
-    turning = sizes >= np.maximum(0.4 * rates, _GENTLEST_TURN)[kinds]
-    return turning * np.where(turns > 0, 1, 2)
+    turning = sizes >= np.maximum(_LEAST_SHARE_OF_RATE * rates, _GENTLEST_TURN)[kinds]
+    return np.where(known, turning * np.where(turns > 0, 1, 2), NONE)
+
+
+def _held(motion: Motion, shots: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The shots, and the ticks between two where the second came as soon as it could."""
+    lives = np.cumsum(~np.roll(motion.next_tick, 1))
+    edges = np.zeros(len(shots) + 1, np.int64)
+    for kind in range(PLANE_TYPES):
+        fired = np.flatnonzero(shots & (motion.kinds == kind))
+        paired = lives[fired[:-1]] == lives[fired[1:]]
+        first, second = fired[:-1][paired], fired[1:][paired]
+        gaps, counts = np.unique(second - first, return_counts=True)
+        if not len(gaps):
+            continue
+        # The shortest gap is the reload time, if it recurs.
+        reloading = (second - first == gaps[0]) & (counts[0] >= _FEWEST_RELOADS)
+        exhausted = energy[second - 1] < np.median(energy[fired] - _ahead(energy)[fired])
+        burst = (reloading | exhausted) & (second - first <= _LONGEST_HOLD)
+        edges[first[burst]] += 1
+        edges[second[burst]] -= 1
+    return shots | (edges.cumsum()[:-1] > 0)
 
 
 def _infer_throttle(

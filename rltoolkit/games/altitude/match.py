@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class Match:
         map_load: the first such event, or an empty one.
         players: by actor.
         actors: (N,) each object's owner.
+        is_plane: (N,) whoever owns it.
         plane_rows, plane_updates: (P,) by actor and then by time.
         plane_starts: (actors + 1,) where each actor's planes start.
         teams: (actors,) the last team above spectator on each one's plane, or else in an event.
@@ -74,9 +76,9 @@ class Match:
             [(player.joined, player.details.id) for player in self.players], np.int64
         ).reshape(-1, 2)
         self.actors = self.actors_in("owner")
-        is_plane = (self.values["type"].view(np.uint32) < PLANE_TYPES) & ~self.absent["type"]
+        self.is_plane = (self.values["type"].view(np.uint32) < PLANE_TYPES) & ~self.absent["type"]
         self.plane_rows, self.plane_updates, self.plane_starts = pilots.plane_rows(
-            is_plane, self.actors, snapshots.first_rows, snapshots.durations, len(self.players)
+            self.is_plane, self.actors, snapshots.first_rows, snapshots.durations, len(self.players)
         )
         self.teams = self._teams()
         self.goals = self._goals()
@@ -84,7 +86,7 @@ class Match:
 
     def of_type(self, *event_types: str) -> list[tuple[int, Any]]:
         """The position and content of each event of these types, in order."""
-        positions = sorted(p for name in event_types for p in self._positions.get(name, ()))
+        positions = sorted(chain(*(self._positions.get(name, ()) for name in event_types)))
         return [(p, getattr(self.events[p], self.event_types[p])) for p in positions]
 
     def of_planes(self, field: str) -> np.ndarray:
@@ -135,7 +137,8 @@ class Match:
 
     def teams_at(self, events: Any, actors: np.ndarray) -> np.ndarray:
         """Each actor's team at an event: that of their last plane, since players change sides."""
-        teams = np.append(self.teams, NONE)[actors]
+        teams, known = np.full(len(actors), NONE), actors != NONE
+        teams[known] = self.teams[actors[known]]
         planes = self.planes_before(events, actors)
         flown = np.flatnonzero(planes != NONE)
         on_plane = self.values["team"][self.plane_rows[planes[flown]]]

@@ -16,7 +16,12 @@ from rltoolkit.game import Recording
 from rltoolkit.games.altitude import event_tables, inputs, object_tables
 from rltoolkit.games.altitude.match import NONE, Match, text
 from rltoolkit.games.altitude.schema import DATETIME_FORMAT, TEAM_NAMES, TICKS_PER_SECOND
-from rltoolkit.games.altitude.snapshots import Snapshots, read_snapshots, snapshots_from_chunks
+from rltoolkit.games.altitude.snapshots import (
+    MOST_MATCHES,
+    check_limit,
+    read_snapshots,
+    snapshots_from_chunks,
+)
 from rltoolkit.games.altitude.stream import delimited
 
 
@@ -32,12 +37,13 @@ def read(recording: Recording) -> Iterator[Episode]:
         raise FormatError(file, "start", "it holds no object and no event", remedy)
     whole = Match(snapshots)
     starts = _match_starts(whole)
+    check_limit(str(file), len(starts), MOST_MATCHES, "matches")
     if len(starts) == 1:
-        yield _episode(whole, recording.name, problems)
+        yield episode_of(whole, recording.name, problems)
         return
     for number, bounds in enumerate(itertools.pairwise([*starts, len(snapshots.durations)]), 1):
         own_problems = problems if number == len(starts) else []
-        yield _episode(
+        yield episode_of(
             Match(snapshots.between(*bounds)), f"{recording.name}#{number}", own_problems
         )
 
@@ -50,10 +56,8 @@ def episode_from_updates(
     Serialized messages will do as well. ``meta`` is added to the episode's own.
     """
     problems: list[Problem] = []
-    snapshots: Snapshots = snapshots_from_chunks(
-        [b"".join(map(delimited, updates))], name, problems
-    )
-    episode = _episode(Match(snapshots), name, problems)
+    snapshots = snapshots_from_chunks([b"".join(map(delimited, updates))], name, problems)
+    episode = episode_of(Match(snapshots), name, problems)
     episode.meta.update(meta or {})
     return episode
 
@@ -67,7 +71,7 @@ def _match_starts(match: Match) -> list[int]:
     return [0, *loads[announced[announced > 0]].tolist()]
 
 
-def _episode(match: Match, name: str, problems: list[Problem]) -> Episode:
+def episode_of(match: Match, name: str, problems: list[Problem]) -> Episode:
     """The tables are built on first use.
 
     ``meta`` has ``map``, ``server``, ``started`` (ISO 8601, UTC), ``players``, ``kills`` (every

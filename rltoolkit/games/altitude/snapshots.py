@@ -19,10 +19,14 @@ from rltoolkit.games.altitude.schema import Update
 MOST_UPDATES = 10_000_000
 MOST_OBJECTS = 20_000_000
 MOST_EVENTS = 2_000_000
+#: The map and the other events, in all. The runtime holds them in many times their size.
+MOST_EVENT_BYTES = 32 * limits.MIB
 #: Elements of ``clear_distances`` and the other repeated fields, in all.
 MOST_ITEMS = 100_000_000
 #: Updates that are damaged, or written in a way that only the protobuf runtime reads.
 MOST_ODD_UPDATES = 500_000
+#: Replays joined into one file.
+MOST_MATCHES = 1000
 
 
 @dataclass(frozen=True)
@@ -56,29 +60,39 @@ class Snapshots:
 
 def read_snapshots(file: File, problems: list[Problem]) -> Snapshots:
     """Every whole update of a replay. Losses are added to ``problems``."""
-    return snapshots_from_chunks(stream.content_chunks(file, problems), str(file), problems)
+    # Replays inflate about fourfold. Room that is never written costs no memory.
+    room = min(6 * file.size, 64 * limits.MIB)
+    return snapshots_from_chunks(stream.content_chunks(file, problems), str(file), problems, room)
 
 
-def snapshots_from_chunks(chunks: Iterable[bytes], file: str, problems: list[Problem]) -> Snapshots:
-    """As `read_snapshots`, from length-delimited updates that come in pieces."""
-    content, count, end, bad_length = bytearray(), 0, 0, False
+def snapshots_from_chunks(
+    chunks: Iterable[bytes], file: str, problems: list[Problem], room: int = 0
+) -> Snapshots:
+    """As `read_snapshots`, from updates in pieces, which are expected to fit in ``room`` bytes."""
+    content = np.empty(room, np.uint8)
+    size = count = end = 0
+    bad_length = False
     for chunk in chunks:
-        content += chunk
-        more, end, bad_length = decoder.count_records(content, end, limits.MESSAGE_BYTES)
+        start, size = size, size + len(chunk)
+        if size > len(content):
+            content.resize(size + size // 4, refcheck=False)
+        content[start:size] = np.frombuffer(chunk, np.uint8)
+        more, end, bad_length = decoder.count_records(content[:size], end, limits.MESSAGE_BYTES)
         count += more
-        _check_limit(file, count, MOST_UPDATES, "updates")
+        check_limit(file, count, MOST_UPDATES, "updates")
         if bad_length:
             break
-    stream.report_ending(file, count, problems, leftover=end < len(content), bad_length=bad_length)
-    return _decode(content, count, file, problems)
+    stream.report_ending(file, count, problems, leftover=end < size, bad_length=bad_length)
+    return _decode(content[:end], count, file, problems)
 
 
-def _decode(content: bytearray, count: int, file: str, problems: list[Problem]) -> Snapshots:
+def _decode(content: np.ndarray, count: int, file: str, problems: list[Problem]) -> Snapshots:
     updates = decoder.outline(content, count)
-    _check_limit(file, updates.first_rows[-1], MOST_OBJECTS, "objects")
-    _check_limit(file, updates.first_events[-1], MOST_EVENTS, "events")
+    check_limit(file, updates.first_rows[-1], MOST_OBJECTS, "objects")
+    check_limit(file, updates.first_events[-1], MOST_EVENTS, "events")
+    check_limit(file, updates.event_bytes, MOST_EVENT_BYTES, "bytes of events")
     decoded = decoder.decode(content, updates, MOST_ITEMS)
-    _check_limit(file, decoded.item_count, MOST_ITEMS, "elements of lists")
+    check_limit(file, decoded.item_count, MOST_ITEMS, "elements of lists")
     event_counts = np.diff(updates.first_events)
     holder = stream.parse(Update, decoded.events)
     if holder is None:
@@ -98,34 +112,35 @@ def _decode(content: bytearray, count: int, file: str, problems: list[Problem]) 
 
 
 def _mend(
-    content: bytearray, updates: decoder.Outline, file: str, problems: list[Problem]
-) -> tuple[bytearray, int]:
+    content: np.ndarray, updates: decoder.Outline, file: str, problems: list[Problem]
+) -> tuple[np.ndarray, int]:
     """The records again, each odd one rewritten by the runtime, or emptied if it is invalid."""
     count = len(updates.durations)
     mended, copied, skipped = bytearray(), 0, []
     for seen, position in enumerate(map(int, np.flatnonzero(updates.odd)), start=1):
-        _check_limit(file, seen, MOST_ODD_UPDATES, "damaged or oddly written updates")
-        mended += content[copied : updates.bounds[position - 1, 1] if position else 0]
+        check_limit(file, seen, MOST_ODD_UPDATES, "damaged or oddly written updates")
+        mended += content[copied : updates.bounds[position - 1, 1] if position else 0].data
         copied = updates.bounds[position, 1]
         update = _parse(content, updates, position)
         if update is None:
             following = _parse(content, updates, position + 1) if position + 1 < count else None
             if not stream.shows_framing_is_sound(following):
                 stream.report_invalid(file, skipped, position, problems)
-                return mended, position
+                return np.frombuffer(mended, np.uint8), position
             skipped.append(position)
             update = Update()
         update.DiscardUnknownFields()
         mended += stream.delimited(update)
     stream.report_invalid(file, skipped, None, problems)
-    return mended + content[copied : updates.bounds[-1, 1]], count
+    mended += content[copied:].data
+    return np.frombuffer(mended, np.uint8), count
 
 
-def _parse(content: bytearray, updates: decoder.Outline, position: int) -> Any:
-    return stream.parse(Update, bytes(content[slice(*updates.bounds[position])]))
+def _parse(content: np.ndarray, updates: decoder.Outline, position: int) -> Any:
+    return stream.parse(Update, content[slice(*updates.bounds[position])].tobytes())
 
 
-def _check_limit(file: str, count: int, limit: int, things: str) -> None:
+def check_limit(file: str, count: int, limit: int, things: str) -> None:
     if count > limit:
         what = f"it has more than the limit of {limit:,} {things}"
         raise FormatError(file, "size", what, "Check that it is a replay; if so, split it.")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +21,7 @@ from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, Update
 
 _LONGEST_VARINT = 10
+_PADDING = bytes(64)
 _RECOPY = "Check that it is an Altitude file, and copy it again."
 
 
@@ -41,19 +44,21 @@ def take_record(buffer: bytearray) -> bytes | None:
     size = 0
     for position, byte in enumerate(buffer[:_LONGEST_VARINT]):
         size |= (byte & 0x7F) << (7 * position)
-        if size > limits.MESSAGE_BYTES or (byte > 0x7F and position == _LONGEST_VARINT - 1):
-            raise ValueError(too_long())
         if byte <= 0x7F:
+            if size > limits.MESSAGE_BYTES:
+                raise ValueError(_too_long())
             end = position + 1 + size
             if end > len(buffer):
                 return None
             body = bytes(buffer[position + 1 : end])
             del buffer[:end]
             return body
+    if len(buffer) >= _LONGEST_VARINT:
+        raise ValueError(_too_long())
     return None
 
 
-def too_long() -> str:
+def _too_long() -> str:
     return f"a record is longer than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
 
 
@@ -74,17 +79,45 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
     return write_messages(path, updates)
 
 
-class _Unpadded(File):
-    """A file without the NUL bytes at its end."""
+@dataclass(frozen=True)
+class _Held(File):
+    """A file whose content is in memory."""
+
+    content: bytes = field(default=b"", repr=False)
 
     def open(self) -> IO[bytes]:
-        with super().open() as stream:
-            return io.BytesIO(stream.read(limits.DOCUMENT_BYTES).rstrip(b"\x00"))
+        return io.BytesIO(self.content)
 
 
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
-    """`byte_chunks`, less the NUL bytes that a power cut leaves, which would read as updates."""
-    return byte_chunks(file, problems, limits.DOCUMENT_BYTES)
+    """A file's content in pieces, inflated if it is gzip, up to `limits.DOCUMENT_BYTES`."""
+    if file.size > limits.DOCUMENT_BYTES:
+        what = f"it is larger than the limit of {limits.DOCUMENT_BYTES // limits.MIB:,} MiB"
+        raise FormatError(file, "size", what, "Check that it is a replay; if so, split it.")
+    return byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
+
+
+def _without_padding(file: File) -> File:
+    """Drop the NULs that a power cut leaves, which would inflate to junk or read as updates."""
+    with file.open() as stream:
+        stream.seek(max(file.size - len(_PADDING), 0))
+        if stream.read() != _PADDING:
+            return file
+        stream.seek(0)
+        content = stream.read().rstrip(b"\x00")
+    if content.startswith(b"\x1f\x8b"):
+        problems: list[Problem] = []
+        for _ in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
+            pass
+        # A whole stream ends in a few NULs of its own, and any more do no harm.
+        return _Held(file.path, content=content) if problems else file
+    rest = bytearray(content)
+    with suppress(ValueError):
+        while take_record(rest) is not None:
+            pass
+        if rest and take_record(rest + b"\x00") is not None:  # Its last field's value is 0.
+            content += b"\x00"
+    return _Held(file.path, content=content)
 
 
 def parse(message_class: Any, body: bytes) -> Any:
@@ -97,44 +130,43 @@ def parse(message_class: Any, body: bytes) -> Any:
 
 
 def shows_framing_is_sound(following: Any) -> bool:
-    """Whether the record after an invalid one is so clearly a message that reading can go on."""
-    return following is not None and any(
-        field.message_type or field.name == "vertices_x" for field, _ in following.ListFields()
-    )
+    """Whether the record after an invalid one is so clearly an update that reading can go on."""
+    fields = ("objects", "events")
+    return following is not None and any(len(getattr(following, name, ())) for name in fields)
 
 
 def report_ending(
-    file: object, count: int, problems: list[Problem], *, leftover: bool, bad_length: bool
+    file: str, count: int, problems: list[Problem], *, leftover: bool, bad_length: bool
 ) -> None:
     """Add a problem if the content does not end with its ``count`` whole records."""
     place = f"record {count:,}"
     if bad_length:
-        problems.append(Problem(str(file), place, too_long(), "the rest of the file", _RECOPY))
+        problems.append(Problem(file, place, _too_long(), "the rest of the file", _RECOPY))
     elif leftover and not problems:  # An unfinished gzip stream has been reported already.
         remedy = "If it is still being recorded, load it later."
         what = "the file ends inside a record"
-        problems.append(Problem(str(file), place, what, "that record", remedy))
+        problems.append(Problem(file, place, what, "that record", remedy))
 
 
 def report_invalid(
-    file: object, skipped: list[int], fatal: int | None, problems: list[Problem]
+    file: str, skipped: list[int], fatal: int | None, problems: list[Problem]
 ) -> None:
     """Add problems for invalid records: those passed over, and the one where reading stopped."""
     what = "not a valid Altitude message"
     found = []
     if skipped:
         lost = f"{len(skipped):,} record{'s' * (len(skipped) > 1)}"
-        found.append(Problem(str(file), f"record {skipped[0]:,}", what, lost, _RECOPY))
+        found.append(Problem(file, f"record {skipped[0]:,}", what, lost, _RECOPY))
     if fatal is not None:
-        found.append(Problem(str(file), f"record {fatal:,}", what, "the rest of the file", _RECOPY))
+        found.append(Problem(file, f"record {fatal:,}", what, "the rest of the file", _RECOPY))
         # What the records after it seemed to say is of no interest.
         problems[:] = [problem for problem in problems if not problem.place.startswith("record")]
     problems[:0] = found
 
 
-def _records(file: File, problems: list[Problem]) -> Iterator[bytes]:
+def _records(chunks: Iterable[bytes], file: str, problems: list[Problem]) -> Iterator[bytes]:
     buffer, count, bad_length = bytearray(), 0, False
-    for chunk in content_chunks(file, problems):
+    for chunk in chunks:
         buffer += chunk
         try:
             while (body := take_record(buffer)) is not None:
@@ -147,12 +179,19 @@ def _records(file: File, problems: list[Problem]) -> Iterator[bytes]:
 
 
 def iter_messages(file: File, message_class: Any, problems: list[Problem]) -> Iterator[Any]:
-    """Every whole message of a file, gzipped or not. Losses are added to ``problems``.
+    """Every whole message of a file, gzipped or not. Losses are added to ``problems``."""
+    return parse_chunks(content_chunks(file, problems), message_class, str(file), problems)
+
+
+def parse_chunks(
+    chunks: Iterable[bytes], message_class: Any, file: str, problems: list[Problem]
+) -> Iterator[Any]:
+    """As `iter_messages`, from records that come in pieces.
 
     An invalid record between valid ones gives an empty message, so that time runs on.
     """
     skipped, doubtful = [], None
-    for position, body in enumerate(_records(file, problems)):
+    for position, body in enumerate(_records(chunks, file, problems)):
         message = parse(message_class, body)
         if doubtful is not None:
             if not shows_framing_is_sound(message):
