@@ -21,14 +21,18 @@ def _beside(target: Path) -> Path:
 
 
 @contextmanager
-def atomic_file(path: StrPath) -> Iterator[Path]:
-    """Yield a temporary path to write, which replaces ``path`` if the block succeeds."""
+def atomic_file(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path to write, which replaces ``path`` if the block succeeds.
+
+    ``durable`` waits for the disk, so that the same holds after a power cut.
+    """
     target = Path(path).expanduser()
     partial = _beside(target)
     try:
         yield partial
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with partial.open("r+b") as written:
+                os.fsync(written.fileno())
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -51,8 +55,8 @@ def atomic_folder(path: StrPath) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_bytes(path: StrPath, content: bytes) -> None:
-    with atomic_file(path) as partial:
+def write_bytes(path: StrPath, content: bytes, *, durable: bool = True) -> None:
+    with atomic_file(path, durable=durable) as partial:
         partial.write_bytes(content)
 
 

@@ -161,56 +161,76 @@ def _nearest(
 
 def _numbers(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column.dtype):
-        return column.to_numpy(np.float32, na_value=np.nan)
+        with np.errstate(over="ignore"):
+            return column.to_numpy(np.float32, na_value=np.nan)
     names = column.astype("category").array
     codes = np.array([*map(category_code, names.categories), 0], np.float32)
     return codes.take(names.codes)
 
 
 def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
-    """A track a player. ``recorder`` is the view that a policy was trained on, if any.
+    """A track a player.
 
-    A recording can only be shown as it was recorded, so it changes nothing here.
+    ``recorder="original"`` shows a recording of our mod's as the original recorder would have
+    seen it. No other value changes anything, since what was not recorded cannot be shown.
     """
     if recorder not in (None, "original", "rltoolkit", "mixed"):
         raise ValueError(f"recorder must be 'original' or 'rltoolkit', not {recorder!r}.")
+    exact = episode.meta.get("dialect") == "rltoolkit"
+    coarsen = exact and recorder == "original"
     table = episode.entities
-    with np.errstate(over="ignore"):
-        entities = {name: _numbers(table[name]) for name in ENTITY_COLUMNS}
+    entities = {name: _numbers(table[name]) for name in ENTITY_COLUMNS}
+    if coarsen:
+        entities["type"] = _numbers(table["type_id"])
     kinds = table["kind"].astype("category").array
     groups = [{"enemy": ENEMY, "projectile": PROJECTILE}.get(k, ITEM) for k in kinds.categories]
     entities["group"] = np.array(groups, np.int8).take(kinds.codes)
     entity_frames = table["frame"].to_numpy()
-    view = {"recorder": "rltoolkit" if episode.meta.get("dialect") == "rltoolkit" else "original"}
     actors = episode.steps["actor"].unique()
     for actor in actors:
         steps = episode.steps[episode.steps["actor"] == actor] if len(actors) > 1 else episode.steps
         frames = steps["frame"].to_numpy()
-        with np.errstate(over="ignore"):
-            player = {name: _numbers(steps[name]) for name in PLAYER_COLUMNS}
+        player = {name: _numbers(steps[name]) for name in PLAYER_COLUMNS}
         firsts, ends = (np.searchsorted(entity_frames, frames, side) for side in ("left", "right"))
+        counts = ends - firsts
         observations = np.zeros((len(frames), WIDTH), np.float32)
         # A block at a time keeps the temporaries in the processor's cache.
         for start in range(0, len(frames), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            counts = ends[block] - firsts[block]
-            span: slice | np.ndarray = slice(firsts[block][0], ends[block][-1])
-            if ends[block][-1] - firsts[block][0] != counts.sum():  # Frames without this player.
+            span: slice | np.ndarray = slice(firsts[start], ends[block][-1])
+            if ends[block][-1] - firsts[start] != counts[block].sum():  # Another player's frames.
                 span = np.r_[span][np.isin(entity_frames[span], frames[block])]
+            own = {name: values[block] for name, values in player.items()}
             seen = {name: values[span] for name, values in entities.items()}
-            seen["row"] = np.repeat(np.arange(len(counts)), counts)
-            observe({name: v[block] for name, v in player.items()}, seen, observations[block])
+            seen["row"] = np.repeat(np.arange(len(own["x"])), counts[block])
+            observe(own, _coarsened(own, seen) if coarsen else seen, observations[block])
         yield Track(
             frames,
             observations,
             {head.name: _numbers(steps[head.name]) for head in HEADS},
             _numbers(steps["reward"]),
             actor=int(actor),
-            menu=_numbers(steps["menu"]) > 0
-            if "menu" in steps
-            else _standing_in_menu(steps, ends - firsts),
-            view=view,
+            menu=_numbers(steps["menu"]) > 0 if exact else _standing_in_menu(steps, counts),
+            view={"recorder": "rltoolkit" if exact and not coarsen else "original"},
         )
+
+
+def _coarsened(player: Columns, entities: Columns) -> Columns:
+    """Exact ``entities``, as `observe` takes them, reduced to what the original recorder logs."""
+    rows = entities["row"]
+    distance = np.hypot(entities["x"] - player["x"][rows], entities["y"] - player["y"][rows])
+    order = np.lexsort((distance, rows))
+    order = order[entities["group"][order] != ITEM]
+    seen = {name: values[order] for name, values in entities.items()}
+    shot = seen["group"] == PROJECTILE
+    for name, scale, limit in (
+        *((name, facts.POSITION_SCALE, np.inf) for name in ("x", "y")),
+        *((name, facts.SPEED_SCALE, 1) for name in ("hspeed", "vspeed")),
+        ("damage", facts.DAMAGE_SCALE, 1),
+    ):
+        logged = (seen[name] / scale).clip(-limit, limit).round(2) * scale
+        seen[name] = np.where(shot, logged, seen[name] if name in ("x", "y") else 0)
+    return {**seen, "coarse": shot.astype(np.float32)}
 
 
 def _standing_in_menu(steps: pd.DataFrame, entity_counts: np.ndarray) -> np.ndarray:
