@@ -45,6 +45,10 @@ class FormatError(ValueError):
         return Problem(self.file, self.place, self.what, lost, self.remedy)
 
 
+class NoExamplesError(ValueError):
+    """The episodes hold nothing to learn from."""
+
+
 class DataWarning(UserWarning):
     """The call succeeded, but something about the data deserves a look."""
 

@@ -1,0 +1,255 @@
+"""`evaluate`: a policy's scores on recorded play, beside the baselines that expose a copycat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+
+from rltoolkit.bc.policy import Policy
+from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.featurize import featurize
+from rltoolkit.dataset.labels import angle_between, as_labels
+from rltoolkit.episode import Demos, Episode
+from rltoolkit.spec import Head
+
+Breakdown = Literal["head", "episode", "class", "group", "moment"]
+
+_RESAMPLES = 1000
+_IMPORTANCE_ROWS = 8192
+_MOMENTS, _MOMENT_STEPS = 20, 15
+
+
+def evaluate(policy: Policy, data: Dataset | Demos, *, by: Breakdown = "head") -> pd.DataFrame:
+    """Score a policy on play that it was not trained on. docs/training.md has every column.
+
+    Args:
+        data: a dataset, or episodes to featurize as the policy's were.
+        by: what a row is.
+            ``"head"``: ``accuracy`` with its 95% interval over episodes, ``nll``, the baselines
+            ``majority`` and ``repeat_last``, and ``change_accuracy``; for angles and values, the
+            mean ``error`` and its baselines.
+            ``"episode"``: each episode's accuracy, or error, for each head.
+            ``"class"``: each class's ``count``, ``recall`` and ``precision``.
+            ``"group"``: how much each head's ``nll`` rises when a feature group is shuffled.
+            ``"moment"``: the 20 worst moments; open one with
+            ``replay(demos[row.episode], frame=row.frame, actor=row.actor, policy=policy)``.
+    """
+    tables = {
+        "head": _by_head,
+        "episode": _by_episode,
+        "class": _by_class,
+        "group": _by_group,
+        "moment": _by_moment,
+    }
+    if by not in tables:
+        raise ValueError(f"by must be one of {', '.join(tables)}, not {by!r}.")
+    return tables[by](_Scored.of(policy, data))
+
+
+def commonest_inputs(data: Dataset) -> list[float]:
+    """For each head the best constant guess: its commonest class, median or mean direction."""
+    guesses = []
+    for head, labels in zip(data.spec.heads, data._labels().T, strict=True):
+        if head.discrete:
+            guesses.append(float(np.bincount(labels.astype(int)).argmax()))
+        elif head.kind == "angle":
+            guesses.append(float(np.angle(np.exp(1j * np.radians(labels)).sum(), deg=True) % 360))
+        else:
+            guesses.append(float(np.median(labels)))
+    return guesses
+
+
+def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N,) 1 for a wrong class, and (N,) how far off; NaN where the head has no such thing.
+
+    ``chosen`` holds classes or values, and ``given`` the player's inputs.
+    """
+    wrong = error = np.full(len(given), np.nan)
+    if head.discrete:
+        wrong = (as_labels(given[:, None], [head])[:, 0] != chosen).astype(float)
+    if head.kind == "continuous":
+        error = np.abs(chosen - given)
+    elif head.kind != "categorical":
+        error = angle_between(chosen * (360 / head.size if head.discrete else 1), given)
+    return wrong, error
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A policy's outputs for N examples. The arrays are (N, heads)."""
+
+    policy: Policy
+    data: Dataset
+    outputs: torch.Tensor
+    inputs: np.ndarray
+    chosen: np.ndarray
+    nll: np.ndarray
+
+    @classmethod
+    def of(cls, policy: Policy, source: Any) -> _Scored:
+        data = source if isinstance(source, Dataset) else featurize(source, like=policy)
+        outputs, inputs, heads = policy._outputs(data), data._inputs(), policy.network.heads
+        with torch.no_grad():
+            nll = heads.nll(outputs, torch.from_numpy(inputs)).numpy()
+        return cls(policy, data, outputs, inputs, heads.choose(outputs.numpy()), nll)
+
+    def heads(self) -> Iterator[tuple[int, Head]]:
+        return enumerate(self.policy.spec.heads)
+
+    def places(self) -> pd.DataFrame:
+        """Where each example's input was given."""
+        store, rows = self.data._store, self.data._rows + self.data.delay
+        return pd.DataFrame(
+            {
+                "episode": pd.Index(store.episode_names).take(store.episodes[rows]),
+                "frame": store.frames[rows],
+                "actor": pd.Index(store.actor_names).take(store.actors[rows]),
+            }
+        )
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
+    """Of the mean, by resampling whole episodes: steps within one are far from independent."""
+    counts = np.bincount(episodes)
+    sums, counts = np.bincount(episodes, values)[counts > 0], counts[counts > 0]
+    if len(counts) < 2:
+        return np.nan, np.nan
+    picks = np.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))
+    low, high = np.quantile(sums[picks].sum(axis=1) / counts[picks].sum(axis=1), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def _by_head(scored: _Scored) -> pd.DataFrame:
+    data, rows = scored.data, {}
+    labels, previous = data._labels(), data._labels(after=data.delay - 1)
+    for column, head in scored.heads():
+        given, last = scored.inputs[:, column], previous[:, column]
+        follows = ~np.isnan(last)
+        changes = follows & (last != labels[:, column])
+        wrong, error = misses(head, scored.chosen[:, column], given)
+        constant = misses(head, np.full(len(given), scored.policy._commonest[column]), given)
+        repeated = misses(head, last[follows], given[follows])
+        row = {
+            "accuracy": 1 - _mean(wrong),
+            "nll": _mean(scored.nll[:, column]),
+            "majority": 1 - _mean(constant[0]),
+            "repeat_last": 1 - _mean(repeated[0]),
+            "change_accuracy": 1 - _mean(wrong[changes]),
+            "changes": int(changes.sum()),
+        }
+        row["accuracy_low"], row["accuracy_high"] = _interval(1 - wrong, data._episode_numbers)
+        if head.kind != "categorical":
+            row["error"] = _mean(error)
+            row["majority_error"], row["repeat_last_error"] = _mean(constant[1]), _mean(repeated[1])
+        if not head.discrete:
+            row["error_low"], row["error_high"] = _interval(error, data._episode_numbers)
+        rows[head.name] = row
+    return pd.DataFrame(rows.values(), pd.Index(rows, name="head"))
+
+
+def _by_episode(scored: _Scored) -> pd.DataFrame:
+    scores = {}
+    for column, head in scored.heads():
+        wrong, error = misses(head, scored.chosen[:, column], scored.inputs[:, column])
+        scores[head.name] = 1 - wrong if head.discrete else error
+    means = pd.DataFrame(scores).groupby(scored.data._episode_numbers).mean()
+    return means.set_axis(pd.Index(scored.data.episodes["name"], name="episode"))
+
+
+def class_name(head: Head, number: int) -> str:
+    if head.labels:
+        return head.labels[number]
+    return f"{number * 360 / head.size:g}°" if head.kind == "circular" else str(number)
+
+
+def _by_class(scored: _Scored) -> pd.DataFrame:
+    labels, rows = scored.data._labels(), []
+    for column, head in scored.heads():
+        given, chosen = labels[:, column], scored.chosen[:, column]
+        for number in range(head.size if head.discrete else 0):
+            recall = _mean(chosen[given == number] == number)
+            precision = _mean(given[chosen == number] == number)
+            count = int((given == number).sum())
+            rows.append((head.name, class_name(head, number), count, recall, precision))
+    table = pd.DataFrame(rows, columns=["head", "class", "count", "recall", "precision"])
+    return table.set_index(["head", "class"])
+
+
+@torch.no_grad()
+def _by_group(scored: _Scored) -> pd.DataFrame:
+    data, network = scored.data, scored.policy.network
+    groups = {group.name: place for group, place in data.spec.layout()}
+    if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
+        groups = {name.split(".", 1)[1]: slice(n, n + 1) for n, name in enumerate(data.spec.names)}
+    positions = data._spread(_IMPORTANCE_ROWS)
+    windows = torch.from_numpy(data._windows(positions))
+    inputs = torch.from_numpy(scored.inputs[positions])
+    others = torch.from_numpy(np.random.default_rng(0).permutation(len(positions)))
+    rises = {}
+    for name, place in groups.items():
+        shuffled = windows.clone()
+        shuffled[..., place] = windows[..., place][others]
+        nll = network.heads.nll(network(shuffled), inputs).numpy()
+        rises[name] = (nll - scored.nll[positions]).mean(axis=0)
+    heads = pd.Index([head.name for _, head in scored.heads()], name="head")
+    return pd.DataFrame(rises.values(), pd.Index(rises, name="group"), heads)
+
+
+def _by_moment(scored: _Scored) -> pd.DataFrame:
+    totals, rows = scored.nll.sum(axis=1), scored.data._rows
+    worst: list[int] = []
+    # One blunder spoils a run of steps; it should be listed once.
+    for position in np.argsort(-totals, kind="stable")[: 4 * _MOMENTS * _MOMENT_STEPS]:
+        if len(worst) < _MOMENTS and (np.abs(rows[worst] - rows[position]) > _MOMENT_STEPS).all():
+            worst.append(position)
+    table = scored.places().iloc[worst].reset_index(drop=True)
+    labels, described = as_labels(scored.inputs[worst], scored.policy.spec.heads), []
+    for position, given in zip(worst, labels, strict=True):
+        column = int(scored.nll[position].argmax())
+        head, pair = (
+            scored.policy.spec.heads[column],
+            (given[column], scored.chosen[position, column]),
+        )
+        names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]
+        described.append((head.name, *names, float(totals[position])))
+    return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))
+
+
+def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.DataFrame:
+    """`Policy.predict`."""
+    data = source if isinstance(source, Dataset) else featurize(source, like=policy)
+    if actor is not None:
+        store = data._store
+        if actor not in store.actor_names:
+            raise ValueError(f"Actor {actor!r} has no inputs here; these do: {store.actor_names}.")
+        data = data._subset(store.actors[data._rows] == store.actor_names.index(actor))
+    scored, heads = _Scored.of(policy, data), policy.network.heads
+    places, labels, tables = scored.places(), data._labels(), []
+    for column, head in scored.heads():
+        nll = scored.nll[:, column]
+        probabilities: Any = None
+        if head.discrete:
+            probabilities = list(scored.outputs[:, heads.places[column]].softmax(dim=1).numpy())
+        else:  # A density has no ceiling, so measure it against its own peak.
+            with torch.no_grad():
+                peak = heads.nll(scored.outputs, torch.from_numpy(scored.chosen))[:, column]
+            nll = np.maximum(nll - peak.numpy(), 0)
+        tables.append(
+            places.assign(
+                head=head.name,
+                human=labels[:, column].astype(scored.chosen.dtype),
+                policy=scored.chosen[:, column],
+                likelihood=np.exp(-nll),
+                probabilities=probabilities,
+            )
+        )
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""Featurized arrays: building, splitting and curating them, and estimating the delay."""

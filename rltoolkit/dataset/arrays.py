@@ -1,0 +1,123 @@
+"""Checking a user's own arrays on their way into a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltoolkit.dataset.store import Piece, Store, build_store
+from rltoolkit.spec import Group, Head, Spec
+
+#: The ``game`` of a spec whose observations are a user's own.
+ARRAYS = "arrays"
+_MOST_CLASSES = 65_536
+
+
+def store_of_arrays(
+    observations: Sequence[ArrayLike],
+    actions: Sequence[ArrayLike],
+    rewards: Sequence[ArrayLike] | None = None,
+    sizes: int | Sequence[int] | None = None,
+    continuous: bool | None = None,
+    names: Sequence[str] | None = None,
+    heads: Sequence[str] | None = None,
+    episode_names: Sequence[str] | None = None,
+) -> tuple[Store, Spec]:
+    """The arguments are those of `Dataset.from_arrays`."""
+    count = len(observations)
+    if not count or len(actions) != count or (rewards is not None and len(rewards) != count):
+        raise ValueError(
+            f"Give an array for each episode in every list: there are {count} of observations "
+            f"and {len(actions)} of actions."
+        )
+    episode_names = episode_names or [f"episode {number}" for number in range(count)]
+    pieces = [
+        _piece(name, observations[n], actions[n], None if rewards is None else rewards[n])
+        for n, name in enumerate(episode_names)
+    ]
+    filled = [(name, piece) for name, piece in zip(episode_names, pieces, strict=True) if piece]
+    for name, piece in filled:
+        if (shape := _widths(piece)) != (first := _widths(filled[0][1])):
+            raise ValueError(f"{name} has (features, heads) {shape}, but {filled[0][0]} {first}.")
+    store = build_store(zip(episode_names, ([p] if p else [] for p in pieces), strict=True))
+    if continuous is None:
+        floats = any(np.asarray(a).dtype.kind == "f" and np.size(a) for a in actions)
+        continuous = floats and sizes is None
+        if continuous and (store.inputs == store.inputs.round()).all():
+            raise ValueError(
+                "The actions are floats that hold whole numbers. Pass continuous=False if they "
+                "are classes, or continuous=True if they are values."
+            )
+    width, head_count = store.observations.shape[1], store.inputs.shape[1]
+    columns = _names(names, width, "names", "x")
+    head_names = _names(heads, head_count, "heads", "action")
+    if continuous:
+        head_specs = tuple(Head(name, 1, "continuous") for name in head_names)
+    else:
+        head_specs = _class_heads(store, head_names, sizes)
+    return store, Spec(ARRAYS, 1, (Group("observation", columns),), head_specs)
+
+
+def _widths(piece: Piece) -> tuple[int, int]:
+    return piece.observations.shape[1], piece.inputs.shape[1]
+
+
+def _piece(
+    name: str, observed: ArrayLike, acted: ArrayLike, earned: ArrayLike | None
+) -> Piece | None:
+    try:
+        observations, inputs = np.asarray(observed, np.float32), np.asarray(acted, np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from error
+    if not (observations.ndim and inputs.ndim):
+        raise ValueError(
+            "Give a list of episodes; for one, from_arrays([observations], [actions])."
+        )
+    steps = len(inputs)
+    rewards = np.zeros(steps, np.float32) if earned is None else np.asarray(earned, np.float32)
+    if len(observations) != steps or rewards.shape != (steps,):
+        hint = " Drop the final observation." * (len(observations) == steps + 1)
+        raise ValueError(
+            f"{name} has {len(observations)} observations, {steps} actions and {rewards.size} "
+            f"rewards, which must be as many.{hint}"
+        )
+    if not steps:
+        return None
+    observations, inputs = observations.reshape(steps, -1), inputs.reshape(steps, -1)
+    for what, values in (("observation", observations), ("action", inputs)):
+        if not np.isfinite(values).all():
+            step, column = np.argwhere(~np.isfinite(values))[0]
+            raise ValueError(
+                f"{name}, step {step}: {what} column {column} is not finite. Replace it, or cut "
+                "the episode there."
+            )
+    frames = np.arange(steps)
+    return Piece(observations, inputs, rewards, frames, np.zeros(steps, bool), frames == 0)
+
+
+def _names(given: Sequence[str] | None, count: int, argument: str, stem: str) -> tuple[str, ...]:
+    if given is None:
+        return (stem,) if count == 1 else tuple(f"{stem}{number}" for number in range(count))
+    if len(set(given)) != count or len(given) != count:
+        raise ValueError(f"{argument} must hold {count} different names, not {list(given)}.")
+    return tuple(map(str, given))
+
+
+def _class_heads(
+    store: Store, names: Sequence[str], sizes: int | Sequence[int] | None
+) -> tuple[Head, ...]:
+    limits = store.inputs.max(axis=0) + 1 if sizes is None else np.ravel(sizes)
+    if len(limits) != len(names):
+        raise ValueError(f"sizes must hold a number for each of the {len(names)} heads.")
+    limits = np.minimum(limits, _MOST_CLASSES)
+    wrong = (store.inputs < 0) | (store.inputs >= limits) | (store.inputs % 1 != 0)
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"{store.episode_names[store.episodes[row]]}, step {store.frames[row]}: "
+            f"{names[column]} is {store.inputs[row, column]:g}, but classes are whole numbers "
+            f"from 0 to {max(int(limits[column]) - 1, 0)}. Renumber them, or pass continuous=True."
+        )
+    return tuple(Head(name, int(size)) for name, size in zip(names, limits, strict=True))

@@ -1,0 +1,333 @@
+"""`Dataset`: examples to learn from, as a view of shared arrays."""
+
+from __future__ import annotations
+
+import hashlib
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from rltoolkit._files.atomic import StrPath
+from rltoolkit.dataset import labels
+from rltoolkit.dataset.store import Store, open_folder
+from rltoolkit.errors import NoExamplesError
+from rltoolkit.spec import Spec
+
+Delay = int | Literal["auto"]
+
+_GAP_STEPS = 30
+_IDLE_SECONDS, _FROZEN_STEPS = 5.0, 30
+_CHUNK = 16_384
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Pairs of a state and the input given ``delay`` steps later.
+
+    Make one with `featurize`, `from_arrays` or `load`. Splitting and curating give new views and
+    copy no features. ``dataset[i]`` is (observation, action), so it suits a torch ``DataLoader``.
+
+    Attributes:
+        spec: the names of the features and heads.
+        delay: steps from a state to its input.
+        history: states in an observation, oldest first. At the start of an episode, and after a
+            gap, the first state stands in for those before it.
+        delay_curve: if the delay was estimated, the information (nats a step) that a state holds
+            about the input so many steps later, beyond what the input before that one holds.
+    """
+
+    spec: Spec
+    delay: int
+    history: int
+    _store: Store
+    #: For each example: its state's step in the store, whether it is mirrored, and its weight.
+    _rows: np.ndarray
+    _mirrored: np.ndarray | None = None
+    _weights: np.ndarray | None = None
+    delay_curve: pd.Series | None = field(default=None)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: Sequence[ArrayLike],
+        actions: Sequence[ArrayLike],
+        *,
+        rewards: Sequence[ArrayLike] | None = None,
+        sizes: int | Sequence[int] | None = None,
+        continuous: bool | None = None,
+        names: Sequence[str] | None = None,
+        heads: Sequence[str] | None = None,
+        delay: Delay = 0,
+        history: int = 1,
+    ) -> Dataset:
+        """A dataset from lists of arrays, one an episode.
+
+        Args:
+            observations: (T, D) each.
+            actions: (T,) or (T, heads) each: integers for classes, floats for a Box.
+            rewards: (T,) each.
+            sizes: each head's number of classes; by default its largest label + 1.
+            continuous: whether actions are values or classes, where floats leave that unclear.
+            names, heads: names for the D features and for the heads.
+        """
+        from rltoolkit.dataset.arrays import store_of_arrays
+
+        store, spec = store_of_arrays(
+            observations, actions, rewards, sizes, continuous, names, heads
+        )
+        return examples_of(store, spec, delay, history)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Dataset:
+        """Open a folder that ``featurize(..., to=)`` wrote, or the converter's ``.npz`` files."""
+        from rltoolkit.dataset.npz import holds_npz, store_of_npz
+
+        if holds_npz(Path(path).expanduser()):
+            return examples_of(*store_of_npz(Path(path).expanduser()), 0, 1)
+        store, document = open_folder(Path(path).expanduser())
+        data = examples_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
+        if curve := document["delay_curve"]:
+            return replace(data, delay_curve=pd.Series(curve, name="nats").rename_axis("delay"))
+        return data
+
+    @classmethod
+    def from_minari(cls, dataset: Any, *, delay: Delay = 0, history: int = 1) -> Dataset:
+        """From a Minari dataset or its id. Needs the ``minari`` extra."""
+        from rltoolkit.dataset.minari import store_of_minari
+
+        return examples_of(*store_of_minari(dataset), delay, history)
+
+    def to_minari(self, dataset_id: str) -> Any:
+        """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it."""
+        from rltoolkit.dataset.minari import write_minari
+
+        return write_minari(self, dataset_id)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, key: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Observations and actions, shaped as in `arrays`, for a position or several."""
+        positions = (
+            np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
+        )
+        chosen = np.flatnonzero(positions) if positions.dtype == bool else positions.reshape(-1)
+        observations = self._windows(chosen)
+        if self.history == 1:
+            observations = observations[:, 0]
+        actions = labels.as_labels(self._inputs(chosen), self.spec.heads)
+        if all(head.discrete for head in self.spec.heads):
+            actions = actions.astype(np.int64)
+        return (observations, actions) if positions.ndim else (observations[0], actions[0])
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """A copy of every example, unscaled.
+
+        Observations are float32 (N, D), or (N, history, D). Actions are (N, heads): int64
+        classes, or float32 if any head is continuous.
+        """
+        return self[:]
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``."""
+        store, numbers = self._store, self._episode_numbers
+        counts = np.bincount(numbers)
+        present = np.flatnonzero(counts)
+        weights = counts if self._weights is None else np.bincount(numbers, self._weights)
+        return pd.DataFrame(
+            {
+                "name": [store.episode_names[number] for number in present],
+                "examples": counts[present],
+                "return": np.bincount(store.episodes, store.rewards)[present],
+                "weight": weights[present] / counts[present],
+            },
+            index=pd.Index(present, name="episode"),
+        )
+
+    def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """(rest, held out), with about ``fraction`` of the examples held out.
+
+        Whole episodes are held out, so a match's pilots stay together. A single episode is cut
+        by time, with a gap so that neither part sees the other's steps.
+        """
+        if not 0 < fraction < 1:
+            raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
+        counts = np.bincount(self._episode_numbers)
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
+        if len(order) > 1:
+            taken = np.abs(counts[order].cumsum()[:-1] - fraction * len(self)).argmin() + 1
+            held_out = np.isin(self._episode_numbers, order[:taken])
+            return self._subset(~held_out), self._subset(held_out)
+        _, moments = np.unique(self._store.frames[self._rows], return_inverse=True)
+        cut = np.sort(moments)[min(round((1 - fraction) * len(self)), len(self) - 1)]
+        gap = self.delay + self.history + min(_GAP_STEPS, cut // 10)
+        if cut <= gap:
+            raise ValueError(f"One episode of {len(self)} examples is too short to split.")
+        return self._subset(moments < cut - gap), self._subset(moments >= cut)
+
+    def filter(self, keep: str | ArrayLike) -> Dataset:
+        """Keep the `episodes` that match a pandas query, or a boolean for each of them."""
+        episodes = self.episodes
+        chosen = episodes.query(keep) if isinstance(keep, str) else episodes[np.asarray(keep, bool)]
+        return self._subset(np.isin(self._episode_numbers, chosen.index))
+
+    def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:
+        """Weight the loss by episode: a number for each of `episodes`, or for some by name."""
+        episodes = self.episodes
+        if isinstance(weights, Mapping):
+            if unknown := set(weights) - set(episodes["name"]):
+                raise ValueError(f"No episode here is named {', '.join(sorted(unknown))}.")
+            weights = [weights.get(name, 1.0) for name in episodes["name"]]
+        given = np.asarray(weights, np.float32)
+        if given.shape != (len(episodes),) or not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            raise ValueError(f"Give {len(episodes)} weights, none negative and not all zero.")
+        return replace(self, _weights=given[np.searchsorted(episodes.index, self._episode_numbers)])
+
+    def trim_idle(self, seconds: float = _IDLE_SECONDS) -> Dataset:
+        """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
+        return self._subset(~self._idle(seconds))
+
+    def mirror(self) -> Dataset:
+        """Add each example's left-right mirror image, state and label together."""
+        if not any(group.mirror for group in self.spec.groups):
+            raise ValueError(f"The {self.spec.game} features do not say how to mirror them.")
+        if self._mirrored is not None:
+            return self
+        doubled = self._subset(np.tile(np.arange(len(self)), 2))
+        return replace(doubled, _mirrored=np.arange(len(doubled)) >= len(self))
+
+    def _subset(self, chosen: np.ndarray) -> Dataset:
+        if not len(rows := self._rows[chosen]):
+            raise ValueError("That would leave no examples.")
+        return replace(
+            self,
+            _rows=rows,
+            _mirrored=None if self._mirrored is None else self._mirrored[chosen],
+            _weights=None if self._weights is None else self._weights[chosen],
+        )
+
+    @cached_property
+    def _episode_numbers(self) -> np.ndarray:
+        return self._store.episodes[self._rows]
+
+    @cached_property
+    def _mirror_map(self) -> tuple[np.ndarray, np.ndarray]:
+        return labels.mirror_map(self.spec)
+
+    def _windows(self, positions: np.ndarray | slice) -> np.ndarray:
+        """(B, history, D) observations, gathered now."""
+        rows = self._rows[positions][:, None]
+        if self.history > 1:
+            rows = np.maximum(rows + np.arange(1 - self.history, 1), self._store.starts[rows])
+        windows = self._store.observations.take(rows, axis=0)
+        if self._mirrored is not None:
+            columns, signs = self._mirror_map
+            flipped = self._mirrored[positions]
+            windows[flipped] = windows[flipped][..., columns] * signs
+        return windows
+
+    def _inputs(self, positions: Any = slice(None), after: int | None = None) -> np.ndarray:
+        """(B, heads) inputs ``after`` steps from each state, by default its label's.
+
+        NaN where that is in another stretch. Circular heads are in degrees.
+        """
+        store, rows = self._store, self._rows[positions]
+        wanted = rows + (self.delay if after is None else after)
+        nearest = wanted.clip(0, len(store) - 1)
+        inputs = store.inputs[nearest]
+        inputs[(nearest != wanted) | (store.starts[nearest] != store.starts[rows])] = np.nan
+        if self._mirrored is not None:
+            flipped = self._mirrored[positions]
+            inputs[flipped] = labels.mirrored_inputs(inputs[flipped], self.spec.heads)
+        return inputs
+
+    def _labels(self, after: int | None = None) -> np.ndarray:
+        """As `_inputs` for every example, with circular heads as classes."""
+        return labels.as_labels(self._inputs(after=after), self.spec.heads)
+
+    def _stretch_ends(self) -> np.ndarray:
+        """(N,) true at each example that the next does not follow on from."""
+        same_stretch = np.diff(self._store.starts[self._rows]) == 0
+        return np.r_[~(same_stretch & (np.diff(self._rows) == 1)), True]
+
+    def _spread(self, most: int) -> np.ndarray:
+        """At most ``most`` positions, from all over, the same each time."""
+        if len(self) <= most:
+            return np.arange(len(self))
+        return np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
+
+    def _idle(self, seconds: float = _IDLE_SECONDS) -> np.ndarray:
+        store = self._store
+        follows = store.starts < np.arange(len(store))
+        held = follows & np.r_[False, (store.inputs[1:] == store.inputs[:-1]).all(axis=1)]
+        frozen = held.copy()
+        for start in range(1, len(store), _CHUNK):
+            block = store.observations[start - 1 : start + _CHUNK]
+            frozen[start : start + _CHUNK] &= (block[1:] == block[:-1]).all(axis=1)
+        idle = store.menu | (_run_lengths(frozen) >= _FROZEN_STEPS)
+        if self.spec.fps:
+            idle |= _run_lengths(held) >= seconds * self.spec.fps
+        return idle[self._rows + self.delay]
+
+    def _fingerprint(self) -> str:
+        """Tells whether a run is being resumed on the data that it began with."""
+        digest = hashlib.sha256(f"{self.spec.names} {self.delay} {self.history}".encode())
+        digest.update(self._inputs())
+        digest.update(self._windows(self._spread(1024)))
+        digest.update(b"" if self._weights is None else self._weights)
+        return digest.hexdigest()[:16]
+
+    def __repr__(self) -> str:
+        heads = ", ".join(head.name for head in self.spec.heads)
+        episodes = len(np.unique(self._episode_numbers))
+        return (
+            f"<Dataset {self.spec.game}: {len(self):,} examples from {episodes:,} "
+            f"episode{'s' * (episodes != 1)}, {self.spec.width} features, heads ({heads}), "
+            f"delay {self.delay}, history {self.history}>"
+        )
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (g.name, f"{g.slots} x " * bool(g.slots) + str(len(g.columns)), ", ".join(g.columns))
+            for g, _ in self.spec.layout()
+        ]
+        table = pd.DataFrame(rows, columns=["group", "shape", "columns"])
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{table.to_html(index=False, border=0)}"
+
+
+def _run_lengths(continues: np.ndarray) -> np.ndarray:
+    """For each step, the length of its run; ``continues`` is false where a run begins."""
+    runs = np.cumsum(~continues)
+    return np.bincount(runs)[runs]
+
+
+def check_window(delay: Delay, history: int) -> None:
+    if delay != "auto" and not (isinstance(delay, int | np.integer) and delay >= 0):
+        raise ValueError(f"delay must be a whole number of steps, 0 or more, or 'auto': {delay!r}.")
+    if not (isinstance(history, int | np.integer) and history >= 1):
+        raise ValueError(f"history must be a whole number of steps, 1 or more: {history!r}.")
+
+
+def examples_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:
+    """Every state in ``store`` whose input ``delay`` steps later is wholly known."""
+    check_window(delay, history)
+    if delay == "auto":
+        from rltoolkit.dataset.delay import estimate_delay  # It loads torch.
+
+        found, curve = estimate_delay(examples_of(store, spec, 0, 1))
+        return replace(examples_of(store, spec, found, history), delay_curve=curve)
+    known = ~np.isnan(store.inputs)
+    rows = np.flatnonzero(known.all(axis=1) & (np.arange(len(store)) - delay >= store.starts))
+    if not len(rows):
+        never = [head.name for head, seen in zip(spec.heads, known.any(0), strict=True) if not seen]
+        cause = f"{', '.join(never)} is never known" if never else "the episodes are too short"
+        raise NoExamplesError(f"There are no examples with delay={delay}: {cause}.")
+    return Dataset(spec, int(delay), int(history), store, rows - delay)

@@ -1,0 +1,249 @@
+"""`featurize`: from episodes to a `Dataset`."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rltoolkit._files.atomic import StrPath, atomic_folder
+from rltoolkit._parallel import ordered_map
+from rltoolkit._progress import progress
+from rltoolkit.dataset.dataset import Dataset, Delay, check_window, examples_of
+from rltoolkit.dataset.resampling import piece_of
+from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, open_folder
+from rltoolkit.episode import Episode
+from rltoolkit.errors import Problem
+from rltoolkit.game import Features, Track, resolve
+from rltoolkit.games.discovery import Job
+from rltoolkit.games.loading import Scan
+from rltoolkit.games.registry import game_of
+from rltoolkit.spec import Spec
+
+
+def featurize(
+    demos: Iterable[Episode] | Episode,
+    *,
+    delay: Delay = 0,
+    history: int = 1,
+    fps: float = 30,
+    omit: Collection[str] | None = None,
+    continuous: Collection[str] = (),
+    like: Any = None,
+    to: StrPath | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Dataset:
+    """Turn one game's episodes into examples.
+
+    Args:
+        demos: `Demos`, a `scan`, or any episodes.
+        delay: pair each state with the input this many steps later. ``"auto"`` estimates the
+            player's reaction time.
+        history: how many states make an observation.
+        fps: steps a second. Faster recordings are thinned, so all rates train together.
+        omit: feature groups to leave out, in place of the game's default; ``()`` keeps all.
+        continuous: circular heads to learn as an angle and not as bins, such as ``["aim"]``.
+        like: a `Policy` or `Dataset` whose settings replace all of those above.
+        to: a new folder to write to and map into memory. `Dataset.load` opens it again.
+        executor: where to do the work, in place of this machine's threads.
+        options: the game's own, such as which pilots to learn from.
+    """
+    if isinstance(demos, str | os.PathLike):
+        raise TypeError("featurize takes episodes: featurize(load(path)) or featurize(scan(path)).")
+    if like is not None:
+        delay, history, fps = like.delay, like.history, like.spec.fps
+        omit = like.spec.omitted
+        continuous = [head.name for head in like.spec.heads if head.kind == "angle"]
+        options = {**{k: v for k, v in like.spec.view.items() if v != "mixed"}, **options}
+    elif not fps > 0:
+        raise ValueError(f"fps must be positive, not {fps}.")
+    check_window(delay, history)
+    request = _Request(fps, None if omit is None else _names(omit), _names(continuous), options)
+    merger = _Merger(None if like is None else like.spec)
+    episodes = _featurized([demos] if isinstance(demos, Episode) else demos, request, executor)
+    with atomic_folder(to) if to is not None else nullcontext() as folder:
+        store = build_store(map(merger.add, episodes), folder)
+        spec = merger.finish(store)
+        if folder is None:
+            return examples_of(store, spec, delay, history)
+        finish_folder(store, folder, {})
+        # The mapping ends with this statement, since Windows cannot rename a folder in use.
+        settings = _settings(examples_of(open_folder(folder)[0], spec, delay, history))
+        finish_folder(store, folder, settings)
+    assert to is not None
+    return Dataset.load(to)
+
+
+def _names(given: Collection[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _settings(data: Dataset) -> dict[str, Any]:
+    return {
+        "spec": data.spec.to_json(),
+        "delay_and_history": [data.delay, data.history],
+        "delay_curve": None if data.delay_curve is None else data.delay_curve.tolist(),
+    }
+
+
+@dataclass(frozen=True)
+class _Request:
+    fps: float | None
+    omit: tuple[str, ...] | None
+    continuous: tuple[str, ...]
+    options: Mapping[str, Any]
+
+
+@dataclass
+class _Featurized:
+    """One episode. For a head of size 0, inputs are positions in its own ``classes``."""
+
+    name: str
+    spec: Spec
+    pieces: list[Piece] = field(default_factory=list)
+    classes: dict[int, dict[str, int]] = field(default_factory=dict)
+
+
+def _featurized(
+    demos: Iterable[Episode], request: _Request, executor: Executor | None
+) -> Iterator[_Featurized]:
+    jobs = demos._take_jobs() if isinstance(demos, Scan) else None
+    if not isinstance(demos, Scan) or jobs is None:
+        results = ordered_map(partial(_featurize_episode, request), demos, executor)
+        total = len(demos) if isinstance(demos, Collection) else None
+        yield from progress(results, "Featurizing", "episode", total)
+        return
+    # Reading where the features are made means that only features travel.
+    count = 0
+    outcomes = ordered_map(partial(_featurize_job, request), jobs, executor)
+    for episodes, problems in progress(outcomes, "Featurizing", "recording", len(jobs)):
+        demos._report(problems)
+        count += len(episodes)
+        yield from episodes
+    demos._finish(count)
+
+
+def _featurize_job(request: _Request, job: Job) -> tuple[list[_Featurized], list[Problem]]:
+    episodes, failures = job.read()
+    problems = [*itertools.chain.from_iterable(e.problems for e in episodes), *failures]
+    return [_featurize_episode(request, episode) for episode in episodes], problems
+
+
+def _featurize_episode(request: _Request, episode: Episode) -> _Featurized:
+    game = game_of(episode)
+    if game is None or game.features is None:
+        raise ValueError(
+            f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "
+            "as in load(path, game='ntt'), or use Dataset.from_arrays."
+        )
+    if episode.fps and request.fps and episode.fps < request.fps:
+        raise ValueError(
+            f"{episode.name} was recorded at {episode.fps:g} fps, so it has no steps at "
+            f"{request.fps:g}. Pass fps={episode.fps:g}, or leave it out with demos.filter."
+        )
+    tracks = resolve(game.features.tracks)
+    try:
+        inspect.signature(tracks).bind(episode, **request.options)
+    except TypeError as error:
+        known = ", ".join(list(inspect.signature(tracks).parameters)[1:]) or "none"
+        raise TypeError(f"featurize {error}. The options of {episode.game} are: {known}.") from None
+    result = _Featurized(episode.name, _spec_of(episode, game.features, request))
+    for track in tracks(episode, **request.options):
+        if len(track.frames):
+            inputs = _inputs_of(track, result)
+            result.pieces.append(piece_of(track, inputs, result.spec, episode.fps))
+            result.spec = replace(result.spec, view=dict(track.view))
+    return result
+
+
+def _spec_of(episode: Episode, features: Features, request: _Request) -> Spec:
+    groups = [group.name for group in features.groups]
+    omit = (
+        [g.name for g in features.groups if not g.default] if request.omit is None else request.omit
+    )
+    if not set(omit) < set(groups):
+        raise ValueError(f"omit must name some, not all, of: {', '.join(groups)}.")
+    circular = [head.name for head in features.heads if head.kind in ("circular", "angle")]
+    if not set(request.continuous) <= set(circular):
+        raise ValueError(
+            f"continuous can name only circular heads: {', '.join(circular) or 'none'}."
+        )
+    heads = tuple(
+        replace(head, kind="angle", size=1) if head.name in request.continuous else head
+        for head in features.heads
+    )
+    omitted = tuple(name for name in groups if name in omit)
+    fps = request.fps if episode.fps else None
+    return Spec(episode.game, features.version, features.groups, heads, omitted, fps)
+
+
+def _inputs_of(track: Track, result: _Featurized) -> np.ndarray:
+    shape = (len(track.frames), result.spec.full_width)
+    if track.observations.shape != shape or not np.isfinite(track.observations).all():
+        raise ValueError(f"{result.name}: a track's observations must be finite, of shape {shape}.")
+    inputs = np.empty((len(track.frames), len(result.spec.heads)), np.float32)
+    for column, head in enumerate(result.spec.heads):
+        values: Any = track.actions[head.name]
+        if head.size == 0:
+            classes = result.classes.setdefault(column, {})
+            values = [np.nan if pd.isna(v) else classes.setdefault(v, len(classes)) for v in values]
+        inputs[:, column] = values
+        if head.kind == "categorical" and head.size:
+            labels = inputs[:, column]
+            if ((labels < 0) | (labels >= head.size)).any():
+                raise ValueError(f"{result.name}: {head.name} must be from 0 to {head.size - 1}.")
+    inputs[np.isinf(inputs)] = np.nan
+    return inputs
+
+
+class _Merger:
+    """Makes one spec of the episodes' own, and one numbering of the classes that they found."""
+
+    def __init__(self, like: Spec | None) -> None:
+        self._like = like
+        self._spec: Spec | None = None
+        self._classes: dict[int, dict[str, int]] = {}
+
+    def add(self, episode: _Featurized) -> tuple[str, list[Piece]]:
+        spec = self._spec or episode.spec
+        if (game := (self._like or spec).game) != episode.spec.game:
+            raise ValueError(
+                f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
+                f"game at a time, as in load(path, game={game!r})."
+            )
+        view = dict(spec.view)
+        for key, value in episode.spec.view.items():
+            view[key] = value if view.get(key, value) == value else "mixed"
+        self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
+        for column, own in episode.classes.items():
+            shared = self._classes.setdefault(column, {})
+            numbers = [shared.setdefault(label, len(shared)) for label in own]
+            for piece in episode.pieces:
+                _renumber(piece.inputs[:, column], numbers)
+        return episode.name, episode.pieces
+
+    def finish(self, store: Store) -> Spec:
+        """Number the found classes alphabetically. One that ``like`` lacks becomes unknown."""
+        assert self._spec is not None
+        heads = list(self._spec.heads)
+        for column, found in self._classes.items():
+            names = self._like.heads[column].labels if self._like else tuple(sorted(found))
+            numbers = {name: number for number, name in enumerate(names)}
+            _renumber(store.inputs[:, column], [numbers.get(name, np.nan) for name in found])
+            heads[column] = replace(heads[column], size=len(names), labels=names)
+        return replace(self._spec, heads=tuple(heads))
+
+
+def _renumber(labels: np.ndarray, numbers: list[Any]) -> None:
+    known = ~np.isnan(labels)
+    labels[known] = np.array(numbers, np.float32)[labels[known].astype(int)]

@@ -1,0 +1,148 @@
+"""`Store`: the arrays that a dataset and all its splits share, in memory or in a folder."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from rltoolkit._files.atomic import write_json
+from rltoolkit._files.documents import read_stored_json
+from rltoolkit.errors import FormatError, NoExamplesError
+
+FORMAT_VERSION = 1
+DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
+_ROW_ARRAYS = ("inputs", "rewards", "frames", "actors", "menu")
+_SMALL_ARRAYS = (*_ROW_ARRAYS, "starts", "episodes")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One actor's T steps in one episode. The arrays are as in `Store`."""
+
+    observations: np.ndarray
+    inputs: np.ndarray
+    rewards: np.ndarray
+    frames: np.ndarray
+    menu: np.ndarray
+    #: (T,) true at the first step and after each gap.
+    begins: np.ndarray
+    actor: Any = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """N steps, one after another, in unbroken stretches of one actor's play.
+
+    Attributes:
+        observations: (N, D) float32, perhaps memory-mapped.
+        inputs: (N, heads) float32, given on seeing that step: a class, a value, or degrees for
+            circular heads; NaN where unknown.
+        rewards, frames, menu: (N,).
+        starts: (N,) the first step of the stretch that each is in.
+        episodes, actors: (N,) positions in ``episode_names`` and ``actor_names``.
+        folder: where it is stored, if it is.
+    """
+
+    observations: np.ndarray
+    inputs: np.ndarray
+    rewards: np.ndarray
+    frames: np.ndarray
+    actors: np.ndarray
+    menu: np.ndarray
+    starts: np.ndarray
+    episodes: np.ndarray
+    episode_names: list[str]
+    actor_names: list[Any]
+    folder: Path | None = field(default=None)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Workers map a stored one themselves, in place of being sent gigabytes.
+        if self.folder:
+            return _reopen, (self.folder,)
+        return Store, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+
+def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None = None) -> Store:
+    """Join named episodes. With ``folder``, observations go there and the result has none."""
+    names: list[str] = []
+    actor_numbers: dict[Any, int] = {}
+    observations: list[np.ndarray] = []
+    small: dict[str, list[np.ndarray]] = {name: [] for name in _SMALL_ARRAYS}
+    total = width = 0
+    with ExitStack() as stack:
+        sink = stack.enter_context((folder / _OBSERVATIONS).open("wb")) if folder else None
+        for name, pieces in episodes:
+            for piece in pieces:
+                count, width = piece.observations.shape
+                if sink:
+                    sink.write(np.ascontiguousarray(piece.observations, "<f4").data)
+                else:
+                    observations.append(piece.observations)
+                actor = actor_numbers.setdefault(piece.actor, len(actor_numbers))
+                for array in ("inputs", "rewards", "frames", "menu"):
+                    small[array].append(getattr(piece, array))
+                small["actors"].append(np.full(count, actor, np.int32))
+                small["episodes"].append(np.full(count, len(names), np.int32))
+                small["starts"].append(
+                    total + np.maximum.accumulate(np.arange(count) * piece.begins)
+                )
+                total += count
+            names.append(name)
+    if not total:
+        raise NoExamplesError(
+            "There are no steps to learn from. Check the episodes and the options."
+        )
+    joined = np.empty((0 if folder else total, width), np.float32)
+    # Letting each piece go as it is copied keeps the peak at one copy, not two.
+    while observations:
+        last = observations.pop()
+        joined[total - len(last) : total] = last
+        total -= len(last)
+    arrays = {name: np.concatenate(parts) for name, parts in small.items()}
+    return Store(joined, **arrays, episode_names=names, actor_names=list(actor_numbers))
+
+
+def finish_folder(store: Store, folder: Path, settings: dict[str, Any]) -> None:
+    """Write all but the observations, which `build_store` has put in ``folder``."""
+    save_file({name: getattr(store, name) for name in _SMALL_ARRAYS}, folder / _LABELS)
+    document = {
+        "format": "rltoolkit-dataset",
+        "version": FORMAT_VERSION,
+        "shape": [len(store), store.observations.shape[1]],
+        "episodes": store.episode_names,
+        "actors": store.actor_names,
+        **settings,
+    }
+    write_json(folder / DOCUMENT, json.loads(json.dumps(document, default=np.generic.item)))
+
+
+def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
+    """The store, memory-mapped, and the document that describes it."""
+    document = read_stored_json(folder / DOCUMENT, "rltoolkit-dataset", FORMAT_VERSION)
+    try:
+        observations = np.memmap(folder / _OBSERVATIONS, "<f4", "r", shape=tuple(document["shape"]))
+        store = Store(
+            np.asarray(observations),
+            **load_file(folder / _LABELS),
+            episode_names=document["episodes"],
+            actor_names=document["actors"],
+        )
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        remedy = "Copy the whole folder again, or featurize again."
+        raise FormatError(folder, "arrays", f"missing or cut short ({error})", remedy) from error
+    return replace(store, folder=folder.absolute()), document
+
+
+def _reopen(folder: Path) -> Store:
+    return open_folder(folder)[0]
