@@ -203,7 +203,7 @@ def _short_numbers(
     at: int,
     end: int,
     plan: np.ndarray,
-    row: int,
+    row: np.uint64,
     values: np.ndarray,
     absent: np.ndarray,
 ) -> int:
@@ -232,7 +232,7 @@ def _fixed32(data: np.ndarray, at: int) -> int:
 
 
 @inlined
-def _add_item(items: np.ndarray, count: int, row: int, column: int, value: int) -> int:
+def _add_item(items: np.ndarray, count: int, row: np.uint64, column: np.uint8, value: int) -> int:
     if count < len(items):
         items[count, 0], items[count, 1], items[count, 2] = row, column, value
     return count + 1

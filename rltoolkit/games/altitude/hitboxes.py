@@ -146,7 +146,7 @@ class Hitboxes:
             for kind, by_spin in self.polygons.items()
             for spin, corners in by_spin.items()
         )
-        return write_messages(path, polys)
+        return write_messages(path, Poly, polys)
 
     def nearest_spin(self, kind: int | str, spin: Any) -> np.ndarray:
         """For one spin or an array, the nearest on the circle at which ``kind`` has a polygon."""

@@ -80,11 +80,9 @@ def control_lags(match: Match) -> np.ndarray:
     if tuple(map(int, numbers[:3])) < SOUND_CONTROLS_VERSION or not len(match.plane_rows):
         return lags
     tallies = np.zeros((len(lags), 2, 4), np.int64)
-    fields = (match.values[field] for field in ("angle", "stalled", "controls"))
-    last_rows = np.full(len(lags), NONE)
-    _tally_turns(
-        match.snapshots.first_rows, match.is_plane, match.actors, *fields, last_rows, tallies
-    )
+    planes = match.snapshots.first_rows, match.is_plane, match.actors
+    fields = match.values["angle"], match.values["stalled"], match.values["controls"]
+    _tally_turns(*planes, *fields, np.full(len(lags), NONE), tallies)
     pressed, borne_out, rotation, explained = tallies.transpose(2, 0, 1)
     agreement = np.minimum(borne_out / pressed.clip(1), explained / rotation.clip(1))
     agreement[borne_out < _FEWEST_TURNING_TICKS] = 0

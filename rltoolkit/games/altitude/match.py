@@ -83,6 +83,8 @@ class Match:
         self.teams = self._teams()
         self.goals = self._goals()
         self.scores = self._scores()
+        # A table that shares these arrays. While it lives, pandas copies a column before an edit.
+        self.lent: Any = None
 
     def of_type(self, *event_types: str) -> list[tuple[int, Any]]:
         """The position and content of each event of these types, in order."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,12 +74,13 @@ def entities(match: Match) -> pd.DataFrame:
     booleans: ``spin``, ``flip_x``, ``flip_y``, ``stalled``, ``bars``, ``controls`` and so on.
     """
     counts = np.diff(match.snapshots.first_rows)
-    return table(
+    match.lent = table(
         frame=np.repeat(match.frames[:-1], counts),
         duration=np.repeat(match.snapshots.durations.astype(np.int32), counts),
         actor=whole(match.actors, np.int32),
         **{name: _column(match, name) for name in (*_LEADING, *_OTHERS)},
     )
+    return match.lent.copy(deep=False)
 
 
 def steps(match: Match, control_lags: np.ndarray) -> pd.DataFrame:
@@ -188,7 +190,7 @@ def bot_data(match: Match) -> pd.DataFrame:
     )
 
 
-def _vertices(keys: list[str], shapes: list[tuple[tuple[int, ...], Any]]) -> pd.DataFrame:
+def _vertices(keys: list[str], shapes: Sequence[tuple[tuple[int, ...], Any]]) -> pd.DataFrame:
     rows = [
         (*key, x, y)
         for key, shape in shapes

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rltoolkit._compile import compiled
@@ -66,7 +68,8 @@ def _resolve_ids(
             holders[slots[actor]] = actor
             actor += 1
         for row in range(np.uint64(first_rows[time]), np.uint64(first_rows[time + 1])):
-            wanted = slot = np.int64(ids[row])
+            wanted: Any = np.int64(ids[row])
+            slot = wanted
             if wanted >= _SMALL_IDS:
                 slot, beyond = _SMALL_IDS - 1, len(known)
                 while beyond - slot > 1:

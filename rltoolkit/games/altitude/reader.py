@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
@@ -22,13 +25,14 @@ from rltoolkit.games.altitude.snapshots import (
     read_snapshots,
     snapshots_from_chunks,
 )
-from rltoolkit.games.altitude.stream import delimited
+from rltoolkit.games.altitude.stream import delimited, in_memory
 
 
 def read(recording: Recording) -> Iterator[Episode]:
     """The match in a replay; or several, where replays were joined into one file."""
     (file,) = recording.files
     problems: list[Problem] = []
+    file = in_memory(file)
     snapshots = read_snapshots(file, problems)
     if not snapshots.events and not snapshots.first_rows[-1]:
         if problems:
@@ -39,7 +43,7 @@ def read(recording: Recording) -> Iterator[Episode]:
     starts = _match_starts(whole)
     check_limit(str(file), len(starts), MOST_MATCHES, "matches")
     if len(starts) == 1:
-        yield episode_of(whole, recording.name, problems)
+        yield episode_of(whole, recording.name, problems, lambda: Match(read_snapshots(file, [])))
         return
     for number, bounds in enumerate(itertools.pairwise([*starts, len(snapshots.durations)]), 1):
         own_problems = problems if number == len(starts) else []
@@ -71,7 +75,37 @@ def _match_starts(match: Match) -> list[int]:
     return [0, *loads[announced[announced > 0]].tolist()]
 
 
-def episode_of(match: Match, name: str, problems: list[Problem]) -> Episode:
+class _Builder:
+    """Builds an episode's tables. A decoded match is many times the size of its file, so only the
+    last few that were used are kept, and another is decoded ``again`` when it is next needed.
+    """
+
+    _MOST_KEPT = 12
+    _kept: ClassVar[deque[weakref.ref[_Builder]]] = deque()
+    _lock = threading.Lock()
+
+    def __init__(self, match: Match, again: Callable[[], Match] | None) -> None:
+        self._match: Match | None = match
+        self._again = again or (lambda: match)
+        self._keep(match)
+
+    def _keep(self, match: Match) -> Match:
+        with self._lock:
+            self._match = match
+            self._kept.append(weakref.ref(self))
+            if len(self._kept) > self._MOST_KEPT and (oldest := self._kept.popleft()()):
+                oldest._match = None
+        return match
+
+    def table(
+        self, build: Callable[..., pd.DataFrame], *options: Any
+    ) -> Callable[[], pd.DataFrame]:
+        return lambda: build(self._match or self._keep(self._again()), *options)
+
+
+def episode_of(
+    match: Match, name: str, problems: list[Problem], again: Callable[[], Match] | None = None
+) -> Episode:
     """The tables are built on first use.
 
     ``meta`` has ``map``, ``server``, ``started`` (ISO 8601, UTC), ``players``, ``kills`` (every
@@ -86,20 +120,26 @@ def episode_of(match: Match, name: str, problems: list[Problem]) -> Episode:
     ]
     scores = match.final_scores()
     winner = NONE if any(_cuts_short(problem) for problem in problems) else _leader(scores)
-    from_objects = ("spawns", "possession", "obstacles", "hulls", "bot_data")
-    from_events = ("kills", "goals", "assists", "scores")
+    lazy = _Builder(match, again).table
     return Episode(
         "altitude",
         name,
         frames=match.frames[-1],
         fps=TICKS_PER_SECOND,
-        steps=partial(object_tables.steps, match, lags),
-        entities=partial(object_tables.entities, match),
-        events=partial(event_tables.events, match),
+        steps=lazy(object_tables.steps, lags),
+        entities=lazy(object_tables.entities),
+        events=lazy(event_tables.events),
         tables={
-            "players": partial(event_tables.players, match, winner, sources),
-            **{table: partial(getattr(event_tables, table), match) for table in from_events},
-            **{table: partial(getattr(object_tables, table), match) for table in from_objects},
+            "players": lazy(event_tables.players, winner, sources),
+            "kills": lazy(event_tables.kills),
+            "goals": lazy(event_tables.goals),
+            "assists": lazy(event_tables.assists),
+            "scores": lazy(event_tables.scores),
+            "spawns": lazy(object_tables.spawns),
+            "possession": lazy(object_tables.possession),
+            "obstacles": lazy(object_tables.obstacles),
+            "hulls": lazy(object_tables.hulls),
+            "bot_data": lazy(object_tables.bot_data),
         },
         meta=_meta(match, scores, winner, sources),
         problems=problems,

@@ -46,7 +46,8 @@ class Snapshots:
         """Updates ``start`` to ``stop``, as if they were a replay of their own."""
         first, last = self.first_rows[start], self.first_rows[stop]
         events = slice(*np.searchsorted(self.event_updates, [start, stop]))
-        items = self.items[slice(*np.searchsorted(self.items[:, 0], np.uint32([first, last])))]
+        rows = np.array([first, last], np.uint32)
+        items = self.items[slice(*np.searchsorted(self.items[:, 0], rows))]
         return Snapshots(
             self.durations[start:stop],
             self.first_rows[start : stop + 1] - first,
@@ -96,7 +97,7 @@ def _decode(content: np.ndarray, count: int, file: str, problems: list[Problem])
     event_counts = np.diff(updates.first_events)
     holder = stream.parse(Update, decoded.events)
     if holder is None:
-        for update in np.flatnonzero(event_counts):
+        for update in np.flatnonzero(event_counts).tolist():
             updates.odd[update] |= _parse(content, updates, update) is None
     if holder is None or updates.odd.any():
         return _decode(*_mend(content, updates, file, problems), file, problems)
@@ -116,7 +117,8 @@ def _mend(
 ) -> tuple[np.ndarray, int]:
     """The records again, each odd one rewritten by the runtime, or emptied if it is invalid."""
     count = len(updates.durations)
-    mended, copied, skipped = bytearray(), 0, []
+    mended, copied = bytearray(), 0
+    skipped: list[int] = []
     for seen, position in enumerate(map(int, np.flatnonzero(updates.odd)), start=1):
         check_limit(file, seen, MOST_ODD_UPDATES, "damaged or oddly written updates")
         mended += content[copied : updates.bounds[position - 1, 1] if position else 0].data

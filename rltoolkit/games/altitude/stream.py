@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, Update
 
 _LONGEST_VARINT = 10
+_GZIP_START = b"\x1f\x8b\x08"
 _PADDING = bytes(64)
 _RECOPY = "Check that it is an Altitude file, and copy it again."
 
@@ -62,7 +64,7 @@ def _too_long() -> str:
     return f"a record is longer than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
 
 
-def write_messages(path: StrPath, messages: Iterable[Any]) -> Path:
+def write_messages(path: StrPath, message_class: Any, messages: Iterable[Any]) -> Path:
     """Write gzip over length-delimited messages. The same messages give the same bytes."""
     with (
         atomic_file(path) as partial,
@@ -70,13 +72,16 @@ def write_messages(path: StrPath, messages: Iterable[Any]) -> Path:
         igzip.IGzipFile(filename="", mode="wb", fileobj=raw, mtime=0) as stream,
     ):
         for message in messages:
+            if not isinstance(message, bytes | message_class):
+                wanted, given = message_class.__name__, type(message).__name__
+                raise TypeError(f"Expected {wanted} messages or their bytes, not {given}.")
             stream.write(delimited(message))
     return Path(path).expanduser()
 
 
 def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
     """Write `Update` messages, or their serialized bytes, as a replay. Returns the path."""
-    return write_messages(path, updates)
+    return write_messages(path, Update, updates)
 
 
 @dataclass(frozen=True)
@@ -85,16 +90,36 @@ class _Held(File):
 
     content: bytes = field(default=b"", repr=False)
 
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
     def open(self) -> IO[bytes]:
         return io.BytesIO(self.content)
 
 
+def in_memory(file: File) -> File:
+    """The file as it is now, whatever becomes of it on disk."""
+    _refuse_if_large(file)
+    with file.open() as stream:
+        return _Held(file.path, content=stream.read())
+
+
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     """A file's content in pieces, inflated if it is gzip, up to `limits.DOCUMENT_BYTES`."""
+    _refuse_if_large(file)
+    chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
+    first = next(chunks, b"")
+    if first.startswith(_GZIP_START):  # A replay, which is gzip already, was gzipped.
+        inner = _Held(file.path, content=b"".join([first, *chunks]))
+        return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
+    return itertools.chain([first], chunks)
+
+
+def _refuse_if_large(file: File) -> None:
     if file.size > limits.DOCUMENT_BYTES:
         what = f"it is larger than the limit of {limits.DOCUMENT_BYTES // limits.MIB:,} MiB"
         raise FormatError(file, "size", what, "Check that it is a replay; if so, split it.")
-    return byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
 
 
 def _without_padding(file: File) -> File:
@@ -105,7 +130,7 @@ def _without_padding(file: File) -> File:
             return file
         stream.seek(0)
         content = stream.read().rstrip(b"\x00")
-    if content.startswith(b"\x1f\x8b"):
+    if content.startswith(_GZIP_START):
         problems: list[Problem] = []
         for _ in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
             pass
