@@ -1,6 +1,7 @@
 import json
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -132,3 +133,9 @@ def test_editing_a_table_changes_no_other(cases, game):
     assert episode.entities.heal_percentage.isna().all()
     for name in ("steps", "spawns", "kills", "players"):
         pd.testing.assert_frame_equal(episode.table(name), game.table(name))
+
+
+def test_the_example_in_data():
+    (episode,) = rl.load(Path(__file__).parents[2] / "data" / "altitude", strict=True)
+    assert (episode.frames, episode.meta["inputs"]) == (1200, "recorded")
+    assert "synthetic" in episode.meta["server"]

@@ -141,6 +141,8 @@ class Hitboxes:
 
     def save(self, path: StrPath) -> Path:
         """Write a ``polys`` file."""
+        if not self.polygons:
+            raise ValueError("There are only simple outlines. Load the game's poly_src first.")
         polys = (
             Poly(type=kind, spin=spin, vertices_x=corners[:, 0], vertices_y=corners[:, 1])
             for kind, by_spin in self.polygons.items()

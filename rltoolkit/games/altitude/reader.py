@@ -119,7 +119,7 @@ def episode_of(
         for flew, lag in zip(np.diff(match.plane_starts), lags, strict=True)
     ]
     scores = match.final_scores()
-    winner = NONE if any(_cuts_short(problem) for problem in problems) else _leader(scores)
+    winner = NONE if problems else _leader(scores)  # What was lost may have held a goal.
     lazy = _Builder(match, again).table
     return Episode(
         "altitude",
@@ -144,10 +144,6 @@ def episode_of(
         meta=_meta(match, scores, winner, sources),
         problems=problems,
     )
-
-
-def _cuts_short(problem: Problem) -> bool:
-    return problem.lost in ("whatever followed", "the rest of the file", "that record")
 
 
 def _leader(scores: dict[int, int]) -> int:
