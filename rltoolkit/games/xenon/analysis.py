@@ -64,7 +64,8 @@ def lives(run: Episode) -> pd.DataFrame:
     ``level`` in which it ended, ``lives_left``, and ``last_hit``, the source of its last damage.
     """
     events = occurrences(run, "life_lost", "damage")
-    rows, start, last_hit = [], run.first_frame, None
+    start: int | None = run.first_frame
+    rows, last_hit = [], None
     for event in plain_rows(events[["frame", "level", "meaning", "lives", "source"]]):
         last_hit = event["source"] or (None if event["meaning"] == "damage" else last_hit)
         if event["meaning"] == "life_lost":
@@ -73,7 +74,7 @@ def lives(run: Episode) -> pd.DataFrame:
     end = run.first_frame + run.frames - 1
     if (start is None or start <= end) and not (rows and rows[-1][4] == 0):
         levels = level_spans(run)["level"]
-        counts = run.steps["lives"].dropna() if "lives" in run.steps else []
+        counts = run.steps.get("lives", pd.Series()).dropna()
         left = counts.iloc[-1] if len(counts) else rows[-1][4] if rows else None
         rows.append((start, end, False, levels.iloc[-1] if len(levels) else None, left, last_hit))
     types = {"start_frame": "Int64", "end_frame": "Int64", "lost": "bool", "level": "Int64"}
@@ -150,8 +151,8 @@ def checkpoints(run: Episode) -> pd.DataFrame:
     ``lives``. ``run.table("checkpoints")`` also has the sidecars and the index's other keys.
     """
     check_campaign(run)
-    table = with_levels(run, run.table("checkpoints"))
-    return table.loc[:, :"lives"]
+    columns = ["frame", "level", "label", "playable", "path", "present", "vbl", "health", "lives"]
+    return with_levels(run, run.table("checkpoints"))[columns]
 
 
 def playable_before(run: Episode, frames: pd.Series) -> pd.Series:

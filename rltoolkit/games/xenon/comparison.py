@@ -136,10 +136,7 @@ def _had_time(baseline: Episode, candidate: Episode, key: str) -> bool:
 def _stretches(baseline: Episode, candidate: Episode) -> Iterator[_Stretch]:
     old, new = _stays(baseline), _stays(candidate)
     if None in old or None in new:
-        old, new = (
-            {None: (run.first_frame, run.first_frame + run.frames - 1)} if run.frames else {}
-            for run in (baseline, candidate)
-        )
+        old, new = _whole_run(baseline), _whole_run(candidate)
     for level in (level for level in old if level in new):
         (old_first, old_last), (new_first, new_last) = old[level], new[level]
         old_began, old_ended = _covers(baseline, old[level])
@@ -156,17 +153,21 @@ def _stretches(baseline: Episode, candidate: Episode) -> Iterator[_Stretch]:
         yield _Stretch(level, (old_first, old_last), (new_first, new_last), whole)
 
 
+def _whole_run(run: Episode) -> dict[int | None, tuple[int, int]]:
+    return {None: (run.first_frame, run.first_frame + run.frames - 1)} if run.frames else {}
+
+
 def _stays(run: Episode) -> dict[int | None, tuple[int, int]]:
     """The first and last frames of the first stay in each level. A finished game loops."""
     spans = level_spans(run).drop_duplicates("level")
     stays = {level: (first, last) for level, first, last in spans.itertuples(index=False)}
-    return stays or {None: (0, 0)}
+    return stays or _whole_run(run)
 
 
 def _covers(run: Episode, stay: tuple[int, int]) -> tuple[bool, bool]:
     """Whether the run saw the start of this stay's level, and whether it saw its end."""
     resumed = run.meta["start"]["resumed_from"] is not None
-    ended = stay[1] < run.first_frame + run.frames - 1 or run.meta["stop_reason"] == "stop_at_level"
+    ended = stay[1] < run.first_frame + run.frames - 1
     return stay[0] > run.first_frame or not resumed, bool(ended or run.meta["finished"])
 
 

@@ -78,9 +78,9 @@ def find(files: Sequence[File]) -> Iterator[Recording]:
     """A recording for each campaign folder, and for each trace that has no folder."""
     by_folder: dict[str, list[File]] = defaultdict(list)
     for file in files:
-        folder, _, name = str(file).rpartition(os.sep)
+        parent, _, name = str(file).rpartition(os.sep)
         if not name.startswith("ntt_demo_"):
-            by_folder[folder + os.sep].append(file)
+            by_folder[parent + os.sep].append(file)
     runs: dict[Path, list[File]] = defaultdict(list)
     loose: dict[Path, dict[str, list[File]]] = {}
     for text, contents in by_folder.items():

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from string import Formatter
 from typing import Any
 
+from rltoolkit.games.xenon.keys import convert
 from rltoolkit.games.xenon.saves import base_name
 
 _SLOWDOWN = (
     " #{slowdown}",
     ": frames {start_frame}..{last_slow_frame}",
-    ", peak {peak_ms:.0f} ms",
+    ", peak {peak_ms:,.1f} ms",
     " at {peak_frame}",
     ", tactic {tactic}",
     ", checkpoint {checkpoint}",
@@ -46,6 +47,8 @@ def describe(meaning: str, event: Mapping[str, Any]) -> str:
     known = {key: value for key, value in event.items() if value is not None}
     if "checkpoint" in known:
         known["checkpoint"] = base_name(known["checkpoint"])
+    if "source" in known:
+        known["source"] = convert(known["source"], "text")
     clauses = [c for c in _CLAUSES.get(meaning, ()) if all(name in known for name in _NEEDS[c])]
     text = "".join(clause.format_map(known) for clause in clauses) or meaning.replace("_", " ")
     return text + (" (unconfirmed)" if known.get("confirmed") is False else "")

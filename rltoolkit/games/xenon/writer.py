@@ -71,12 +71,12 @@ class CampaignWriter:
                 heapq.heappop(self._slowest)
         return self._log(self.monitor.observe(row))
 
-    def close(self, stop_reason: str, *, save: bool = True, **result: Any) -> list[Event]:
+    def close(self, stop_reason: str, **result: Any) -> list[Event]:
         """Write the last checkpoint, the hotspots and the result, and return the last events."""
         with self._files:
             events = self._log(self.monitor.finish())
             last = self._last_row
-            if last and save:
+            if last:
                 self._checkpoint(last, "stop", Monitor.is_playable(last))
             slowest = [
                 {"frame": frame, "decision_ms": took, "tactic": tactic}
