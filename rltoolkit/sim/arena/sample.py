@@ -22,7 +22,7 @@ def record_run(
     seconds: float = 60,
     physics: Physics | None = None,
     delay: int | None = None,
-    dodges: bool = True,
+    simple: bool = False,
     original: bool = True,
     stage: int = 1,
 ) -> list[Input]:
@@ -33,7 +33,7 @@ def record_run(
     world = World(_FIRST_SEED + number, physics, stage=stage)
     fps = world.physics.fps
     delay = round(HUMAN_DELAY_SECONDS * fps) if delay is None else delay
-    player = ScriptedPlayer(_FIRST_SEED + number, delay, dodges=dodges)
+    player = ScriptedPlayer(_FIRST_SEED + number, delay, simple=simple)
     recorder = Recorder(f"ntt_demo_synthetic_{number:04d}", original=original)
     given = []
     while True:

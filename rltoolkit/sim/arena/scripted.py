@@ -6,7 +6,7 @@ import math
 from collections import deque
 from random import Random
 
-from rltoolkit.games.ntt.facts import NO_MOVE
+from rltoolkit.games.ntt.facts import NATIVE_FPS, NO_MOVE
 from rltoolkit.sim.arena.level import wall_rays
 from rltoolkit.sim.arena.things import Input, Player
 from rltoolkit.sim.arena.world import World
@@ -15,21 +15,23 @@ from rltoolkit.sim.arena.world import World
 HUMAN_DELAY_SECONDS = 0.2
 
 _TOO_NEAR, _TOO_FAR, _FIRING_RANGE = 70.0, 140.0, 190.0
-_WALL_MARGIN = 48.0
+_CIRCLING_RANGE, _WALL_MARGIN = 220.0, 48.0
+_LEAD_SPEED = 3.3
 _DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
 # Standard deviations of a person's aim, in degrees, and of their sense of range, in pixels.
 _AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
 
 
 class ScriptedPlayer:
-    """Aims at the nearest enemy and keeps its distance; also sidesteps shots if ``dodges``.
+    """Aims at the nearest enemy and keeps its distance.
 
+    Unless ``simple``, it also keeps circling that enemy and sidesteps shots that would still hit.
     What it decides on seeing a frame it does ``delay`` frames later.
     """
 
-    def __init__(self, seed: int, delay: int, *, dodges: bool = True, slot: int = 0) -> None:
+    def __init__(self, seed: int, delay: int, *, simple: bool = False, slot: int = 0) -> None:
         self._random = Random(seed)
-        self._dodges, self._slot = dodges, slot
+        self._simple, self._slot = simple, slot
         self._decided = deque([Input()] * delay)
         self._aim = 0.0
         self._firing_range = _FIRING_RANGE
@@ -44,13 +46,18 @@ class ScriptedPlayer:
         # East is real and south imaginary.
         target = min((complex(e.x - me.x, e.y - me.y) for e in world.enemies), key=abs)
         distance = max(abs(target), 1e-6)
-        wish = target / distance * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
-        if distance < _TOO_NEAR:
-            for side, wall in zip(
-                (1, -1j, -1, 1j), wall_rays(world.floor, me.x, me.y), strict=True
-            ):
+        toward = target / distance
+        wish = toward * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
+        if not self._simple and distance < _CIRCLING_RANGE:
+            wish += toward * 1j
+        if wish:
+            walls = wall_rays(world.floor, me.x, me.y)
+            for side, wall in zip((1, -1j, -1, 1j), walls, strict=True):
                 wish -= side * 0.8 * (wall < _WALL_MARGIN)
-        if self._dodges:
+        if not self._simple:
+            if wish:  # Aim from where it will be by the time that it fires.
+                ticks = (len(self._decided) + 1) * NATIVE_FPS / world.physics.fps
+                target -= wish / abs(wish) * ticks * _LEAD_SPEED
             wish = _sidestep(world, me) or wish
         move = round(_degrees(wish) / 45) % 8 if abs(wish) > 0.1 else NO_MOVE
         self._aim = (_degrees(target) + self._random.gauss(0, _AIM_JITTER)) % 360
