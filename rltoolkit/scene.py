@@ -277,7 +277,8 @@ class World:
     Attributes:
         layers: drawn in order, the last on top.
         y_up: whether y grows up the screen.
-        bounds: (least x, least y, greatest x, greatest y); by default, all that is ever shown.
+        bounds: (least x, least y, greatest x, greatest y) of the playing area, which is drawn as
+            floor. Without them, the map reaches as far as anything ever goes.
         view: (width, height) that the camera shows while it follows something.
         follow: whether it opens following the chosen actor, instead of showing all the bounds.
     """

@@ -20,6 +20,8 @@ from isal import isal_zlib
 
 # The differences of larger codes would not be exact in JavaScript's numbers.
 _LARGEST_CODE = 2.0**50
+# Anything larger is shown as unknown, like an infinity, so that no axis or range overflows.
+_LARGEST_NUMBER = 1e100
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,14 @@ def floats(column: Any) -> np.ndarray:
 def numbers(column: Any, *, digits: int = 6, step: float | None = None) -> Values:
     """Round to ``step``, or else to about ``digits`` digits of the range, or exactly if coarser."""
     values = floats(column)
-    known = np.isfinite(values)
+    known = np.abs(values) < _LARGEST_NUMBER
     whole = bool(known.all())
     present = values if whole else values[known]
     if not len(present):
         return Values(np.zeros(len(values), np.int8), null=0)
     low, high = float(present.min()), float(present.max())
     step = max(step or _step(present, high - low, digits), max(-low, high) / _LARGEST_CODE)
-    scaled = np.rint(values / step)
+    scaled = np.rint((values if whole else np.where(known, values, 0)) / step)
     null = None if whole else round(low / step) - 1
     if null is not None:
         scaled[~known] = null
@@ -71,7 +73,7 @@ def numbers(column: Any, *, digits: int = 6, step: float | None = None) -> Value
 
 
 def _step(values: np.ndarray, spread: float, digits: int) -> float:
-    size = min(spread or abs(float(values[0])) or 1.0, 1e300)
+    size = spread or abs(float(values[0])) or 1.0
     finest = 10.0 ** max(math.ceil(math.log10(size)) - digits, -300)
 
     def exact(part: np.ndarray, step: float) -> bool:
@@ -93,9 +95,13 @@ def _narrowest(low: float, high: float) -> type[np.signedinteger[Any]]:
 def texts(column: Any) -> Values:
     series = pd.Series(column, copy=False)
     if series.dtype == object:
-        # Cells may hold lists or dicts, which cannot be hashed.
-        series = series.map(str, na_action="ignore")
-    codes, labels = pd.factorize(series)
+        # pandas cannot tell apart cells that hold lists, dicts or text that is not Unicode.
+        labels: dict[str, int] = {}
+        known = series.notna().to_numpy()
+        codes = np.full(len(series), -1)
+        codes[known] = [labels.setdefault(str(cell), len(labels)) for cell in series[known]]
+    else:
+        codes, labels = pd.factorize(series)
     return Values(codes.astype(_narrowest(-1, len(labels))), 1, -1, [str(x) for x in labels])
 
 
@@ -220,7 +226,7 @@ def _planes(codes: np.ndarray, earlier: np.ndarray | None) -> list[np.ndarray]:
     """The differences, with their sign in the lowest bit: all low bytes, then the next, and on."""
     if not len(codes):
         return []
-    wide = codes.astype(np.int32 if codes.itemsize < 4 else np.int64)
+    wide: Any = codes.astype(np.int32 if codes.itemsize < 4 else np.int64)
     differences = wide - (np.roll(wide, 1) if earlier is None else wide[earlier])
     differences[0] = wide[0]
     folded = (differences << 1) ^ (differences >> (8 * wide.itemsize - 1))

@@ -16,6 +16,7 @@ from rltoolkit.viz.staging import stage
 
 THEMES = ("auto", "light", "dark")
 
+_NOTHING_FROM_OUTSIDE = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 
 
@@ -69,7 +70,7 @@ def page(
 def page_of(title: str, packed: bytes, frame: int, actor: int, theme: str) -> str:
     code = script("page.js")
     digest = base64.b64encode(hashlib.sha256(code.encode("utf-8")).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
+    policy = f"{_NOTHING_FROM_OUTSIDE}; script-src 'sha256-{digest}'"
     # A file's name can hold bytes that are not text, which could not be written as UTF-8.
     title = html.escape(str(title).encode("utf-8", "replace").decode("utf-8"))
     # Nicks and chat are inside the base64, where they cannot be mistaken for markup.

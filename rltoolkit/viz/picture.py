@@ -7,6 +7,7 @@ import functools
 import io
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +42,7 @@ def _palettes() -> dict[str, dict[str, str]]:
 
 def png(scene: dict[str, Any], view: View, frame: int) -> bytes:
     # With a palette it is a third of the size, and it is saved into the notebook.
-    picture = _Painter(scene, view).paint(frame).quantize(128, Image.Quantize.MAXCOVERAGE)
+    picture = _Painter(scene, view).paint(frame).quantize(256, Image.Quantize.MEDIANCUT)
     output = io.BytesIO()
     picture.save(output, "PNG", optimize=True)
     return output.getvalue()
@@ -115,7 +116,7 @@ class _Painter:
             sheet.paste(self.paint(frame), (0, len(self.colors) + place * self.height))
         for row, color in enumerate(self.colors.values()):
             sheet.paste(color, (0, row, sheet.width, row + 1))
-        return sheet.quantize(255, Image.Quantize.MAXCOVERAGE)
+        return sheet.quantize(255, Image.Quantize.MEDIANCUT)
 
     def paint(self, frame: int) -> Image.Image:
         scene, pen = self.scene, self.backdrop.copy()
@@ -254,7 +255,12 @@ class _Painter:
             for row, start, end in self._spans(table):
                 color, wide = table.get("color", row, lane["color"]), end - start > 6
                 pen.box((start, y + 1, end - wide, y + _LANE - 1), color, 0.3 if wide else 0.6)
-                pen.text(start + 4, y + _LANE / 2, table.get("text", row, ""), most=end - start - 7)
+                text, room = table.get("text", row, ""), end - start - 6
+                # "Turn 12" is still worth showing as "12"; a few letters of a word are not.
+                for version in (text, *re.findall(r"\d+$", text)):
+                    if pen.width_of(version) <= room or room > 50:
+                        pen.text(start + 3, y + _LANE / 2, version, most=room)
+                        break
             y += _LANE
         for chart in self.charts:
             pen.text(_MARGIN, y + 14, chart["label"], "muted", most=_GUTTER - 20)
@@ -273,14 +279,19 @@ class _Painter:
         np.fmin.at(lows, places, values)
         np.fmax.at(highs, places, values)
         ends = [0, np.nanmin(values), np.nanmax(values), chart["limit"] or 0]
+        if ends[1] > 0.8 * ends[2] > 0 and ends[1] < ends[2] and chart["limit"] is None:
+            ends = ends[1:3]  # From zero, it would look flat.
         low, high = min(ends), max(ends)
+        base = min(max(0, low), high)
 
         def y_of(value: float) -> float:
             return box[3] - 2 - (value - low) / (high - low or 1) * (box[3] - box[1] - 6)
 
-        for place in np.flatnonzero(np.isfinite(lows)):
+        for place in np.flatnonzero(np.isfinite(lows)).tolist():
             x, bottom = _GUTTER + place, y_of(lows[place])
-            pen.box((x, min(bottom, y_of(0)), x + 1, max(bottom, y_of(0))), chart["color"], 0.14)
+            pen.box(
+                (x, min(bottom, y_of(base)), x + 1, max(bottom, y_of(base))), chart["color"], 0.14
+            )
             pen.box((x, y_of(highs[place]) - 0.75, x + 1, bottom + 0.75), chart["color"])
         if chart["limit"] is not None:
             pen.dashes((box[0], y_of(chart["limit"])), (box[2], y_of(chart["limit"])), "red")

@@ -70,6 +70,11 @@ class MapPainter:
         self.size = np.array([width, height])
         self._aim_camera(frame)
         pen = Pen.blank(int(width), int(height), self.colors, "stage")
+        if self.world["walled"]:
+            (left, right), (top, bottom) = np.sort(
+                self._to_screen(np.reshape(self.world["bounds"], (2, 2))).T
+            )
+            pen.box((left, top, right, bottom), "floor")
         self._grid(pen)
         for layer in self.world["layers"]:
             if layer["kind"] == "polygons":
@@ -81,6 +86,7 @@ class MapPainter:
                 for row, place, look in self._visible(layer, frame):
                     self._trail(pen, layer, frame, row, look)
                     self._sprite(pen, layer["table"], row, place, look)
+        self.labels: list[tuple[float, float, float]] = []
         for layer in self.sprites:
             if layer["bars"] or "label" in layer["table"].columns:
                 for row, place, look in self._visible(layer, frame):
@@ -169,13 +175,20 @@ class MapPainter:
         radius = self._radius(table, row, look)
         width = min(max(2 * radius, 14), 36)
         left, top = place[0] - width / 2, place[1] - radius - 2
+        thickness = 2.5 if width > 20 else 1.5
         for name, color in reversed(layer["bars"]):
             if (share := table.get(name, row)) is not None:
-                top -= 3.5
-                pen.box((left, top, left + width, top + 2.5), "terrain")
-                pen.box((left, top, left + width * min(share, 1), top + 2.5), color)
+                top -= thickness + 1
+                pen.box((left, top, left + width, top + thickness), "terrain")
+                pen.box((left, top, left + width * min(share, 1), top + thickness), color)
         label, color = table.get("label", row, ""), table.get("color", row, look["color"])
-        pen.text(place[0], top - 8, label, color, 10, align="m", most=140, halo="stage")
+        x, half = place[0], min(pen.width_of(label, 10), 140) / 2
+        # In a crowd, a label moves up to the first line that is free.
+        for y in top - 8 - 11 * np.arange(4 * bool(label)):
+            if not any(abs(x - a) < half + h and abs(y - b) < 11 for a, b, h in self.labels):
+                self.labels.append((x, y, half))
+                pen.text(x, y, label, color, 10, align="m", most=140, halo="floor")
+                break
 
 
 def _arrow_head(pen: Pen, tip: Any, along: Any, size: float, color: str) -> None:

@@ -1,11 +1,11 @@
-"""Smooth shapes and text in a theme's colours. Pillow draws no smooth edges, so this oversamples."""
+"""Shapes and text in a theme's colours, oversampled because Pillow draws no smooth edges."""
 
 from __future__ import annotations
 
 import functools
 import importlib.util
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 #: Left, top, right, bottom.
 Box = tuple[float, float, float, float]
-Point = tuple[float, float]
 
 _OVERSAMPLING = 2
 # Pillow's coordinates are 32-bit, and its time to fill a shape grows with the shape's height.
@@ -29,6 +28,10 @@ def _font(size: int, bold: bool) -> Any:
     folder = Path(spec.origin if spec and spec.origin else "").parent / "mpl-data" / "fonts" / "ttf"
     path = folder / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf")
     return ImageFont.truetype(path, size) if path.is_file() else ImageFont.load_default(size)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text[:200].encode("utf-8", "replace").decode("utf-8").split())
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,16 @@ class Pen:
         if edge:
             self.line([*corners, corners[0]], color, edge)
 
-    def line(self, points: Sequence[Any], color: str, width: float = 1, alpha: float = 1) -> None:
+    def line(self, points: Any, color: str, width: float = 1, alpha: float = 1) -> None:
         self._draw.line(self._flat(points), self._ink(color, alpha), round(width * _OVERSAMPLING))
 
     def dashes(self, start: Any, end: Any, color: str, alpha: float = 1) -> None:
         count = min(int(math.dist(start, end) / 7) + 1, 500)
         for dash in np.linspace(start, end, 2 * count).reshape(count, 2, 2):
             self.line(dash, color, 1, alpha)
+
+    def width_of(self, text: str, size: int = 11) -> float:
+        return _font(size * _OVERSAMPLING, False).getlength(_one_line(text)) / _OVERSAMPLING
 
     def text(
         self,
@@ -101,10 +107,10 @@ class Pen:
         ``align`` puts its left end (``"l"``), middle (``"m"``) or right end (``"r"``) at ``x``.
         """
         font = _font(size * _OVERSAMPLING, bold)
-        text = " ".join(text[:200].encode("utf-8", "replace").decode("utf-8").split())
-        if not text or most < 2 * size:
-            return 0
+        text = _one_line(text)
         while (width := font.getlength(text) / _OVERSAMPLING) > most:
+            if len(text) < 3 or most <= 0:
+                return 0
             text = text[: min(int(len(text) * most / width), len(text) - 2)] + "…"
         self._draw.text(
             (x * _OVERSAMPLING, y * _OVERSAMPLING),

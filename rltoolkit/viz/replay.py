@@ -12,6 +12,7 @@ import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
 from IPython.display import publish_display_data
+from ipywidgets.widgets.widget_link import Link
 
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.episode import Episode
@@ -64,6 +65,7 @@ class Replay(anywidget.AnyWidget):
     _actor_position = traitlets.Int(0).tag(sync=True)
     _options = traitlets.Dict().tag(sync=True)
     _stills = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _own_layout: Any = None
 
     def __init__(
         self, staged: Stage, *, frame: int | None, actor: Any, theme: str, height: int | None
@@ -114,17 +116,16 @@ class Replay(anywidget.AnyWidget):
 
     def close(self) -> None:
         """Remove it from the notebook, and free its copy of the episode in kernel and browser."""
+        if getattr(self, "comm", None) is not None:
+            _drop_references_to(self)
         self._content = None
-        layout = self._trait_values.get("layout")
         super().close()
-        if layout is not None and layout is self._own_layout:
-            layout.close()
-
-    _own_layout = None
+        if self._own_layout is not None:
+            self._own_layout.close()
 
     @traitlets.default("layout")
     def _new_layout(self) -> Any:
-        # A layout is a widget too, and would outlive this one. One that the user gave may be shared.
+        # A layout is a widget too, and must be closed with this one, unless it is the user's.
         self._own_layout = ipywidgets.Layout()
         return self._own_layout
 
@@ -149,7 +150,8 @@ class Replay(anywidget.AnyWidget):
 
     @traitlets.observe("_actor_position")
     def _report_actor(self, change: Any) -> None:
-        self.actor = self._open_content()[0].actors[change["new"]]
+        if actors := self._open_content()[0].actors:
+            self.actor = actors[change["new"]]
 
     def _answer(self, _widget: Any, message: Any, _buffers: Any) -> None:
         if message == "episode" and self._content:
@@ -186,9 +188,18 @@ class Replay(anywidget.AnyWidget):
         return f"<Replay of {self._title}{'' if self._content else ', closed'}>"
 
 
+def _drop_references_to(viewer: Replay) -> None:
+    """One box or link that holds a closed widget stops every widget from loading after a reload."""
+    for widget in list(getattr(ipywidgets.widgets.widget, "_instances", {}).values()):
+        if isinstance(widget, ipywidgets.Box) and viewer in widget.children:
+            widget.children = [child for child in widget.children if child is not viewer]
+        elif isinstance(widget, Link) and viewer in (widget.source[0], widget.target[0]):
+            widget.close()
+
+
 def _running_cell() -> tuple[str, str]:
     """The ids of the notebook cell that is running and of this run, or "" where not known."""
-    kernel = getattr(get_ipython(), "kernel", None)
+    kernel: Any = getattr(get_ipython(), "kernel", None)
     request = (kernel.get_parent() if hasattr(kernel, "get_parent") else None) or {}
     about = request.get("metadata") or {}
     cell = about.get("cellId") or about.get("colab", {}).get("cell_id") or ""

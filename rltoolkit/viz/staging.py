@@ -261,6 +261,7 @@ def _trimmed(values: Values) -> Values:
 def _world(world: World, places: dict[Any, int]) -> dict[str, Any]:
     layers = []
     for layer in world.layers:
+        facts: dict[str, Any]
         if isinstance(layer, Polygons):
             polygons = [_corners(polygon) for polygon in layer.polygons if len(polygon) > 1]
             facts = {"kind": "polygons", "color": _color(layer.color), "polygons": polygons}
@@ -273,6 +274,7 @@ def _world(world: World, places: dict[Any, int]) -> dict[str, Any]:
         "layers": layers,
         "yUp": bool(world.y_up),
         "bounds": [left, top, max(right, left + 1e-6), max(bottom, top + 1e-6)],
+        "walled": world.bounds is not None,
         "view": world.view and list(map(float, world.view)),
         "follow": bool(world.follow),
     }

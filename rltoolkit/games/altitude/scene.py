@@ -119,7 +119,8 @@ def _world(episode: Episode, nicks: dict[int, str]) -> World:
 
 def _outlined(rows: pd.DataFrame, hitboxes: Hitboxes) -> tuple[pd.DataFrame, dict[int, Look]]:
     """The rows with their team's colour and a look for each kind and stored spin."""
-    keys, looks = np.full(len(rows), -1), {}
+    keys = np.full(len(rows), -1)
+    looks: dict[int, Look] = {}
     spins = rows["spin"].to_numpy(float, na_value=0)
     for kind, own in rows.groupby("kind", observed=True).indices.items():
         stored, positions = np.unique(hitboxes.nearest_spin(kind, spins[own]), return_inverse=True)

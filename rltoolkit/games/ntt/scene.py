@@ -1,4 +1,4 @@
-"""An NTT run in the viewer: the player, what was near them, and as much of the level as is known."""
+"""An NTT run in the viewer: the player, what was near them, and what is known of the level."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ _CONTROLS = (
 
 def scene(episode: Episode) -> Scene:
     steps = episode.steps
-    players = {actor: rows for actor, rows in steps.groupby("actor")}
+    players = dict(list(steps.groupby("actor")))
     shared = steps.drop_duplicates("frame") if len(players) > 1 else steps
     levels = _level_names(shared)
     level_lane = Lane.from_values("level", shared["frame"], levels, "blue")
@@ -158,7 +158,7 @@ def _players(steps: pd.DataFrame) -> Sprites:
 def _things(entities: pd.DataFrame) -> list[Sprites]:
     if entities.empty:
         return []
-    layers = []
+    layers: list[Sprites] = []
     for kind, look in _THINGS.items():
         details = _DETAILS.get(kind, ("type",))
         chosen = (entities["kind"] == kind).to_numpy()

@@ -145,7 +145,7 @@ export class InputStrip {
       tile.said = element("div", "said");
       tile.guessed = head ? element("div", "guessed") : null;
       tile.node = element("div", "input", tile.canvas, tile.said, tile.guessed);
-      tile.node.style.width = `${Math.max(tile.width, control.kind === "button" ? 0 : 88)}px`;
+      tile.node.style.width = `${Math.max(tile.width, control.kind === "button" ? 0 : 100)}px`;
       return tile;
     });
     this.who = element("div", "who", actors[0] ?? "");
@@ -189,7 +189,8 @@ export class InputStrip {
       Object.assign(pen, { textAlign: "center", textBaseline: "middle", font: `11px ${FONT}` });
       tile.paint(pen, colors, tile, now);
       const said = nameOf(tile, now.human);
-      setText(tile.said, tile.kind === "button" ? said : `${tile.name} ${said}`);
+      const repeats = tile.paint === paintList && !now.chances;
+      setText(tile.said, tile.kind === "button" ? said : repeats ? tile.name : `${tile.name}: ${said}`);
       tile.node.classList.toggle("rl-unknown", now.human === null);
       tile.node.classList.toggle("rl-disagrees", now.disagrees);
       tile.node.title = `${tile.name}: ${said}`;

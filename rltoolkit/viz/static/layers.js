@@ -205,33 +205,49 @@ export function drawTrails(view, layer, frame, rate) {
   pen.globalAlpha = 1;
 }
 
-/** Bars and labels, which keep their size at any zoom. The chosen actor's label is bold. */
-export function drawTags(view, layer, frame, chosen) {
+/** Draw the bars, which are readable at any zoom, and return the labels that go above them. */
+export function drawBars(view, layer, frame) {
   const { pen, colors } = view;
   const { table } = layer;
-  if (!layer.bars.length && !table.columns.has("label")) return;
+  const labels = [];
+  if (!layer.bars.length && !table.columns.has("label")) return labels;
   eachVisible(view, layer, frame, (row, x, y) => {
     const radius = radiusOf(view, layer, row);
     const width = clamp(radius * 2, 14, 36);
+    const thickness = width > 20 ? 2.5 : 1.5;
     let top = y - radius - 2;
     for (const [name, color] of [...layer.bars].reverse()) {
       const share = table.get(name, row);
       if (share === null) continue;
-      top -= 3.5;
+      top -= thickness + 1;
       pen.fillStyle = colors.terrain;
-      pen.fillRect(x - width / 2, top, width, 2.5);
+      pen.fillRect(x - width / 2, top, width, thickness);
       pen.fillStyle = paint(view, color);
-      pen.fillRect(x - width / 2, top, width * clamp(share, 0, 1), 2.5);
+      pen.fillRect(x - width / 2, top, width * clamp(share, 0, 1), thickness);
     }
-    const label = table.get("label", row);
-    if (label === null) return;
-    const bold = table.get("actor", row) === chosen;
-    Object.assign(pen, { textAlign: "center", textBaseline: "alphabetic", lineWidth: 3 });
-    pen.font = `${bold ? "700 12px" : "11px"} ${FONT}`;
-    const text = fitText(pen, label, 140);
-    pen.strokeStyle = colors.stage;
-    pen.strokeText(text, x, top - 4);
-    pen.fillStyle = bold ? colors.ink : colorOf(view, layer, row);
-    pen.fillText(text, x, top - 4);
+    const [text, actor] = [table.get("label", row), table.get("actor", row)];
+    if (text) labels.push({ text, actor, x, y: top - 4, color: colorOf(view, layer, row) });
   });
+  return labels;
+}
+
+/** In a crowd a label moves up to the first line that is free. The chosen actor's goes first. */
+export function drawLabels({ pen, colors }, labels, chosen) {
+  const placed = [];
+  Object.assign(pen, { textAlign: "center", textBaseline: "alphabetic", lineWidth: 3 });
+  pen.strokeStyle = colors.floor;
+  labels.sort((a, b) => (b.actor === chosen) - (a.actor === chosen));
+  for (const { text: whole, actor, x, y: lowest, color } of labels) {
+    pen.font = `${actor === chosen ? "700 " : ""}11px ${FONT}`;
+    const text = fitText(pen, whole, 140);
+    const half = pen.measureText(text).width / 2;
+    const isFree = (y) =>
+      !placed.some((other) => Math.abs(x - other.x) < half + other.half && Math.abs(y - other.y) < 11);
+    const y = [0, 1, 2, 3].map((line) => lowest - 11 * line).find(isFree);
+    if (y === undefined) continue;
+    placed.push({ x, y, half });
+    pen.fillStyle = color;
+    pen.strokeText(text, x, y);
+    pen.fillText(text, x, y);
+  }
 }

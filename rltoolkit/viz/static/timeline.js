@@ -9,6 +9,13 @@ export function spanStart(table, frame, way) {
   return way > 0 ? table.frames[table.groupAt(frame) + 1] : table.frames[table.groupAt(frame - 1)];
 }
 
+/** "Turn 12" is still worth showing as "12"; a few letters of a word are not. */
+function shortened(pen, text, room) {
+  if (room > 50) return fitText(pen, text, room);
+  const versions = [text, text.match(/\d+$/)?.[0] ?? ""];
+  return versions.find((version) => pen.measureText(version).width <= room) ?? "";
+}
+
 export class Timeline {
   constructor(viewer) {
     this.viewer = viewer;
@@ -258,7 +265,8 @@ export class Timeline {
       pen.globalAlpha = 1;
       if (named && right - left > 16) {
         pen.fillStyle = colors.ink;
-        pen.fillText(fitText(pen, table.get("text", row) ?? "", right - left - 7), left + 4, height / 2 + 0.5);
+        const text = shortened(pen, table.get("text", row) ?? "", right - left - 6);
+        pen.fillText(text, left + 3, height / 2 + 0.5);
       }
     });
     coverColors.forEach((color, x) => {
@@ -285,8 +293,10 @@ export class Timeline {
     pen.fillRect(0, 2, this.width, height - 4);
     const [least, most] = [Math.min(...lows), Math.max(...highs)];
     if (least > most) return;
-    const low = Math.min(least, limit ?? least, least > most / 2 && least < most ? least : 0);
-    const high = Math.max(most, limit ?? most);
+    // The axis includes zero, unless the line would then look flat.
+    const narrow = least > 0.8 * most && least < most && limit === null;
+    const low = narrow ? least : Math.min(least, limit ?? 0, 0);
+    const high = Math.max(most, limit ?? 0, 0);
     const yOf = (value) => height - 4 - ((value - low) / (high - low || 1)) * (height - 10);
     const base = yOf(clamp(0, low, high));
     pen.fillStyle = colors[color] ?? color;

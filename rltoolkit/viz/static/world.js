@@ -1,7 +1,7 @@
 // The map: its camera, its tools, and what the pointer is over.
 
 import { button, clamp, dot, element, formatValue, freshPen, icon, menu, roundStep, FONT } from "./dom.js";
-import { drawLayer, drawTags, drawTrails, lookOf, placeOf, radiusOf, rowOf, toScreen } from "./layers.js";
+import { drawBars, drawLabels, drawLayer, drawTrails, lookOf, placeOf, radiusOf, rowOf, toScreen } from "./layers.js";
 
 const FREE = -1;
 const ACTOR = -2;
@@ -174,6 +174,12 @@ export class WorldView {
       zoom: camera.zoom ?? this.zoomToShow(following ? this.world.view : null),
       ySign: this.world.yUp ? -1 : 1,
     });
+    if (this.world.walled) {
+      const [left, top] = toScreen(view, ...this.world.bounds.slice(0, 2));
+      const [right, bottom] = toScreen(view, ...this.world.bounds.slice(2));
+      pen.fillStyle = view.colors.floor;
+      pen.fillRect(left, top, right - left, bottom - top);
+    }
     this.drawGrid(view);
     const shown = this.layers.filter((layer) => !this.hidden.has(layer));
     for (const layer of shown) {
@@ -182,9 +188,10 @@ export class WorldView {
       }
       drawLayer(view, layer, viewer.frame);
     }
-    for (const layer of shown) {
-      if (layer.kind === "sprites") drawTags(view, layer, viewer.frame, viewer.actor);
-    }
+    const labels = shown
+      .filter((layer) => layer.kind === "sprites")
+      .flatMap((layer) => drawBars(view, layer, viewer.frame));
+    drawLabels(view, labels, viewer.actor);
     this.drawScale(view);
     if (this.pointer) this.describe(this.hitAt(...this.pointer));
     if (this.targetMenu.value !== String(this.target)) this.targetMenu.value = this.target;
