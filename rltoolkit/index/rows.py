@@ -23,7 +23,7 @@ from rltoolkit.games.registry import game_of
 from rltoolkit.index.schema import ARROW_SCHEMAS, GAME_TABLES
 
 #: The scalars of an episode's ``meta`` that have a column in ``replays``, whatever its game.
-_META_COLUMNS = {
+_META_COLUMNS: dict[str, Any] = {
     "map": str,
     "server": str,
     "winner": str,
@@ -31,6 +31,7 @@ _META_COLUMNS = {
     "kills": int,
     "goals": int,
 }
+_INT64 = range(-(2**63), 2**63)
 # Problems at these places can pass with no change to the file, as when permissions are mended.
 _PASSING_TROUBLE = ("reading", "indexing")
 
@@ -129,7 +130,7 @@ def _add_episode(rows: Rows, episode: Episode, sources: list[str]) -> None:
     facts = {
         column: storable(value) if kind is str else value
         for column, kind in _META_COLUMNS.items()
-        if type(value := episode.meta.get(column)) is kind and (kind is str or abs(value) < 2**63)
+        if type(value := episode.meta.get(column)) is kind and (kind is str or value in _INT64)
     }
     facts |= {
         "replay": replay,

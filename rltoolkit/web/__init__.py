@@ -1,0 +1,1 @@
+"""The replay browser: a Flask app over an `Index`."""

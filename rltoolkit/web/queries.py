@@ -1,0 +1,154 @@
+"""What the pages ask of the index. Users' text only ever goes in as a parameter."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from rltoolkit.index import Index
+
+Row = dict[str, Any]
+
+PAGE_ROWS = 50
+#: The columns that players can be sorted by.
+SORTS = (
+    *("nick", "games", "minutes_played", "win_rate", "kills", "deaths", "kills_per_death"),
+    *("seconds_per_kill", "seconds_per_death", "goals", "assists", "goals_per_10_minutes"),
+    *("possession_share", "team_kills_per_hour"),
+)
+_MOST_MOMENTS = 500
+_MOST_WORDS = 12
+
+_REPLAYS = """
+SELECT r.* EXCLUDE (meta, sources), coalesce(p.nicks, []) AS nicks
+FROM replays r LEFT JOIN (
+    SELECT replay, string_agg(nick, ' ') AS everyone,
+        list(nick ORDER BY team, actor) FILTER (frames_alive IS DISTINCT FROM 0) AS nicks
+    FROM players GROUP BY replay
+) p USING (replay)
+WHERE ($game = '' OR r.game = $game)
+    AND ($player = '' OR replay IN (SELECT replay FROM appearances WHERE player = $player))
+"""
+_REPLAY_TEXT = "concat_ws(' ', r.name, r.map, r.server, r.game, r.started, p.everyone)"
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[Row]
+    number: int
+    pages: int
+    total: int
+
+
+def replays(
+    index: Index, search: str = "", game: str = "", player: str = "", page: int = 1
+) -> Page:
+    """Newest first. Each word must be in the name, map, server, game, date or a nick."""
+    condition, words = _matching(_REPLAY_TEXT, search)
+    parameters = {"game": game, "player": player, **words}
+    order = "started DESC NULLS LAST, name, replay"
+    found = _page(index, f"{_REPLAYS} AND {condition}", parameters, order, page)
+    scores = _final_scores(index, [row["replay"] for row in found.rows])
+    for row in found.rows:
+        row["nicks"] = row["nicks"].tolist()
+        row["scores"] = scores.get(row["replay"], [])
+    return found
+
+
+def games(index: Index) -> list[Row]:
+    query = "SELECT game, count(*) AS replays FROM replays GROUP BY game ORDER BY game"
+    return _rows(index, query)
+
+
+def replay(index: Index, replay: str) -> Row | None:
+    """Its row, with ``scores``, ``roster``, ``moments`` (goals and chat) and ``errors``."""
+    given = {"replay": replay}
+    found = _rows(index, "SELECT * EXCLUDE (meta) FROM replays WHERE replay = $replay", given)
+    if not found:
+        return None
+    roster = "FROM appearances WHERE replay = $replay ORDER BY team, kills DESC, actor"
+    moments = f"""
+        SELECT m.*, p.nick FROM (
+            SELECT replay, frame, actor, team, true AS goal FROM goals WHERE replay = $replay
+            UNION ALL BY NAME
+            SELECT replay, frame, actor, text, from_server FROM messages WHERE replay = $replay
+        ) m LEFT JOIN players p USING (replay, actor) ORDER BY frame, goal LIMIT {_MOST_MOMENTS}
+    """
+    return found[0] | {
+        "scores": _final_scores(index, [replay]).get(replay, []),
+        "roster": _rows(index, roster, given),
+        "moments": _rows(index, moments, given),
+        "errors": _rows(index, f"FROM errors WHERE replay = $replay LIMIT {PAGE_ROWS}", given),
+    }
+
+
+def players(index: Index, search: str, sort: str, rising: bool, page: int) -> Page:
+    """A player is found by any nick that they have used."""
+    if sort not in SORTS:
+        raise ValueError(f"Players cannot be sorted by {sort!r}.")
+    condition, words = _matching("nick", search)
+    query = f"FROM player_stats WHERE player IN (SELECT player FROM appearances WHERE {condition})"
+    key = "lower(nick)" if sort == "nick" else sort
+    return _page(
+        index, query, words, f"{key} {'ASC' if rising else 'DESC'} NULLS LAST, player", page
+    )
+
+
+def player(index: Index, player: str) -> Row | None:
+    """Their statistics, with ``nicks``, ``months`` and ``planes``. None for a mere spectator."""
+
+    def of(view: str, order: str) -> list[Row]:
+        return _rows(index, f"FROM {view} WHERE player = ? ORDER BY {order}", [player])
+
+    if not (overall := of("player_stats", "games DESC")):
+        return None
+    nicks = _rows(index, "SELECT DISTINCT nick FROM appearances WHERE player = ?", [player])
+    return overall[0] | {
+        "nicks": sorted(row["nick"] for row in nicks if row["nick"]),
+        "months": of("player_stats_by_month", "month DESC NULLS LAST"),
+        "planes": of("player_stats_by_plane", "minutes_played DESC"),
+    }
+
+
+def errors(index: Index, page: int) -> Page:
+    return _page(index, "FROM errors", {}, "file, place, reason", page)
+
+
+def _final_scores(index: Index, replays: list[str]) -> dict[str, list[Row]]:
+    """Each side's last total, with 0 for one that played and never scored."""
+    query = """
+        WITH totals AS (
+            SELECT replay, team, arg_max(points, rowid) AS points FROM scores
+            WHERE replay IN (SELECT unnest($replays::VARCHAR[])) GROUP BY ALL
+        ), sides AS (
+            SELECT DISTINCT replay, team FROM players
+            WHERE replay IN (SELECT replay FROM totals) AND frames_alive > 0 AND team IS NOT NULL
+        )
+        SELECT replay, team, coalesce(points, 0) AS points
+        FROM totals FULL JOIN sides USING (replay, team) ORDER BY team DESC
+    """
+    scores: dict[str, list[Row]] = {}
+    for row in _rows(index, query, {"replays": replays}):
+        scores.setdefault(row["replay"], []).append(row)
+    return scores
+
+
+def _matching(text: str, search: str) -> tuple[str, dict[str, str]]:
+    """A condition that ``text`` holds each word, whatever its case and accents."""
+    words = {f"word{n}": word for n, word in enumerate(search.split()[:_MOST_WORDS])}
+    tests = (f"contains(strip_accents(lower({text})), strip_accents(lower(${w})))" for w in words)
+    return " AND ".join(tests) or "true", words
+
+
+def _page(index: Index, query: str, parameters: dict[str, str], order: str, number: int) -> Page:
+    total = _rows(index, f"SELECT count(*) AS total FROM ({query})", parameters)[0]["total"]
+    pages = max(math.ceil(total / PAGE_ROWS), 1)
+    number = min(max(number, 1), pages)
+    window = f"ORDER BY {order} LIMIT {PAGE_ROWS} OFFSET {(number - 1) * PAGE_ROWS}"
+    return Page(_rows(index, f"FROM ({query}) {window}", parameters), number, pages, total)
+
+
+def _rows(index: Index, query: str, parameters: Any = None) -> list[Row]:
+    table = index.sql(query, parameters)
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,0 +1,24 @@
+import shutil
+
+import pandas as pd
+
+from rltoolkit.index.schema import TABLES
+
+
+def contents(index):
+    """Every public table, in an order that does not depend on how it was written."""
+    names = [table for table in TABLES if not table.startswith("_")]
+    query = " UNION ALL ".join(f"SELECT '{n}' AS name, t::VARCHAR AS row FROM {n} t" for n in names)
+    return index.sql(f"FROM ({query}) ORDER BY ALL")
+
+
+def assert_same_contents(first, second):
+    pd.testing.assert_frame_equal(contents(first), contents(second))
+
+
+def copies(cases, folder, count):
+    """A folder of ``count`` replays with three kills each."""
+    folder.mkdir()
+    for number in range(count):
+        shutil.copy(cases / "altitude" / "game.pb", folder / f"game-{number}.pb")
+    return folder

@@ -1,0 +1,80 @@
+"""``rltoolkit serve`` as a real process, in a real browser."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+import rltoolkit as rl
+from tests.browser import browser, tab, wait_for_frame  # noqa: F401
+from tests.index.contents import copies
+
+# ruff: noqa: F811
+
+
+@contextmanager
+def serving(folder):
+    command = [sys.executable, "-m", "rltoolkit", "serve", "--port", "0"]
+    environment = {**os.environ, "DATA_DIR": str(folder)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
+            yield next(filter(None, addresses))[0]
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def address(index):
+    with serving(index.path.parent) as address:
+        yield address
+
+
+def test_it_lists_replays_and_opens_one_at_a_tick(tab, address):
+    tab.goto(address)
+    tab.get_by_role("searchbox").fill("zoe")
+    tab.keyboard.press("Enter")
+    tab.wait_for_url("**/?q=zoe")
+    assert tab.locator("tbody tr").count() == 1
+    tab.get_by_role("link", name="quirks").click()
+    wait_for_frame(tab.frame_locator("iframe"), 0)
+    tab.goto(f"{tab.url}?tick=12")
+    wait_for_frame(tab.frame_locator("iframe"), 12)
+
+
+def test_nicks_and_chat_stay_text(tab, address, ids, markup):
+    tab.goto(f"{address}/replays/{ids['hostile']}")
+    assert tab.locator("h1").inner_text() == markup
+    assert tab.locator("td.prose").first.inner_text() == f"{markup}: {markup}"
+    tab.get_by_role("link", name="0:01").click()
+    viewer = tab.frame_locator("iframe")
+    wait_for_frame(viewer, 30)
+    assert markup in viewer.locator(".rl-viewer").inner_text()
+    assert tab.locator("script, img").count() == viewer.locator('img[src="x"]').count() == 0
+    tab.get_by_role("link", name=markup).click()
+    tab.wait_for_url(re.compile(r"/player\?id="))
+    assert tab.locator("h1").inner_text() == markup
+
+
+@pytest.mark.slow
+def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
+    folder = copies(cases, tmp_path / "archive", 300)
+    command = [sys.executable, "-m", "rltoolkit", "index", folder, "--index", tmp_path]
+    with serving(tmp_path) as address, subprocess.Popen(command) as indexer:
+
+        def browse(_):
+            opener, statuses = build_opener(ProxyHandler({})), set()
+            while indexer.poll() is None:
+                with opener.open(address) as response:
+                    statuses.add(response.status)
+            return statuses
+
+        with ThreadPoolExecutor(4) as pool:
+            assert set().union(*pool.map(browse, range(4))) == {200}
+    assert indexer.returncode == 0
+    assert len(rl.Index(tmp_path).sql("FROM replays")) == 300
