@@ -11,7 +11,7 @@ from rltoolkit import limits
 from rltoolkit._files.inputs import list_files
 from rltoolkit.games import xenon
 from rltoolkit.games.xenon import Xenon
-from rltoolkit.games.xenon.records import MOST_UNKNOWN_COLUMNS
+from rltoolkit.games.xenon.records import MOST_LOG_LINES, MOST_UNKNOWN_COLUMNS
 from tests.xenon.folders import EVENTS, TRACE, assert_same, lines, load_one, write, write_run
 
 
@@ -130,6 +130,9 @@ FORMS = {
     "joined with no line end": lambda data: data.replace(b"\n", b"", 1),
     "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n  \n"),
     "sorted keys": sorted_keys,
+    "indented": lambda data: b"\n".join(
+        json.dumps(json.loads(line), indent=2).encode() for line in data.splitlines()
+    ),
     "NUL tail": lambda data: data + bytes(4096),
     "gzip members": lambda data: gzip.compress(data[:25]) + gzip.compress(data[25:]),
 }
@@ -151,6 +154,11 @@ def test_forms_of_name(tmp_path, clean, ending):
         path.rename(folder / f"{stem}{dot}{rest}{ending}")
         (folder / f"._{path.name}").write_bytes(b"\x00\x05\x16\x07")
     assert_same(load_one(folder), clean)
+
+
+def test_logs_saved_as_one_list(tmp_path, clean):
+    listed = {"full-01.jsonl": json.dumps(TRACE), "events.jsonl": json.dumps(EVENTS, indent=1)}
+    assert_same(load_one(write_run(tmp_path, listed)), clean)
 
 
 def test_a_zip(tmp_path, clean):
@@ -241,6 +249,13 @@ def test_a_line_past_the_limit_keeps_what_came_before(tmp_path):
     trace = lines(TRACE) + " " * (limits.LINE_BYTES + limits.MIB)
     run, problem = load_with_problem(write_run(tmp_path, {"full-01.jsonl": trace}))
     assert len(run.steps) == 10 and "longer than the limit" in problem.what
+
+
+def test_a_log_past_the_limit_of_lines_is_refused(tmp_path):
+    folder = write_run(tmp_path)
+    (folder / "events.jsonl").write_bytes(gzip.compress(b"\n" * 2 * MOST_LOG_LINES))
+    _, problem = load_with_problem(folder)
+    assert "more lines than the limit" in problem.what
 
 
 def test_a_damaged_document_loses_only_itself(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,19 +13,23 @@ import orjson
 import pandas as pd
 
 from rltoolkit import limits
-from rltoolkit._files.content import READ_ERRORS, read_text, text_blocks
+from rltoolkit._files.content import READ_ERRORS, read_text, text_blocks, text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.xenon.keys import EVENT_KEYS, KEYS, Vocabulary, convert, fold, json_text
 
 Record = dict[str, Any]
 
+#: Lines in a log other than the trace, which is held in memory whole.
+MOST_LOG_LINES = 1_000_000
 #: Rarer unknown keys share one JSON column, or a table could grow with the square of its file.
 MOST_UNKNOWN_COLUMNS = 200
 DTYPES = {"whole": "Int64", "count": "Int64", "number": "float64", "flag": "boolean"}
 # Objects in which a logger might keep an event's particulars.
 _WRAPPERS = ("data", "details", "detail", "payload", "fields")
 _TOO_DEEP = f"brackets are nested deeper than the limit of {limits.NESTING}"
+_INDENTED_OR_LISTED = re.compile(rb"\{ *\n|\[\s*\{")
+_RECORDS_A_BLOCK = 2000
 # Python's own json writes NaN, which is not JSON.
 _LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
 
@@ -32,8 +37,8 @@ _LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
 class Lines:
     """A log's blocks and their records. Going through `blocks` to the end reports its losses."""
 
-    def __init__(self, file: File, problems: list[Problem]) -> None:
-        self._file, self._problems = file, problems
+    def __init__(self, file: File, problems: list[Problem], most: int = MOST_LOG_LINES) -> None:
+        self._file, self._problems, self._most = file, problems, most
         self._first_line = 1
         #: The line ends in the block that `blocks` last gave.
         self.count = 0
@@ -42,8 +47,12 @@ class Lines:
 
     def blocks(self) -> Iterator[bytes]:
         try:
-            for block in text_blocks(self._file, self._problems):
+            for block in self._text():
                 self.count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                if self._first_line + self.count - 1 > self._most:
+                    what = f"there are more lines than the limit of {self._most:,}"
+                    remedy = "Check that this is a campaign's log; if so, split it."
+                    raise FormatError(self._file, f"line {self._first_line:,}", what, remedy)
                 yield block
                 self._first_line += self.count
         except FormatError as error:
@@ -55,6 +64,22 @@ class Lines:
             place = f"line {line:,}" + (" and later" if count > 1 else "")
             lost = f"{count:,} line{'s' * (count > 1)}"
             self._problems.append(Problem(str(self._file), place, what, lost, remedy))
+
+    def _text(self) -> Iterator[bytes]:
+        if not _INDENTED_OR_LISTED.match(text_head(self._file)):
+            yield from text_blocks(self._file, self._problems)
+            return
+        # An editor or a tool has saved the log as one document.
+        faults: list[Problem] = []
+        document = read_document(self._file, faults)
+        if document is None:
+            yield from text_blocks(self._file, self._problems)
+            return
+        self._problems += faults
+        records = document if isinstance(document, list) else [document]
+        for start in range(0, len(records), _RECORDS_A_BLOCK):
+            part = records[start : start + _RECORDS_A_BLOCK]
+            yield b"".join(orjson.dumps(record) + b"\n" for record in part)
 
     @staticmethod
     def peek(block: bytes) -> Record:

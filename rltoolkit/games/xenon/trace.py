@@ -35,6 +35,8 @@ Columns = Sequence[str] | Literal["all"] | None
 
 #: Python reads a shorter trace in less time than numba takes to start.
 SCAN_FROM_BYTES = 4 * limits.MIB
+#: Over a week of play.
+MOST_ROWS = 20_000_000
 
 _STEP_COLUMNS = ("actor", "duration", "reward")
 _MOST_KEYS_NOTED = 1000
@@ -237,7 +239,7 @@ def read_trace(
     file: File, vocabulary: Vocabulary, columns: Columns, problems: list[Problem]
 ) -> Trace:
     gatherer = _Gatherer(vocabulary, columns)
-    lines, size = Lines(file, problems), 0
+    lines, size = Lines(file, problems, MOST_ROWS), 0
     for block in lines.blocks():
         size += len(block)
         gatherer.note_keys(lines.peek(block))
