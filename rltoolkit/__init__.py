@@ -5,11 +5,66 @@ The public API is the names in ``__all__`` here, in ``rltoolkit.plot`` and in ea
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import rltoolkit.sim  # noqa: F401 (registers the Gymnasium environments)
+from rltoolkit import games, sim  # noqa: F401 (sim registers the Gymnasium environments)
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.audit import audit
+    from rltoolkit.bc.comparison import compare, sweep
+    from rltoolkit.bc.evaluation import evaluate
+    from rltoolkit.bc.policy import Policy, load_policy
+    from rltoolkit.bc.rollout import rollout
+    from rltoolkit.bc.run import Run
+    from rltoolkit.bc.training import clone
+    from rltoolkit.dataset.conversion import convert
+    from rltoolkit.dataset.dataset import Dataset
+    from rltoolkit.dataset.featurize import featurize
+    from rltoolkit.episode import Demos, Episode
+    from rltoolkit.errors import DataWarning, FormatError, Problem
+    from rltoolkit.game import Features, Game, Recording, Track
+    from rltoolkit.games.loading import load, scan
+    from rltoolkit.index import Index
+    from rltoolkit.sim.samples import sample
+    from rltoolkit.spec import Group, Head
+    from rltoolkit.viz import plot
+    from rltoolkit.viz.explore import explore
+    from rltoolkit.viz.replay import replay
+
+__all__ = [
+    "DataWarning",
+    "Dataset",
+    "Demos",
+    "Episode",
+    "Features",
+    "FormatError",
+    "Game",
+    "Group",
+    "Head",
+    "Index",
+    "Policy",
+    "Problem",
+    "Recording",
+    "Run",
+    "Track",
+    "audit",
+    "clone",
+    "compare",
+    "convert",
+    "evaluate",
+    "explore",
+    "featurize",
+    "load",
+    "load_policy",
+    "plot",
+    "replay",
+    "rollout",
+    "sample",
+    "scan",
+    "sweep",
+]
 
 # Imported on first use, so that `import rltoolkit` loads no torch, numba, duckdb or matplotlib.
 _HOMES = {
@@ -31,6 +86,7 @@ _HOMES = {
     "audit": "bc.audit",
     "clone": "bc.training",
     "compare": "bc.comparison",
+    "convert": "dataset.conversion",
     "evaluate": "bc.evaluation",
     "explore": "viz.explore",
     "featurize": "dataset.featurize",
@@ -40,6 +96,7 @@ _HOMES = {
     "rollout": "bc.rollout",
     "sample": "sim.samples",
     "scan": "games.loading",
+    "sweep": "bc.comparison",
 }
 
 
@@ -49,3 +106,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rltoolkit' has no attribute {name!r}")
     return getattr(importlib.import_module(f"rltoolkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "games"]

@@ -47,6 +47,7 @@ __all__ = [
     "Sprites",
     "Text",
     "World",
+    "gaps_in",
 ]
 
 #: Hues, then ``ink`` (the text's colour) and ``terrain`` and ``floor`` (for a map's background).

@@ -37,7 +37,7 @@ def rollout(
         sample: draw each input from the policy's distribution, in place of the likeliest.
         max_steps: cut an episode here, in case the environment never does.
     """
-    made = gymnasium.make(env) if isinstance(env, str) else env
+    made = make_env(env)
     try:
         begin = _player(policy, made, sample)
         seeds = progress(range(seed, seed + episodes), "Playing", "episode")
@@ -47,8 +47,15 @@ def rollout(
             made.close()
 
 
+def make_env(env: gymnasium.Env | str) -> gymnasium.Env:
+    try:
+        return gymnasium.make(env) if isinstance(env, str) else env
+    except gymnasium.error.Error as error:
+        raise ValueError(f"Cannot make the environment {env!r}: {error}") from error
+
+
 def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
-    """Show ``env`` as the policy knows it, check that the two fit, and give its steps a decision."""
+    """Show ``env`` as the policy knows it, check that they fit, and return its steps per act."""
     game: Any = env.unwrapped
     steps = 1.0
     if hasattr(game, "feature_spec") and policy.spec.game != ARRAYS:
@@ -65,7 +72,7 @@ def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
     if isinstance(space, spaces.Box):
         fits = space.low.size == len(heads) and not policy.network.heads.discrete
     else:
-        limits = _class_limits(space)
+        limits = class_limits(space)
         fits = len(limits) == len(heads) and all(
             head.discrete and head.size <= limit for head, limit in zip(heads, limits, strict=True)
         )
@@ -74,7 +81,7 @@ def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
     return round(steps)
 
 
-def _class_limits(space: spaces.Space) -> list[int]:
+def class_limits(space: spaces.Space) -> list[int]:
     if isinstance(space, spaces.Discrete):
         return [int(space.start + space.n)]
     if isinstance(space, spaces.MultiDiscrete):
@@ -122,7 +129,10 @@ def _player(
 
 def _flat(observation: Any, env: gymnasium.Env) -> np.ndarray:
     if isinstance(observation, dict):
-        return np.asarray(spaces.flatten(env.observation_space, observation))
+        space: Any = env.observation_space
+        return np.concatenate(
+            [np.ravel(observation[key]) for key in space.spaces], dtype=np.float32
+        )
     return np.array(observation, np.float32).reshape(-1)
 
 

@@ -62,7 +62,7 @@ def clone(
     Interrupting it returns the best policy so far.
 
     Args:
-        epochs: the most passes over ``train``; by default about 2,500 updates' worth, from 5 to 150.
+        epochs: the most passes over ``train``; by default 2,500 updates' worth, from 5 to 150.
         hidden: the hidden layers' widths; one number means two layers.
         network: ``"set"`` reads entities as a set, and ``"flat"`` as plain columns. Or a torch
             module, or a function ``(inputs, outputs)`` that makes one; see docs/training.md.

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import rltoolkit
 
-_MODULES = ("recordings", "cloning", "convert", "index", "serve", "mod", "bot_server", "campaign")
+_MODULES = ("recordings", "cloning", "index", "serve", "mod", "bot_server", "campaign")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

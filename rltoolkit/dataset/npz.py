@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -19,6 +18,7 @@ from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.store import Store
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, NoExamplesError, check_format_version
+from rltoolkit.games.parquet import file_stem
 from rltoolkit.spec import Spec
 
 FORMAT_VERSION = 1
@@ -44,8 +44,7 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
         observations, actions = data.arrays()
         start = hashlib.sha256(episode.steps.iloc[0][["frame", "x", "y"]].to_json().encode())
         start.update(episode.entities.head(5)[["x", "y"]].to_numpy(np.float32).tobytes())
-        stem = re.sub(r"[^\w.-]", "_", episode.name)
-        path = Path(folder).expanduser() / f"{stem}-{start.hexdigest()[:8]}.npz"
+        path = Path(folder).expanduser() / f"{file_stem(episode.name)}-{start.hexdigest()[:8]}.npz"
         if written.get(path, 0) >= len(data):  # A shorter copy of the same recording.
             continue
         with atomic_file(path) as partial, partial.open("wb") as stream:

@@ -11,6 +11,7 @@ from rltoolkit._files.inputs import File, Source, list_files, natural_key
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
+from rltoolkit.games.parquet import PARQUET
 from rltoolkit.games.registry import built_in_games, get_game
 
 # An unclaimed file of these types was probably meant to be read; a README or a video was not.
@@ -55,7 +56,7 @@ def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job]
     listing = list_files(source)
     unclaimed, copies = _without_identical_copies(listing.files)
     jobs = []
-    for candidate in games:
+    for candidate in [PARQUET, *games] if game is None else games:
         claimed: set[File] = set()
         for recording in candidate.find(unclaimed):
             claimed.update(recording.files)

@@ -14,13 +14,7 @@ _FACTORIES = {
 
 
 def built_in_games() -> list[Game]:
-    games = []
-    for name in _FACTORIES:
-        try:
-            games.append(get_game(name))
-        except (ImportError, AttributeError):
-            continue
-    return games
+    return [get_game(name) for name in _FACTORIES]
 
 
 def get_game(game: Game | str) -> Game:

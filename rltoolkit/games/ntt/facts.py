@@ -55,8 +55,24 @@ AREAS = {
 }
 RACES = dict(
     enumerate(
-        "random fish crystal eyes melting plant venuz steroids robot chicken rebel horror rogue "
-        "bigdog skeleton frog".split()
+        [
+            "random",
+            "fish",
+            "crystal",
+            "eyes",
+            "melting",
+            "plant",
+            "venuz",
+            "steroids",
+            "robot",
+            "chicken",
+            "rebel",
+            "horror",
+            "rogue",
+            "bigdog",
+            "skeleton",
+            "frog",
+        ]
     )
 )
 

@@ -90,7 +90,8 @@ class Recorder:
 def _header(world: World) -> str:
     return (
         f'{{"format":"{facts.FORMAT_NAME}","version":{facts.FORMAT_VERSION},'
-        f'"fps":{world.physics.fps},"game_version":"synthetic arena"}}'
+        f'"fps":{world.physics.fps},"game_version":"synthetic arena",'
+        f'"view":[{_VIEW[0]},{_VIEW[1]}]}}'
     )
 
 
@@ -155,13 +156,14 @@ def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str
     cursor_x = me.x + _CURSOR_DISTANCE * math.cos(math.radians(given.aim))
     cursor_y = me.y - _CURSOR_DISTANCE * math.sin(math.radians(given.aim))
     race = f'"{me.race}"'
+    died = "" if me.alive else '"died":true,'
     return (
-        f'"menu":{_flag(world.loading_for > 0)},{_player(world, me, race)},'
+        f'"menu":{_flag(world.loading_for > 0)},{died}{_player(world, me, race)},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
         f'"human_action":{{"move_dir":{given.move % facts.NO_MOVE * 45},'
         f'"moving":{_flag(east or south)},"nort":{_flag(south < 0)},"sout":{_flag(south > 0)},'
-        f'"west":{_flag(east < 0)},"east":{_flag(east > 0)},'
+        f'"west":{_flag(east < 0)},"east":{_flag(east > 0)},"aim_dir":{_text(me.gun_angle)},'
         f'"cursor_x":{_text(cursor_x)},"cursor_y":{_text(cursor_y)},{_buttons(given)}}}'
     )
 

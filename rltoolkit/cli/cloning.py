@@ -1,0 +1,79 @@
+"""``rltoolkit train`` and ``evaluate``."""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import rltoolkit as rl
+from rltoolkit.cli.printing import print_table, printable
+from rltoolkit.cli.recordings import add_source, scan_source
+
+_SCORES = ["accuracy", "nll", "majority", "repeat_last", "change_accuracy", "error"]
+
+
+def _steps_or_auto(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError("give a number of steps, or auto")
+    return text if text == "auto" else int(text)
+
+
+def add_commands(commands: Any) -> None:
+    train = commands.add_parser("train", help="audit recordings, clone a policy and score it")
+    add_source(train, "the synthetic sample")
+    train.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="keep the run and its policy here"
+    )
+    train.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    train.add_argument("--delay", type=_steps_or_auto, default="auto", help="steps (default: auto)")
+    train.add_argument("--history", type=int, default=1, help="states in an observation")
+    train.add_argument("--epochs", type=int, help="the most passes over the data")
+    train.add_argument("--seed", type=int, default=0)
+    train.add_argument("--device", help="cpu or cuda (default: cuda if there is one)")
+    train.set_defaults(handler=_train)
+
+    evaluate = commands.add_parser("evaluate", help="score a saved policy on recordings")
+    evaluate.add_argument("policy", type=Path, metavar="POLICY", help="a policy's or run's folder")
+    add_source(evaluate, "the synthetic sample")
+    evaluate.add_argument("--env", help="play in this Gymnasium environment, and print the return")
+    evaluate.add_argument("--episodes", type=int, default=10, help="how many to play with --env")
+    evaluate.set_defaults(handler=_evaluate)
+
+
+def _print_scores(scores: Any) -> None:
+    print_table(scores.filter(_SCORES))
+    print("majority always gives the commonest input, and repeat_last the one before.")
+    print("change_accuracy counts only steps where the input changes: a copycat scores 0 there.")
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    data = rl.featurize(scan_source(arguments), delay=arguments.delay, history=arguments.history)
+    print(repr(data)[1:-1], end="\n\n", flush=True)
+    train, val = data.split(0.2, seed=arguments.seed)
+    findings = rl.audit(train, val).fillna({"head": ""})
+    print(f"Audit: {findings['flagged'].sum()} of {len(findings)} checks are flagged.")
+    for finding in findings[findings["flagged"]].itertuples():
+        line = printable(f"{finding.check} {finding.head}".strip() + f": {finding.detail}")
+        print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "), flush=True)
+    run = rl.clone(
+        train,
+        val,
+        epochs=arguments.epochs,
+        seed=arguments.seed,
+        device=arguments.device,
+        folder=arguments.out,
+        resume=arguments.resume,
+    )
+    print(f"\n{repr(run)[1:-1]}\n\nScores on {len(val):,} held-out examples:")
+    _print_scores(rl.evaluate(run.policy, val))
+    print(f"The run is in {arguments.out}" if arguments.out else "Pass --out FOLDER to keep it.")
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    policy = rl.load_policy(arguments.policy)
+    if arguments.paths or not arguments.env:
+        _print_scores(rl.evaluate(policy, scan_source(arguments, policy.spec.game)))
+    if arguments.env:
+        returns = rl.rollout(policy, arguments.env, episodes=arguments.episodes).summary()["return"]
+        spread = f"from {returns.min():.1f} to {returns.max():.1f}"
+        print(f"Mean return over {len(returns)} episodes: {returns.mean():.1f} ({spread})")

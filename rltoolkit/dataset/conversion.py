@@ -1,0 +1,32 @@
+"""`convert`: episodes as files for other tools."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from rltoolkit._files.atomic import StrPath
+from rltoolkit.dataset.npz import write_npz
+from rltoolkit.episode import Episode
+from rltoolkit.games.parquet import write_parquet
+
+
+def convert(
+    episodes: Iterable[Episode],
+    folder: StrPath,
+    *,
+    to: Literal["npz", "parquet"] = "npz",
+    delay: int = 0,
+) -> list[Path]:
+    """Write each episode under ``folder``, and return their paths.
+
+    Args:
+        to: ``"npz"`` writes NTT examples with the original converter's keys and action sizes,
+            which `Dataset.load` opens; converting again replaces them. ``"parquet"`` writes every
+            table of any game into a new folder, which `load` opens.
+        delay: for ``"npz"``, the steps from a state to its input.
+    """
+    if to == "npz":
+        return write_npz(episodes, folder, delay=delay)
+    if to != "parquet" or delay:
+        raise ValueError("to is 'npz' or 'parquet', and only 'npz' takes a delay.")
+    return write_parquet(episodes, folder)
