@@ -8,8 +8,9 @@ from rltoolkit.game import Game, Recording
 from rltoolkit.games.ntt.facts import Rewards
 from rltoolkit.games.ntt.features import FEATURES
 from rltoolkit.games.ntt.files import find
+from rltoolkit.games.ntt.install import install_mod, recordings_folder
 
-__all__ = ["NTT", "Rewards"]
+__all__ = ["NTT", "Rewards", "install_mod", "recordings_folder"]
 
 
 def _read(recording: Recording, rewards: Rewards) -> list[Episode]:

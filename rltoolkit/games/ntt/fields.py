@@ -4,7 +4,7 @@ from rltoolkit.games.ntt.facts import AMMO
 
 #: For each object in a line ("" is the line itself), its keys and their columns.
 ROW_KEYS: dict[str, dict[str, str]] = {
-    "": {"frame": "frame", "slot": "actor", "menu": "menu"},
+    "": {"frame": "frame", "slot": "actor", "menu": "menu", "died": "died"},
     "player": {
         "x": "x",
         "y": "y",

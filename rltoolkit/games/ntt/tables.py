@@ -60,8 +60,10 @@ def rewards_of(
         + weights.level * new_level
     )
     rewards = weights.row + np.where(follows, earned, 0)
-    if died:
-        rewards[-2 if len(rewards) > 1 and follows[-2] else -1] += weights.death
+    deaths = rows["died"] > 0  # Our recorder marks each, so also one before a revival.
+    deaths[-1] |= died
+    for row in np.flatnonzero(deaths):
+        rewards[row - 1 if row and follows[row - 1] else row] += weights.death
     return rewards
 
 
@@ -140,10 +142,14 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
 
 
 def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
-    """``deaths`` are the rows at which a player died."""
-    died = np.zeros(len(rows["frame"]))
+    """``deaths`` are rows at which a player died, beside those that are marked so."""
+    died = np.nan_to_num(rows["died"])
     died[list(deaths)] = 1
     amounts = np.stack([*(rows[signal] for signal in SIGNALS), died], axis=1)
+    # In co-op every player's row has the team's kills and new level, which happened once.
+    shared = [EVENT_TYPES.index("kill"), EVENT_TYPES.index("level")]
+    teammates = np.r_[False, np.diff(rows["frame"]) == 0]
+    amounts[np.ix_(teammates, shared)] = 0
     at, types = np.nonzero(amounts > 0)
     amount = amounts[at, types]
     singly = (types == EVENT_TYPES.index("kill")) & (amount <= _MOST_KILL_EVENTS)
@@ -151,12 +157,13 @@ def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
     at, types, amount = (np.repeat(each, repeats) for each in (at, types, amount / repeats))
     suffered = np.isin(types, [EVENT_TYPES.index("damage"), EVENT_TYPES.index("death")])
     player = rows["actor"][at].astype(np.int64)
+    by_team = np.isin(types, shared) & np.roll(teammates, -1)[at]
     counted = types <= EVENT_TYPES.index("damage")
     return pd.DataFrame(
         {
             "frame": rows["frame"][at].astype(np.int64),
             "type": pd.Categorical.from_codes(types, EVENT_TYPES),
-            "actor": pd.arrays.IntegerArray(player, suffered),
+            "actor": pd.arrays.IntegerArray(player, suffered | by_team),
             "target": pd.arrays.IntegerArray(player.copy(), ~suffered),
             "amount": np.where(counted, amount, np.nan),
         }
