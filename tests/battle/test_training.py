@@ -79,3 +79,14 @@ def test_the_scene_shows_health_statuses_and_the_log(cases):
         "The battle ends: a wins",
     ]
     assert (empty.cards, len(empty.events)) == ([], 0)
+
+
+def test_the_vocabulary_is_collected_and_a_clone_beats_the_baselines(duels):
+    train, val = rl.featurize(duels).split(0.2, seed=0)
+    assert len(train) + len(val) == duels.summary().actions.sum()
+    assert [set(head.labels) for head in train.spec.heads] == [
+        {"ATTACK", "GUARD", "HEAL", "SMASH", "VENOM"},
+        {"enemy 1", "self"},
+    ]
+    scores = rl.evaluate(rl.clone(train, val, epochs=25, seed=0).policy, val).loc["action"]
+    assert scores.accuracy > max(scores.majority, scores.repeat_last) + 0.2

@@ -29,7 +29,9 @@ import json, sys, tempfile, time, psutil, rltoolkit as rl
 rl.load(sys.argv[1] + "/0.pb")
 with tempfile.TemporaryDirectory(dir=sys.argv[1] + "/..") as folder:
     index, start = rl.Index(folder), time.perf_counter()
+    cpu = -time.process_time()
     added = index.add(sys.argv[1])
+    cpu += time.process_time()
     seconds, start = time.perf_counter() - start, time.perf_counter()
     assert index.add(sys.argv[1]).skipped == added.replays == int(sys.argv[2])
     again = time.perf_counter() - start
@@ -37,7 +39,7 @@ if sys.platform == "linux":
     peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 else:
     peak = getattr(psutil.Process().memory_info(), "peak_wset", psutil.Process().memory_info().rss)
-print(json.dumps([seconds, again, peak / 2**20]))
+print(json.dumps([seconds, cpu, again, peak / 2**20]))
 """
 
 
@@ -69,7 +71,7 @@ def archive(scratch, count):
 
 
 def measure(scratch, count):
-    """Seconds to index, seconds to find nothing changed, and peak MB."""
+    """Seconds to index, CPU seconds in that, seconds to find nothing changed, and peak MB."""
     command = [sys.executable, "-c", _INDEX, str(archive(scratch, count)), str(count)]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
@@ -77,14 +79,15 @@ def measure(scratch, count):
 def run(scratch):
     game = distinct_games(scratch)[0]
     (slow,) = best_seconds(lambda: baseline(game))
-    usual, _, usual_peak = measure(scratch, USUAL)
+    usual, usual_cpu, _, usual_peak = measure(scratch, USUAL)
     each = usual / USUAL
     detail = (
         f"{each * 1000:.1f} ms a game on {thread_count()} threads, against {slow * 1000:.0f} ms"
     )
     yield Figure("index 200 games, against the protobuf runtime", slow / each, 12, detail=detail)
-    large, again, large_peak = measure(scratch, LARGE)
-    detail = f"{large / LARGE * 1000:.1f} ms a game; {again:.2f} s when none has changed"
+    large, large_cpu, again, large_peak = measure(scratch, LARGE)
+    detail = f"{large / LARGE * 1000:.1f} ms a game; {again:.2f} s when none has changed; "
+    detail += f"CPU a game {large_cpu / LARGE * 1000:.1f} against {usual_cpu / USUAL * 1000:.1f} ms"
     name = "time a frame, 2,000 games against 200"
     yield Figure(name, large / LARGE / each, 1.3, at_most=True, detail=detail)
     detail = f"{large_peak:.0f} MB against {usual_peak:.0f} MB"

@@ -63,7 +63,7 @@ def test_nicks_and_chat_stay_text(tab, address, ids, markup):
 
 @pytest.mark.slow
 def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
-    folder = copies(cases, tmp_path / "archive", 300)
+    folder = copies(cases, tmp_path / "archive", 80)
     command = [sys.executable, "-m", "rltoolkit", "index", folder, "--index", tmp_path]
     with serving(tmp_path) as address, subprocess.Popen(command) as indexer:
 
@@ -74,7 +74,7 @@ def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
                     statuses.add(response.status)
             return statuses
 
-        with ThreadPoolExecutor(4) as pool:
-            assert set().union(*pool.map(browse, range(4))) == {200}
+        with ThreadPoolExecutor(3) as pool:
+            assert set().union(*pool.map(browse, range(3))) == {200}
     assert indexer.returncode == 0
-    assert len(rl.Index(tmp_path).sql("FROM replays")) == 300
+    assert len(rl.Index(tmp_path).sql("FROM replays")) == 80

@@ -34,4 +34,4 @@ def _with_team_names(table: pd.DataFrame) -> pd.DataFrame:
         codes, numbers = pd.factorize(table[column].array)
         names = [TEAM_NAMES.get(number, str(number)) for number in numbers]
         named[column] = pd.array(np.array([*names, None])[codes], dtype="string")
-    return table.assign(**named)
+    return table.assign(**named) if named else table
