@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import functools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from rltoolkit.viz.picture import _palettes
@@ -26,6 +31,7 @@ _FALLBACK_FONTS = (
     *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Segoe UI Symbol"),
     *("Hiragino Sans", "Arial Unicode MS"),
 )
+_OFF_SCREEN = ContextVar("off_screen", default=False)
 
 
 def color(name: str) -> str:
@@ -41,11 +47,27 @@ def hue(position: int) -> str:
 def axes(ax: Axes | None, width: float = 8, height: float = 3.2) -> Axes:
     """``ax``, or else the axes of a new pyplot figure of this size in inches."""
     if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+        ax = figure(width, height).add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def figure(width: float, height: float) -> Figure:
+    if _OFF_SCREEN.get():
+        return Figure(figsize=(width, height), layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+@contextmanager
+def off_screen() -> Iterator[None]:
+    """Keep new figures from pyplot, which would show them and hold on to them."""
+    token = _OFF_SCREEN.set(True)
+    try:
+        yield
+    finally:
+        _OFF_SCREEN.reset(token)
 
 
 def plain(text: object, most: int = 40) -> str:
@@ -84,18 +106,46 @@ def _drawable(character: str, families: tuple[str, ...]) -> bool:
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
     """A legend of `plain` labels. Some matplotlibs drop one that is given with a leading ``_``."""
-    box = ax.legend(handles, ["-"] * len(labels), frameon=False, fontsize="small", **options)
+    box = ax.legend(handles, ["-"] * len(labels), fontsize="small", **{"frameon": False, **options})
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)
 
 
-def finish(ax: Axes, title: str) -> Axes:
-    """Add the title, give `plain` labels their fonts, and keep them away from LaTeX."""
-    ax.set_title(title, loc="left", fontsize="medium")
+def matrix(ax: Axes, values: np.ndarray, texts: Sequence[Sequence[str]], top: float = 0) -> Any:
+    """Shaded cells from 0 to ``top``, or to the largest, each with its text. Returns the image."""
+    top = top or float(np.nanmax(values))
+    image = ax.imshow(
+        values, cmap="Blues", vmin=0, vmax=top, aspect="auto", interpolation="nearest"
+    )
+    for row, line in enumerate(texts):
+        for column, text in enumerate(line):
+            if text:
+                ink = "white" if values[row, column] > 0.55 * top else "black"
+                look: Any = {
+                    "ha": "center",
+                    "va": "center",
+                    "fontsize": "small",
+                    "in_layout": False,
+                }
+                ax.text(column, row, text, color=ink, **look)
+    ax.tick_params(length=0, labelsize="small")
+    ax.spines[:].set_visible(False)
+    ax.grid(False)
+    return image
+
+
+def with_fonts(artist: Artist) -> None:
+    """Give the `plain` labels in ``artist`` their fonts, and keep them away from LaTeX."""
     families = list(_families(tuple(mpl.rcParams["font.family"])))
     if mpl.rcParams["text.usetex"] or families != mpl.rcParams["font.family"]:
-        for text in ax.findobj(Text):
+        for text in artist.findobj(Text):
             text.set(usetex=False, fontfamily=families)
+
+
+def finish(ax: Axes, title: str) -> Axes:
+    """Add the title, and apply `with_fonts`."""
+    ax.set_title(title, loc="left", fontsize="medium")
+    with_fonts(ax)
     return ax
 
 

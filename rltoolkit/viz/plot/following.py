@@ -1,0 +1,114 @@
+"""`follow`: a plot as a widget, with a cursor that moves with a replay."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anywidget
+import ipywidgets
+import matplotlib as mpl
+import traitlets
+from matplotlib.axes import Axes
+
+if TYPE_CHECKING:
+    from rltoolkit.viz.replay import Replay
+
+# Drawn at twice the size at which it is shown, for high-DPI screens.
+_SHOWN_DPI, _DRAWN_DPI = 100, 200
+
+
+def follow(viewer: Replay, ax: Axes) -> Picture:
+    """The figure of ``ax`` as a widget whose cursor follows ``viewer.frame``. A click on it seeks.
+
+    ``ax`` is any axes whose x values are frames. The figure is drawn once, now, and is closed so
+    that the notebook does not show it a second time.
+    """
+    from matplotlib import pyplot
+
+    from rltoolkit.viz.replay import _close_earlier_runs
+
+    if not isinstance(ax, Axes) or not hasattr(viewer, "frame"):
+        raise TypeError("Pass a replay and then axes, as in plot.follow(viewer, plot.timeline(e)).")
+    picture: Any = Picture()
+    picture.show(ax, viewer)
+    pyplot.close(ax.figure.figure)
+    _close_earlier_runs(picture)
+    return picture
+
+
+def png_of(figure: Any, dpi: float) -> bytes:
+    """The whole figure, uncropped, so that the axes are where they say they are."""
+    buffer = io.BytesIO()
+    with mpl.rc_context({"savefig.bbox": "standard"}):
+        figure.savefig(buffer, format="png", dpi=dpi, facecolor=figure.get_facecolor())
+    return buffer.getvalue()
+
+
+class Picture(anywidget.AnyWidget):
+    """A drawn figure. Only its cursor moves, in the browser, so following costs no drawing.
+
+    Attributes:
+        frame: where the cursor is.
+    """
+
+    _esm = Path(__file__).with_name("picture.js").read_text(encoding="utf-8")
+
+    frame = traitlets.CInt(0).tag(sync=True)
+    _png = traitlets.Bytes().tag(sync=True)
+    _geometry = traitlets.Dict().tag(sync=True)
+    _link: Any = None
+
+    def __init__(self) -> None:
+        self._own_layout = ipywidgets.Layout()
+        super().__init__(layout=self._own_layout)
+        self.on_msg(self._seek)
+
+    def show(self, ax: Axes, viewer: Replay | None = None) -> None:
+        """Draw the figure of ``ax``, with a cursor on ``ax`` if there is a viewer to follow."""
+        figure = ax.figure.figure
+        png = png_of(figure, _DRAWN_DPI)
+        box = ax.bbox.transformed(figure.transFigure.inverted())
+        place = {"left": box.x0, "right": box.x1, "top": 1 - box.y1, "bottom": 1 - box.y0}
+        self._unlink()
+        with self.hold_sync():
+            self._png = png
+            self._geometry = {
+                "width": round(figure.get_figwidth() * _SHOWN_DPI),
+                "title": ax.get_title("left") or ax.get_title(),
+                "axes": viewer and {**place, "frames": [float(x) for x in ax.get_xlim()]},
+            }
+            if viewer is not None:
+                self._link = traitlets.dlink((viewer, "frame"), (self, "frame"))
+
+    def clear(self) -> None:
+        self._unlink()
+        self._geometry, self._png = {}, b""
+
+    def close(self) -> None:
+        from rltoolkit.viz.replay import _drop_references_to
+
+        if getattr(self, "comm", None) is not None:
+            _drop_references_to(self)  # type: ignore[arg-type]
+        self._unlink()
+        super().close()
+        self._own_layout.close()
+
+    def _unlink(self) -> None:
+        if self._link is not None:
+            self._link.unlink()
+        self._link = None
+
+    def _seek(self, _widget: Any, message: Any, _buffers: Any) -> None:
+        if self._link is not None:
+            self._link.source[0].frame = message["frame"]
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        live, about = super()._repr_mimebundle_(**options) or ({}, {})
+        # For a reader of the saved notebook, such as GitHub, that runs no widgets.
+        size = {"image/png": {"width": self._geometry.get("width")}}
+        return {**live, "image/png": self._png}, {**about, **size}
+
+    def __repr__(self) -> str:
+        return "<plot that follows a replay>"

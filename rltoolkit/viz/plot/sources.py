@@ -1,0 +1,113 @@
+"""What plots ask of episodes: their scene, their actors, their names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rltoolkit.episode import Episode, _count
+from rltoolkit.scene import Scene
+from rltoolkit.viz.packing import floats
+from rltoolkit.viz.plot.style import plain
+from rltoolkit.viz.staging import _scene_of
+
+Episodes = Episode | Iterable[Episode]
+
+
+def scene_of(episode: Episode) -> Scene:
+    if not isinstance(episode, Episode):
+        raise TypeError(
+            f"This plot shows one Episode, not a {type(episode).__name__}. "
+            "Pick one, as in rl.load(path)[0]."
+        )
+    return _scene_of(episode)
+
+
+class Pass:
+    """One pass over episodes of one game, which keeps only the first, so that it suits `scan`."""
+
+    def __init__(self, source: Episodes) -> None:
+        self._source = source if isinstance(source, Iterable) else [source]
+        self.first: Episode | None = None
+        self.count = self._problems = 0
+
+    def __iter__(self) -> Iterator[Episode]:
+        for episode in self._source:
+            if not isinstance(episode, Episode):
+                raise TypeError(
+                    f"This plot shows episodes, not a {type(episode).__name__}. "
+                    "Pass what rl.load(path) or rl.scan(path) gives."
+                )
+            if self.first is None or not self.first.frames:
+                self.first = episode
+            if episode.game != self.first.game:
+                raise ValueError(
+                    f"These episodes are of two games, {self.first.game} and {episode.game}. "
+                    f"""Plot one, as in demos.filter("game == '{episode.game}'")."""
+                )
+            self.count += 1
+            self._problems += len(episode.problems)
+            yield episode
+
+    @property
+    def title(self) -> str:
+        if self.count == 1 and self.first:
+            return title_of(self.first)
+        return _count(self.count, "episode") + _damage(self._problems)
+
+
+def title_of(episode: Episode) -> str:
+    return plain(episode.name, 48) + _damage(len(episode.problems))
+
+
+def _damage(problems: int) -> str:
+    return f" (read with {_count(problems, 'problem')})" if problems else ""
+
+
+def names_in(episode: Episode) -> dict[Any, str]:
+    """Each actor's nick, if the episode has a ``players`` table."""
+    if "players" not in episode.table_names:
+        return {}
+    players = episode.table("players")
+    if not {"actor", "nick"} <= set(players.columns):
+        return {}
+    return {
+        actor: f"player {actor}" if pd.isna(nick) else nick
+        for actor, nick in zip(players["actor"], players["nick"], strict=True)
+    }
+
+
+def chosen_actor(episode: Episode, scene: Scene, actor: Any) -> tuple[Any, str | None]:
+    """The id of ``actor``, by default the viewer's first, and a name if there are others."""
+    names: Mapping[Any, str] = scene.actors or {
+        each: f"actor {each}" for each in episode.steps["actor"].dropna().unique()
+    }
+    if actor is None:
+        actor = next(iter(names), None)
+    elif actor not in names:
+        named = [each for each, name in names.items() if name == actor]
+        if not named:
+            choices = ", ".join(f"{each} ({name})" for each, name in list(names.items())[:12])
+            raise ValueError(f"{episode.name} has no actor {actor!r}. It has {choices or 'none'}.")
+        actor = named[0]
+    return actor, plain(names[actor], 24) if len(names) > 1 else None
+
+
+def rows_of(table: pd.DataFrame, actors: Iterable[Any], column: str = "actor") -> np.ndarray:
+    """(rows,) true where ``column`` is one of ``actors``."""
+    return table[column].isin(list(actors)).to_numpy(bool)
+
+
+def actors_called(episode: Episode, actor: Any) -> list[Any]:
+    """The ids that an id or a nick stands for. Someone who rejoins has several."""
+    return [each for each, name in names_in(episode).items() if name == actor] or [actor]
+
+
+def durations(table: pd.DataFrame) -> np.ndarray:
+    """(rows,) frames for which each row lasts."""
+    if "duration" not in table:
+        return np.ones(len(table))
+    return np.nan_to_num(floats(table["duration"]), nan=1, posinf=1).clip(min=0)
