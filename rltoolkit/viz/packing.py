@@ -64,7 +64,7 @@ def numbers(column: Any, *, digits: int = 6, step: float | None = None) -> Value
     if not len(present):
         return Values(np.zeros(len(values), np.int8), null=0)
     low, high = float(present.min()), float(present.max())
-    step = max(step or _step(present, high - low, digits), max(-low, high) / _LARGEST_CODE)
+    step = max(step or _step(present, digits), max(-low, high) / _LARGEST_CODE)
     scaled = np.rint((values if whole else np.where(known, values, 0)) / step)
     null = None if whole else round(low / step) - 1
     if null is not None:
@@ -72,15 +72,17 @@ def numbers(column: Any, *, digits: int = 6, step: float | None = None) -> Value
     return Values(scaled.astype(_narrowest(low / step - 2, high / step + 1)), step, null)
 
 
-def _step(values: np.ndarray, spread: float, digits: int) -> float:
-    size = spread or abs(float(values[0])) or 1.0
+def _step(values: np.ndarray, digits: int) -> float:
+    sample = values[:: len(values) // 1000 + 1]
+    # Without the extremes, so that one garbled value does not coarsen all the others.
+    usual = np.percentile(sample, [1, 99], method="nearest")
+    size = float(np.ptp(usual) or np.ptp(values) or abs(values[0]) or 1)
     finest = 10.0 ** max(math.ceil(math.log10(size)) - digits, -300)
 
     def exact(part: np.ndarray, step: float) -> bool:
         # The tolerance is float32's, in which most tables hold their decimals.
         return bool((np.abs(np.rint(part / step) * step - part) <= np.abs(part) * 2e-7).all())
 
-    sample = values[:: len(values) // 1000 + 1]
     for step in (1, 0.5, 0.1, 0.01, 0.001):
         if (step > finest or step == 1) and exact(sample, step) and exact(values, step):
             return step

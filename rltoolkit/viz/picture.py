@@ -19,6 +19,7 @@ from rltoolkit.viz.packing import Timed
 from rltoolkit.viz.page import static_text
 from rltoolkit.viz.picture_map import MapPainter
 from rltoolkit.viz.picture_pen import Box, Pen
+from rltoolkit.viz.picture_words import card_lines, inputs_in_words, value_text
 
 _GIF_RATE, _CLIP_SECONDS, _MOST_GIF_PIXELS = 20, 5, 600_000_000
 _HEADER, _SCRUBBER, _LANE, _CHART, _LINE, _GUTTER, _MARGIN = 34, 30, 19, 44, 19, 124, 12
@@ -27,11 +28,15 @@ _MOST_CHARTS, _MOST_CARDS, _MOST_LINES = 5, 8, 12
 
 @dataclass(frozen=True)
 class View:
-    """What is chosen besides the frame: an actor's position, a theme, a width in pixels."""
+    """What is chosen besides the frame: an actor's position, a theme, a width in pixels.
+
+    ``follow`` says whether the camera follows the actor; None leaves that to the scene.
+    """
 
     actor: int = 0
     theme: str = "light"
     width: int = 860
+    follow: bool | None = None
 
 
 @functools.cache
@@ -80,12 +85,6 @@ def gif(scene: dict[str, Any], view: View, start: int, stop: int | None, speed: 
     return output.getvalue()
 
 
-def _value_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}".rstrip("0").rstrip(".")
-
-
 class _Painter:
     """The viewer's layout, less its controls. What does not move is painted once."""
 
@@ -102,10 +101,12 @@ class _Painter:
             )
         body = round(view.width * 0.44) if scene["world"] else 230 if scene["events"] else 150
         self.body: Box = (0, _HEADER, view.width, _HEADER + body)
+        self.has_inputs = bool(scene["actors"] and (scene["inputs"] or scene["policy"]))
+        self.strips_top = self.body[3] + (_LINE * (2 + bool(scene["policy"])) + 4) * self.has_inputs
         strips = _SCRUBBER + _LANE * len(self.lanes) + _CHART * len(self.charts)
-        self.height = _HEADER + body + strips + 8
+        self.height = int(self.strips_top) + strips + 8
         self.track = view.width - _GUTTER - _MARGIN
-        self.map = scene["world"] and MapPainter(scene, view.actor, self.colors)
+        self.map = scene["world"] and MapPainter(scene, view.actor, view.follow, self.colors)
         self.backdrop = Pen.blank(view.width, self.height, self.colors)
         self._strips(self.backdrop)
 
@@ -139,7 +140,9 @@ class _Painter:
             pen.text(right / 2, (top + bottom) / 2, notice, "muted", align="m", halo="paper")
         self._header(pen, frame)
         self._cursor(pen, frame)
-        for y in (top, bottom):
+        if self.has_inputs:
+            self._inputs(pen, frame)
+        for y in (top, bottom, self.strips_top):
             pen.line([(0, y), (right, y)], "line")
         pen.polygon([(0, 0), (right, 0), (right, self.height), (0, self.height)], "line", 0, edge=2)
         return pen.finish()
@@ -155,7 +158,7 @@ class _Painter:
         x = float(width - _MARGIN)
         for item in reversed(scene["headline"]):
             if (value := item["table"].value_at(frame)) is not None:
-                text = _value_text(value)
+                text = value_text(value)
                 x -= (
                     pen.text(x, middle, text, item["color"], 14, align="r", bold=True, most=180) + 6
                 )
@@ -168,7 +171,7 @@ class _Painter:
     def _cards(self, pen: Pen, frame: int, box: Box, columns: int) -> float:
         """Fill columns of ``box`` with cards from the top, and return the lowest y reached."""
         left, top, right, bottom = box
-        shown = [(card, list(_lines(card, frame))) for card in self.cards]
+        shown = [(card, list(card_lines(card, frame))) for card in self.cards]
         shown = [(card, lines) for card, lines in shown if lines][:_MOST_CARDS]
         columns = max(min(columns, len(shown)), 1)
         width, ends = min((right - left) / columns, 320), [top + 4] * columns
@@ -191,6 +194,18 @@ class _Painter:
                     y += 10
             ends[place % columns] = y + _LINE / 2
         return max(ends) + 2
+
+    def _inputs(self, pen: Pen, frame: int) -> None:
+        top, actor = self.body[3], self.view.actor
+        pen.box((0, top, self.view.width, self.strips_top), "panel")
+        rows = [top + 13 + line * (_LINE - 1) for line in range(3)]
+        pen.text(_MARGIN, rows[1], self.scene["actors"][actor], "accent", most=_GUTTER - 20)
+        pen.text(_MARGIN, rows[2], "policy" * bool(self.scene["policy"]), "purple")
+        inputs = inputs_in_words(self.scene, actor, frame)
+        width = min(self.track / max(len(inputs), 1), 160)
+        for place, texts in enumerate(inputs):
+            for y, text, color in zip(rows, texts, ("muted", "accent", "purple"), strict=True):
+                pen.text(_GUTTER + place * width, y, text, color, most=width - 6)
 
     def _listed_events(self) -> Iterator[tuple[int, int]]:
         """The frame and row of each event of a type that starts switched on."""
@@ -232,7 +247,7 @@ class _Painter:
 
     def _strips(self, pen: Pen) -> None:
         scene, right = self.scene, _GUTTER + self.track
-        y = self.body[3]
+        y = self.strips_top
         pen.box((_GUTTER, y + 9, right, y + 23), "line")
         for _, start, end in self._spans(scene["gaps"]) if scene["gaps"] else ():
             pen.box((start, y + 9, end, y + 23), "paper")
@@ -297,23 +312,13 @@ class _Painter:
             pen.dashes((box[0], y_of(chart["limit"])), (box[2], y_of(chart["limit"])), "red")
 
     def _cursor(self, pen: Pen, frame: int) -> None:
-        scene, top = self.scene, self.body[3]
+        scene, top = self.scene, self.strips_top
         clock = f"{self._clock(frame)} / {self._clock(scene['last'] + bool(scene['fps']))}"
         pen.text(_MARGIN, top + 16, clock, bold=True, most=_GUTTER - 14)
         y = top + _SCRUBBER + _LANE * len(self.lanes)
         for place, chart in enumerate(self.charts):
-            reading = f"{_value_text(chart['table'].value_at(frame))} {chart['unit']}"
+            reading = f"{value_text(chart['table'].value_at(frame))} {chart['unit']}"
             pen.text(_MARGIN, y + place * _CHART + 30, reading, bold=True, most=_GUTTER - 20)
         x = self._x(frame + 0.5)
         pen.line([(x, top + 5), (x, self.height - 8)], "ink", 1.5)
         pen.polygon([(x - 4, top + 4), (x + 4, top + 4), (x, top + 10)], "ink")
-
-
-def _lines(card: dict[str, Any], frame: int) -> Iterator[tuple[dict[str, Any], str, float | None]]:
-    """Each item that has a value, with its text and, if it is a bar, the share that is filled."""
-    for item in card["items"]:
-        value, maximum = (item["table"].value_at(frame, name) for name in ("value", "maximum"))
-        if value is not None:
-            text = _value_text(value) + ("" if maximum is None else f" / {_value_text(maximum)}")
-            share = min(max(value / (maximum or item["peak"]), 0), 1) if "peak" in item else None
-            yield item, text, share

@@ -26,9 +26,11 @@ def _row_of(table: Timed, group: int, actor: int | None) -> int | None:
 
 
 class MapPainter:
-    """Paints with the camera that the viewer opens with."""
+    """Paints the whole map, or follows an actor. With ``follow`` None, the world says which."""
 
-    def __init__(self, scene: dict[str, Any], actor: int, colors: Mapping[str, str]) -> None:
+    def __init__(
+        self, scene: dict[str, Any], actor: int, follow: bool | None, colors: Mapping[str, str]
+    ) -> None:
         self.world, self.rate, self.actor, self.colors = (
             scene["world"],
             scene["rate"],
@@ -37,7 +39,7 @@ class MapPainter:
         )
         self.sprites = [layer for layer in self.world["layers"] if layer["kind"] == "sprites"]
         self.y_sign = -1 if self.world["yUp"] else 1
-        self.path = self._path() if self.world["follow"] else None
+        self.path = self._path() if (self.world["follow"] if follow is None else follow) else None
 
     def _path(self) -> tuple[Timed, np.ndarray] | None:
         """The table that holds the followed actor, and their rows in it."""

@@ -31,6 +31,7 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
             continue
         # Where frames are events, the input stays on show for as long as its step lasts.
         rows = rows.assign(duration=stride if episode.fps else _step_lengths(episode, actor, rows))
+        rows["disagrees"] = _disagrees(rows, heads)
         by_head = rows.groupby("head", observed=True)
         actors[places[actor]] = {
             "heads": {name: _head_tables(heads[name], part) for name, part in by_head},
@@ -41,6 +42,18 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         for head in heads.values()
     ]
     return {"heads": described, "actors": actors, "below": DISAGREEMENT_BELOW}
+
+
+def _disagrees(rows: pd.DataFrame, heads: dict[str, Head]) -> np.ndarray:
+    apart = np.abs(floats(rows["human"]) - floats(rows["policy"]))
+    differs = apart > 0
+    for head in heads.values():
+        if head.kind == "circular":
+            # An angle near the edge of a bin falls on either side by chance.
+            differs &= (rows["head"] != head.name).to_numpy() | (
+                (apart > 1) & (apart < head.size - 1)
+            )
+    return differs & (floats(rows["likelihood"]) < DISAGREEMENT_BELOW)
 
 
 def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series:
@@ -66,9 +79,7 @@ def _head_tables(head: Head, rows: pd.DataFrame) -> dict[str, Timed | None]:
 
 def _disagreements(rows: pd.DataFrame) -> Timed:
     """A span for each unbroken run of frames at which one of ``rows`` disagrees."""
-    unlikely = floats(rows["likelihood"]) < DISAGREEMENT_BELOW
-    differs = unlikely & (floats(rows["human"]) != floats(rows["policy"]))
-    single = timed(rows["frame"], {}, rows["duration"], differs)
+    single = timed(rows["frame"], {}, rows["duration"], rows["disagrees"].to_numpy())
     ends = single.frames + single.durations
     firsts = np.flatnonzero(single.frames > np.append(-np.inf, ends[:-1]))
     starts = single.frames[firsts]

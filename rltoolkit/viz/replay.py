@@ -103,14 +103,16 @@ class Replay(anywidget.AnyWidget):
         *,
         speed: float = 1,
         width: int = 640,
+        follow: bool | None = None,
     ) -> Path:
         """Write the frames from ``start`` up to ``stop`` as a looping GIF. No browser is needed.
 
-        By default the clip starts at the frame on show and plays for five seconds.
+        By default the clip starts at the frame on show and plays for five seconds. ``follow``
+        says whether the camera follows the chosen actor; by default, as when the viewer opens.
         """
         staged, _ = self._open_content()
         start = self.frame if start is None else start
-        view = picture.View(self._actor_position, self._options["theme"], width)
+        view = picture.View(self._actor_position, self._options["theme"], width, follow)
         write_bytes(path, picture.gif(staged.manifest, view, start, stop, speed))
         return Path(path).expanduser()
 

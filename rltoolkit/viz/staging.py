@@ -126,7 +126,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
             }
             for card in scene.cards
         ],
-        "charts": [_chart(chart, places) for chart in scene.charts],
+        "charts": [_chart(chart, places, scene.gaps) for chart in scene.charts],
         "lanes": [_lane(lane) for lane in scene.lanes if len(lane.spans)],
         "gaps": None if scene.gaps is None else _lane(Lane("gaps", scene.gaps))["table"],
         "events": None if scene.events is None else _events(scene.events),
@@ -186,7 +186,12 @@ def _item(item: Text | Bar) -> dict[str, Any]:
     return {**facts, "table": held(item.frames, columns)}
 
 
-def _chart(chart: Chart, places: dict[Any, int]) -> dict[str, Any]:
+def _chart(chart: Chart, places: dict[Any, int], gaps: pd.DataFrame | None) -> dict[str, Any]:
+    frames, values = floats(chart.frames), floats(chart.values)
+    if gaps is not None and len(gaps):
+        # A line held across a gap would show values that nobody recorded.
+        frames = np.append(floats(gaps["frame"]), frames)
+        values = np.append(np.full(len(gaps), np.nan), values)
     limit = None if chart.limit is None or not math.isfinite(chart.limit) else float(chart.limit)
     return {
         "label": str(chart.label),
@@ -194,7 +199,7 @@ def _chart(chart: Chart, places: dict[Any, int]) -> dict[str, Any]:
         "color": _color(chart.color),
         "limit": limit,
         "actor": _owner(chart.actor, places),
-        "table": held(chart.frames, {"value": numbers(chart.values)}),
+        "table": held(frames, {"value": numbers(values)}),
     }
 
 

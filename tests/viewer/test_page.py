@@ -11,9 +11,12 @@ import pytest
 from PIL import Image
 
 import rltoolkit as rl
-from rltoolkit.scene import Card, Scene, Text
+from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
+from rltoolkit.scene import COLORS, Card, Scene, Text
 from rltoolkit.viz.packing import numbers, pack, texts, timed
 from rltoolkit.viz.page import page, script
+from rltoolkit.viz.picture_map import MapPainter
+from rltoolkit.viz.staging import stage
 from tests.browser import browser, new_tab, shown_frame, tab, wait_for_frame  # noqa: F401
 from tests.viewer import episodes
 from tests.viewer.episodes import HOSTILE_CHAT, HOSTILE_NICK
@@ -279,3 +282,21 @@ def test_the_browser_reads_back_what_python_packed(tab):
     assert read.pop("words") == words.tolist()
     for name, values in columns.items():
         np.testing.assert_array_equal(np.array(read[name], dtype=float), values)
+
+
+@pytest.mark.slow
+def test_both_painters_place_a_hitbox_as_the_game_does(show, tmp_path, monkeypatch):
+    hitboxes = Hitboxes({0: {0: np.float32([[100, 40], [160, 40], [160, 100], [100, 100]])}})
+    monkeypatch.setenv("RLTOOLKIT_ALTITUDE_HITBOXES", str(hitboxes.save(tmp_path / "polys")))
+    plane = episodes.plane(0, 500, 300, angle=300, flip_x=True, scale=1500)
+    match = episode_from_updates([Update(events=episodes.opening(["A"]), objects=[plane])])
+    x, y = hitboxes.place("loopy", 500, 300, angle=30, flip_x=True, scale=1.5).mean(axis=0)
+
+    tab = show(match)
+    settle(tab)
+    in_browser = Image.open(io.BytesIO(tab.screenshot())).getpixel(on_screen(tab, x, y))
+    colors = {**dict.fromkeys([*COLORS, "stage"], "#808080"), "red": "#ff0000"}
+    painter = MapPainter(stage(match).manifest, 0, None, colors)
+    in_still = painter.paint(0, 1030, 618).finish().getpixel((15 + x, 609 - y))
+    for red, _, blue, *_ in (in_browser, in_still):
+        assert red > blue + 80

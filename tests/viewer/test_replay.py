@@ -120,6 +120,11 @@ def test_a_gif_has_the_clips_motion_and_length(duel, tmp_path):
     places, delays = zip(*frames, strict=True)
     assert sum(delays) == 1000
     assert places[-1] - places[0] > 40
+    with Image.open(
+        viewer.to_gif(tmp_path / "new folder" / "clip.gif", 30, 31, follow=True)
+    ) as gif:
+        red, _, blue = gif.convert("RGB").getpixel((320, 34 + 141))
+    assert red > blue + 80
     with pytest.raises(ValueError, match="runs from 0 to 299"):
         viewer.to_gif(tmp_path / "late.gif", 400)
     with pytest.raises(ValueError, match="use to_html"):

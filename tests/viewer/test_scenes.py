@@ -8,6 +8,7 @@ import rltoolkit as rl
 from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
 from rltoolkit.scene import Bar, Card, Lane, Look, Scene, Sprites, Text, World, gaps_in
 from rltoolkit.viz.packing import held, numbers, pack, timed
+from rltoolkit.viz.picture_words import inputs_in_words
 from rltoolkit.viz.staging import stage
 from tests.viewer import episodes
 
@@ -51,6 +52,7 @@ def test_held_values_keep_the_last_of_a_frame_and_drop_repeats():
     [
         ([0, 1, 10**12], 0),
         ([-3.5, 2500.5], 0),
+        ([*np.linspace(0, 1, 300), 1e8], 1e-6),
         (np.float32([10016.37, 10240.02]), 1e-3),
         ([1.23456e-7, 9e-7], 1e-12),
         ([*[0] * 5001, 0.25, *[1] * 5000], 1e-9),
@@ -120,7 +122,7 @@ def test_altitude_shows_terrain_nicks_bars_and_the_ball():
     layers = layers_of(episodes.duel())
     assert layers["terrain"]["polygons"] == [[[0, 0], [1000, 0], [1000, 100], [0, 100]]]
     assert rows_at(
-        layers["planes"], 10, "x", "y", "label", "color", "bar health", "bar energy"
+        layers["planes"], 10, "x", "y", "label", "color", "bar health_share", "bar energy_share"
     ) == [
         [120, 500, episodes.HOSTILE_NICK, "red", 0.8, 0.5],
         [800, 300, "Blue", "blue", 0.8, 0.5],
@@ -173,6 +175,37 @@ def test_disagreements_are_joined_into_runs(run):
     assert not len(own["heads"]["aim"]["disagreements"].frames)
     chances = rows_at({"table": own["heads"]["fire"]["probabilities"]}, 40, "value")
     assert sorted(chances) == [[0.1], [0.9]]
+
+
+def test_the_next_bin_of_an_angle_is_no_disagreement(run):
+    policy = episodes.scripted_policy(run, surprised_at=())
+    rows = policy.predict(run).query("head == 'aim'").head(3)
+    rows = rows.assign(human=0, policy=[1, 23, 2], likelihood=0.01)
+    policy.predict = lambda _: rows
+    spans = stage(run, policy).manifest["policy"]["actors"][0]["disagreements"]
+    assert (spans.frames.tolist(), spans.durations.tolist()) == ([rows.frame.iloc[2]], [1])
+
+
+@pytest.mark.filterwarnings("ignore::rltoolkit.DataWarning")
+def test_a_chart_has_a_hole_where_nothing_was_recorded(cases):
+    [chart] = stage(rl.load(cases / "ntt" / "damaged")[0]).manifest["charts"]
+    known = [chart["table"].value_at(frame) is not None for frame in (59, 60, 119, 120)]
+    assert known == [True, False, False, True]
+
+
+@pytest.mark.slow
+def test_a_trained_policy_is_shown_at_the_frames_that_it_predicts(run):
+    data = rl.featurize(run, delay=3)
+    policy = rl.clone(data, data, epochs=1, seed=0).policy
+    row = policy.predict(run).query("head == 'move'").iloc[20]
+    manifest = stage(run, policy).manifest
+    move = manifest["policy"]["actors"][0]["heads"]["move"]
+    shown = np.ravel(rows_at({"table": move["probabilities"]}, row.frame, "value"))
+    np.testing.assert_allclose(shown, row.probabilities, atol=0.006)
+    assert manifest["inputs"]["tables"][0].value_at(row.frame, "move") == row.human
+    _, human, guess = inputs_in_words(manifest, 0, row.frame)[0]
+    assert human != "unknown"
+    assert guess.endswith(f"{shown.max():.0%}")
 
 
 @pytest.mark.slow

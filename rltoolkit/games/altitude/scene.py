@@ -98,9 +98,10 @@ def _world(episode: Episode, nicks: dict[int, str]) -> World:
     details = ["kind", "carrying", "red_perk", "green_perk", "blue_perk", "stalled"]
     columns = [*_PLACEMENT, *details, *_BARS, "team", "actor", "spin"]
     table, looks = _outlined(entities.loc[lasting & is_plane, columns], hitboxes)
-    shares = {name: table[name].astype("float32") / _FULL for name in _BARS}
+    shares = {f"{name}_share": table[name].astype("float32") / _FULL for name in _BARS}
     table = table.assign(label=_recoded(table["actor"], nicks, None), **shares)
-    planes = Sprites("planes", table, looks, _BARS, [*details, *_BARS])
+    bars = dict(zip(shares, _BARS.values(), strict=True))
+    planes = Sprites("planes", table, looks, bars, [*details, *_BARS])
 
     carried = is_plane & (entities["carrying"] == "ball")
     table = entities.loc[lasting & (is_ball | carried), ["frame", "duration", "x", "y"]]
@@ -133,7 +134,7 @@ def _outlined(rows: pd.DataFrame, hitboxes: Hitboxes) -> tuple[pd.DataFrame, dic
 
 def _scores(episode: Episode, teams: list[int]) -> Iterator[Text]:
     scores = episode.table("scores")
-    has_ball = len(scores) or len(episode.table("possession"))
+    has_ball = len(scores) or episode.entities["kind"].eq("ball").any()
     for team in sorted({*teams, *scores["team"]}) if has_ball else ():
         own = scores[scores["team"] == team]
         frames, points = [episode.first_frame, *own["frame"]], [0, *own["points"]]

@@ -15,10 +15,13 @@ export function countUpTo(array, value) {
 /** Undo the differences. Without `starts`, each row's is from the row before. */
 function readCodes(body, { offset, width, largest }, length, starts) {
   const Kind =
-    largest < 2 ** 7 ? Int8Array
-    : largest < 2 ** 15 ? Int16Array
-    : largest < 2 ** 31 ? Int32Array
-    : Float64Array;
+    largest < 2 ** 7
+      ? Int8Array
+      : largest < 2 ** 15
+        ? Int16Array
+        : largest < 2 ** 31
+          ? Int32Array
+          : Float64Array;
   const codes = new Kind(length);
   if (width === 0) return codes;
   const groups = starts ?? [0, length];
@@ -38,6 +41,23 @@ function readCodes(body, { offset, width, largest }, length, starts) {
   return codes;
 }
 
+/** Read on first use: what is only shown under the pointer should not delay the first picture. */
+class Column {
+  #packed;
+  #codes = null;
+
+  constructor(body, facts, { length, starts }) {
+    Object.assign(this, { step: facts.step, null: facts.null, labels: facts.labels });
+    const bytes = body.slice(facts.offset, facts.offset + facts.width * length);
+    this.#packed = [bytes, { ...facts, offset: 0 }, length, starts];
+  }
+
+  get codes() {
+    if (!this.#codes) [this.#codes, this.#packed] = [readCodes(...this.#packed), null];
+    return this.#codes;
+  }
+}
+
 /** Rows grouped by frame, as `Timed` in packing.py. */
 class Timed {
   constructor(body, facts) {
@@ -51,8 +71,7 @@ class Timed {
     this.length = this.starts[groups];
     this.columns = new Map();
     for (const [name, column] of Object.entries(facts.columns)) {
-      const codes = readCodes(body, column, this.length, this.starts);
-      this.columns.set(name, { ...column, codes });
+      this.columns.set(name, new Column(body, column, this));
     }
   }
 

@@ -71,18 +71,22 @@ export function dot(color) {
   return node;
 }
 
-/** Clear a canvas that has a pixel for each of the screen's, and return a pen in CSS pixels. */
-export function freshPen(canvas, width, height) {
+/**
+ * Clear a canvas that has a pixel for each of the screen's, and return a pen in CSS pixels.
+ * With a `background` the canvas is opaque, which is quicker to put on the screen.
+ */
+export function freshPen(canvas, width, height, background = null) {
   const ratio = window.devicePixelRatio || 1;
   const [across, down] = [Math.round(width * ratio), Math.round(height * ratio)];
   if (canvas.width !== across || canvas.height !== down) {
     canvas.width = across;
     canvas.height = down;
   }
-  const pen = canvas.getContext("2d");
+  const pen = canvas.getContext("2d", { alpha: !background });
   pen.setTransform(ratio, 0, 0, ratio, 0, 0);
-  pen.clearRect(0, 0, width, height);
   Object.assign(pen, { globalAlpha: 1, lineWidth: 1, lineJoin: "round", font: `11px ${FONT}` });
+  pen.fillStyle = background ?? "transparent";
+  pen[background ? "fillRect" : "clearRect"](0, 0, width + 1, height + 1);
   return pen;
 }
 

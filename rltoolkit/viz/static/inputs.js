@@ -5,8 +5,28 @@ import { element, fitText, formatValue, freshPen, setText, FONT } from "./dom.js
 
 const TILE_HEIGHT = 52;
 const POINTS = ["→", "↗", "↑", "↖", "←", "↙", "↓", "↘", "·"];
-const COMPASS = ["right", "up right", "up", "up left", "left", "down left", "down", "down right", "none"];
-const COMPASS_CELLS = [[2, 1], [2, 0], [1, 0], [0, 0], [0, 1], [0, 2], [1, 2], [2, 2], [1, 1]];
+const COMPASS = [
+  "right",
+  "up right",
+  "up",
+  "up left",
+  "left",
+  "down left",
+  "down",
+  "down right",
+  "none",
+];
+const COMPASS_CELLS = [
+  [2, 1],
+  [2, 0],
+  [1, 0],
+  [0, 0],
+  [0, 1],
+  [0, 2],
+  [1, 2],
+  [2, 2],
+  [1, 1],
+];
 const MOST_KEYS = 5;
 
 /** A key, lit if the human pressed it, over a bar as long as the policy's probability. */
@@ -122,7 +142,11 @@ function layOut({ kind, labels }, head) {
 function controlFor({ name, kind, size, labels }) {
   if (kind === "circular" || kind === "angle") return { name, kind: "angle", labels: [] };
   if (kind === "continuous") return { name, kind: "number", labels: [] };
-  return { name, kind: "choice", labels: labels.length ? labels : [...Array(size).keys()].map(String) };
+  return {
+    name,
+    kind: "choice",
+    labels: labels.length ? labels : [...Array(size).keys()].map(String),
+  };
 }
 
 export class InputStrip {
@@ -137,7 +161,8 @@ export class InputStrip {
     this.tiles = controls.map((control) => {
       const head = heads.find(({ name }) => name === control.name);
       // The probabilities come in the order of the policy's classes.
-      const labels = control.kind === "choice" && head?.labels.length ? head.labels : control.labels;
+      const labels =
+        control.kind === "choice" && head?.labels.length ? head.labels : control.labels;
       const tile = { ...control, labels, head, recordedLabels: control.labels };
       [tile.paint, tile.width] = layOut(tile, head);
       tile.canvas = element("canvas");
@@ -150,8 +175,10 @@ export class InputStrip {
     });
     this.who = element("div", "who", actors[0] ?? "");
     const key = element("div", "input-key", this.who);
-    if (policy) key.append(element("div", "said", "● human"), element("div", "guessed", "● policy"));
-    if (inputs?.note) key.append(Object.assign(element("div", "note", inputs.note), { title: inputs.note }));
+    if (policy)
+      key.append(element("div", "said", "● human"), element("div", "guessed", "● policy"));
+    if (inputs?.note)
+      key.append(Object.assign(element("div", "note", inputs.note), { title: inputs.note }));
     const tiles = element("div", "input-tiles", ...this.tiles.map((tile) => tile.node));
     this.node = element("div", "inputs", key, tiles);
   }
@@ -167,7 +194,9 @@ export class InputStrip {
     let human = scene.inputs?.tables[actor]?.valueAt(frame, name) ?? null;
     if (kind === "choice" && typeof human === "number") human = recordedLabels[human] ?? human;
     const [first, end] = own?.probabilities?.rowsAt(frame) ?? [0, 0];
-    const chances = Array.from({ length: end - first }, (_, at) => own.probabilities.get("value", first + at));
+    const chances = Array.from({ length: end - first }, (_, at) =>
+      own.probabilities.get("value", first + at),
+    );
     return {
       human: human ?? decoded("human"),
       choice: decoded("policy"),
@@ -190,7 +219,10 @@ export class InputStrip {
       tile.paint(pen, colors, tile, now);
       const said = nameOf(tile, now.human);
       const repeats = tile.paint === paintList && !now.chances;
-      setText(tile.said, tile.kind === "button" ? said : repeats ? tile.name : `${tile.name}: ${said}`);
+      setText(
+        tile.said,
+        tile.kind === "button" ? said : repeats ? tile.name : `${tile.name}: ${said}`,
+      );
       tile.node.classList.toggle("rl-unknown", now.human === null);
       tile.node.classList.toggle("rl-disagrees", now.disagrees);
       tile.node.title = `${tile.name}: ${said}`;

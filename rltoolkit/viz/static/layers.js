@@ -242,7 +242,9 @@ export function drawLabels({ pen, colors }, labels, chosen) {
     const text = fitText(pen, whole, 140);
     const half = pen.measureText(text).width / 2;
     const isFree = (y) =>
-      !placed.some((other) => Math.abs(x - other.x) < half + other.half && Math.abs(y - other.y) < 11);
+      !placed.some(
+        (other) => Math.abs(x - other.x) < half + other.half && Math.abs(y - other.y) < 11,
+      );
     const y = [0, 1, 2, 3].map((line) => lowest - 11 * line).find(isFree);
     if (y === undefined) continue;
     placed.push({ x, y, half });

@@ -8,6 +8,13 @@ function wholeNumberIn(parameters, name, otherwise) {
   return Number(/^-?\d+$/.test(text) ? text : otherwise);
 }
 
+function bytesOf(base64) {
+  const binary = atob(base64);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
+  return bytes;
+}
+
 /** Put the address of this moment in the address bar, and on the clipboard if that is allowed. */
 async function offerLink(viewer, anchor) {
   const address = new URL(location.href);
@@ -28,10 +35,8 @@ async function offerLink(viewer, anchor) {
 async function start() {
   const host = document.querySelector("main");
   const holder = document.getElementById("packed");
-  const binary = atob(holder.textContent);
+  const packed = bytesOf(holder.textContent);
   holder.remove();
-  const packed = new Uint8Array(binary.length);
-  for (let at = 0; at < binary.length; at++) packed[at] = binary.charCodeAt(at);
   const parameters = new URLSearchParams(location.search);
   const viewer = new Viewer(host, await unpack(packed), {
     frame: wholeNumberIn(parameters, "tick", host.dataset.frame),

@@ -1,7 +1,17 @@
 // The headline, the cards and the list of events.
 
 import { countUpTo } from "./data.js";
-import { button, clamp, cssColor, dot, element, formatTime, formatValue, setHidden, setText } from "./dom.js";
+import {
+  button,
+  clamp,
+  cssColor,
+  dot,
+  element,
+  formatTime,
+  formatValue,
+  setHidden,
+  setText,
+} from "./dom.js";
 
 const EVENT_HEIGHT = 22;
 // Browsers cap an element's height, so a longer list scrolls by more than a row per row's height.
@@ -36,7 +46,12 @@ export class Cards {
     this.cards = viewer.scene.cards.map(({ title, color, actor, items: facts }) => {
       const items = facts.map(buildItem);
       const heading = element("div", "card-title", color === "ink" ? null : dot(color), title);
-      const node = element("div", "card", title ? heading : null, ...items.map((item) => item.node));
+      const node = element(
+        "div",
+        "card",
+        title ? heading : null,
+        ...items.map((item) => item.node),
+      );
       return { node, items, actor };
     });
     this.node = element("div", "cards", ...this.cards.map((card) => card.node));
@@ -60,7 +75,10 @@ export class EventList {
     this.pool = [];
     this.sheet = element("div", "event-sheet");
     this.list = element("div", "event-list", this.sheet);
-    this.list.addEventListener("scroll", () => viewer.redraw());
+    this.list.addEventListener("scroll", () => {
+      this.scrolled = true;
+      viewer.redraw();
+    });
     const chips = this.types.map((type) => {
       const chip = button("chip", type.name, "Show or hide", () => {
         type.shown = !type.shown;
@@ -107,7 +125,9 @@ export class EventList {
 
   /** Visit each listed event with its frame, its colour and the number of its type. */
   each(visit) {
-    this.rows.forEach((row, at) => visit(this.frames[at], this.colorOf(row), this.typeOf(row).count));
+    this.rows.forEach((row, at) =>
+      visit(this.frames[at], this.colorOf(row), this.typeOf(row).count),
+    );
   }
 
   /** The first few listed events within `reach` frames, as [type, text]. */
@@ -140,6 +160,8 @@ export class EventList {
     const { viewer, list, height, rows } = this;
     if (!height) return;
     const passed = countUpTo(this.frames, viewer.frame);
+    if (passed === this.passed && !this.scrolled) return;
+    this.scrolled = false;
     const hiddenHeight = rows.length * EVENT_HEIGHT - height;
     const stretch = hiddenHeight > 0 ? hiddenHeight / (this.sheetHeight - height) : 1;
     // The list keeps up with the replay, except under the pointer, where it is being read.

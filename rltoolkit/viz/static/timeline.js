@@ -1,6 +1,20 @@
 // The scrubber, and the lanes and charts that share its time axis.
 
-import { button, clamp, element, fitText, formatTime, formatValue, freshPen, icon, menu, roundStep, setHidden, setText, FONT } from "./dom.js";
+import {
+  button,
+  clamp,
+  element,
+  fitText,
+  formatTime,
+  formatValue,
+  freshPen,
+  icon,
+  menu,
+  roundStep,
+  setHidden,
+  setText,
+  FONT,
+} from "./dom.js";
 
 const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 
@@ -217,7 +231,8 @@ export class Timeline {
     const marks = new Map();
     events?.each((frame, color, count) => {
       const x = Math.floor(this.xOf(frame + 0.5));
-      if (x >= 0 && x < this.width && !(marks.get(x)?.count <= count)) marks.set(x, { color, count });
+      if (x >= 0 && x < this.width && !(marks.get(x)?.count <= count))
+        marks.set(x, { color, count });
     });
     for (const [x, { color, count }] of [...marks].sort((a, b) => b[1].count - a[1].count)) {
       const inset = count > 30 ? 4 : 0;
@@ -313,7 +328,10 @@ export class Timeline {
     }
     Object.assign(pen, { font: `10px ${FONT}`, textAlign: "right", textBaseline: "alphabetic" });
     Object.assign(pen, { fillStyle: colors.muted, strokeStyle: colors.panel, lineWidth: 3 });
-    for (const [value, y] of [[high, 13], [low, height - 6]]) {
+    for (const [value, y] of [
+      [high, 13],
+      [low, height - 6],
+    ]) {
       pen.strokeText(formatValue(value), this.width - 4, y);
       pen.fillText(formatValue(value), this.width - 4, y);
     }

@@ -1,25 +1,24 @@
 // The viewer: it holds the frame and the chosen actor, plays, and has its parts draw them.
 
-import { button, clamp, element, formatTime, formatValue, icon, menu, setHidden, setText } from "./dom.js";
+import {
+  button,
+  clamp,
+  element,
+  formatTime,
+  formatValue,
+  icon,
+  menu,
+  setHidden,
+  setText,
+} from "./dom.js";
 import { InputStrip } from "./inputs.js";
+import { KEY_HELP, handleKey } from "./keys.js";
 import { PALETTE } from "./palette.js";
 import { Cards, EventList, buildItem } from "./panels.js";
 import { Timeline, spanStart } from "./timeline.js";
 import { WorldView } from "./world.js";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 64];
-const KEY_HELP = [
-  ["Space, K", "play or pause"],
-  ["← →", "step; ten steps with Shift, one frame with Ctrl"],
-  ["J L", "a second back or on; ten with Shift, one frame with Ctrl"],
-  ["Home End", "the start, the end"],
-  ["↑ ↓", "the previous or next event"],
-  ["P N", "the previous or next disagreement with the policy"],
-  ["< >", "slower, faster"],
-  ["F C T", "fit the map, change the camera, trails"],
-  ["Wheel, + −", "zoom the map or the timeline; double-click to fit"],
-  ["Esc", "give the keys and the wheel back to the page"],
-];
 
 function hostIsDark() {
   const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
@@ -65,6 +64,7 @@ export class Viewer {
     this.node.classList.add(world ? "rl-spatial" : "rl-tabular");
     this.node.classList.toggle("rl-whole-page", options.height === "fill");
     this.node.classList.toggle("rl-no-events", !events);
+    this.node.classList.toggle("rl-empty", scene.empty);
     if (options.height > 0) body.style.height = `${options.height}px`;
     this.node.tabIndex = 0;
     this.node.setAttribute("role", "group");
@@ -81,15 +81,21 @@ export class Viewer {
       const lines = scene.problems.map((problem) => ["⚠", problem]);
       const more = scene.problemCount - lines.length;
       if (more) lines.push(["", `and ${formatValue(more)} more in episode.problems`]);
-      header.append(button("problems", `⚠ ${count}`, "What was lost in reading", () => this.toggleSheet(lines)));
+      header.append(
+        button("problems", `⚠ ${count}`, "What was lost in reading", () => this.toggleSheet(lines)),
+      );
     }
     header.append(element("div", "headline", ...this.headline.map((item) => item.node)));
     if (scene.actors.length > 1) {
-      this.actorMenu = menu("actor", "Actor", scene.actors.entries(), (actor) => this.choose(actor));
+      this.actorMenu = menu("actor", "Actor", scene.actors.entries(), (actor) =>
+        this.choose(actor),
+      );
       header.append(this.actorMenu);
     }
     if (options.onLink) {
-      header.append(button("link", icon("link"), `Copy a link to this ${scene.unit}`, options.onLink));
+      header.append(
+        button("link", icon("link"), `Copy a link to this ${scene.unit}`, options.onLink),
+      );
     }
     const flip = () => {
       this.theme = this.colors === PALETTE.dark ? "light" : "dark";
@@ -105,7 +111,9 @@ export class Viewer {
   buildTransport() {
     const { scene } = this;
     const stepName = this.stepLane?.label ?? scene.unit;
-    this.playButton = button("play", icon("play"), "Play or pause (Space)", () => this.play(!this.playing));
+    this.playButton = button("play", icon("play"), "Play or pause (Space)", () =>
+      this.play(!this.playing),
+    );
     this.playButton.append(icon("pause"));
     const speeds = SPEEDS.map((speed) => [speed, `${speed}×`]);
     this.speedMenu = menu("speed", "Speed", speeds, (speed) => (this.speed = speed));
@@ -128,24 +136,40 @@ export class Viewer {
     const { node } = this;
     this.ended = new AbortController();
     const { signal } = this.ended;
-    node.addEventListener("keydown", (event) => this.onKey(event));
+    // After a button or a menu is used with the pointer, Space should play and not use it again.
+    let byPointer = false;
+    const takeKeys = () => byPointer && node.focus({ preventScroll: true });
+    node.addEventListener("pointerdown", () => (byPointer = true));
+    node.addEventListener("change", takeKeys);
+    node.addEventListener("keydown", (event) => {
+      byPointer = false;
+      handleKey(this, event);
+    });
     node.addEventListener("click", (event) => {
-      // After a click on a button, Space should play and not press that button again.
-      if (event.detail && !event.target.closest("select")) node.focus({ preventScroll: true });
+      if (!event.target.closest("select")) takeKeys();
       if (!event.target.closest(".rl-sheet, .rl-help, .rl-problems")) this.sheet.hidden = true;
     });
     const resized = new ResizeObserver(() => this.measure());
     for (const part of [node, this.world?.node, this.events?.list]) if (part) resized.observe(part);
     const themed = new MutationObserver(() => this.applyTheme());
-    themed.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.applyTheme(), { signal });
+    themed.observe(document.body, {
+      attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"],
+    });
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.applyTheme(), {
+      signal,
+    });
     // Moving to another screen changes the size of a pixel and of no element.
     const watchPixels = () => {
       const query = matchMedia(`(resolution: ${window.devicePixelRatio}dppx)`);
-      query.addEventListener("change", () => (this.measure(), watchPixels()), { signal, once: true });
+      query.addEventListener("change", () => (this.measure(), watchPixels()), {
+        signal,
+        once: true,
+      });
     };
     watchPixels();
-    signal.addEventListener("abort", () => [resized, themed].forEach((watcher) => watcher.disconnect()));
+    signal.addEventListener("abort", () =>
+      [resized, themed].forEach((watcher) => watcher.disconnect()),
+    );
   }
 
   /** The wheel zooms only once the viewer has been clicked, so that a notebook scrolls past it. */
@@ -157,53 +181,6 @@ export class Viewer {
       zoom(Math.exp(-clamp(pixels, -200, 200) / 400), event);
     };
     target.addEventListener("wheel", listener, { passive: false });
-  }
-
-  /** Keys that mean something here go no further; all others, such as Ctrl+S, reach the notebook. */
-  onKey(event) {
-    const { world, scene } = this;
-    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    const native = event.target.matches("select") || (event.target.matches("button") && [" ", "Enter"].includes(key));
-    if (native && !event.ctrlKey && !event.metaKey && !event.shiftKey) event.stopPropagation();
-    if (native || event.altKey || event.metaKey) return;
-    const way = { ArrowLeft: -1, j: -1, ArrowRight: 1, l: 1 }[key];
-    const many = event.shiftKey ? 10 : 1;
-    const zoom = (factor) => (world ?? this.timeline).zoomBy(factor, world ? undefined : this.frame);
-    const stepping = () => {
-      if (event.ctrlKey) this.jump(this.frame + way);
-      else if (key.length > 1 || this.stepLane) this.step(way * many);
-      else this.seek(this.frame + way * many * Math.max(Math.round(scene.rate), 1));
-    };
-    const actions = {
-      " ": () => this.play(!this.playing),
-      k: () => this.play(!this.playing),
-      Home: () => this.seek(scene.first),
-      End: () => this.seek(scene.last),
-      ArrowUp: () => this.events?.jump(-1),
-      ArrowDown: () => this.events?.jump(1),
-      p: () => this.timeline.jumpToDisagreement?.(-1),
-      n: () => this.timeline.jumpToDisagreement?.(1),
-      "<": () => this.changeSpeed(-1),
-      ">": () => this.changeSpeed(1),
-      f: () => (world ? world.fit() : this.timeline.show(this.timeline.whole)),
-      c: () => world?.followNext(),
-      t: () => world?.toggleTrails(),
-      "+": () => zoom(1.25),
-      "=": () => zoom(1.25),
-      "-": () => zoom(0.8),
-      "?": () => this.toggleSheet(KEY_HELP),
-      Escape: () => (this.sheet.hidden ? this.leave() : (this.sheet.hidden = true)),
-    };
-    const action = way ? stepping : !event.ctrlKey && actions[key];
-    if (!action) return;
-    event.preventDefault();
-    event.stopPropagation();
-    action();
-  }
-
-  leave() {
-    document.activeElement.blur();
-    this.node.parentElement.closest("[tabindex]")?.focus({ preventScroll: true });
   }
 
   clamp(frame) {
@@ -287,16 +264,22 @@ export class Viewer {
     setText(this.clock, scene.empty ? "" : scene.fps ? time : (section ?? count));
     setText(this.counter, !scene.empty && (scene.fps || section) ? count : "");
     const missing = scene.gaps?.rowsAt(frame)[1] > 0;
-    setText(this.notice, scene.empty ? "This episode has no frames." : "Nothing was recorded here.");
+    setText(
+      this.notice,
+      scene.empty ? "This episode has no frames." : "Nothing was recorded here.",
+    );
+    this.node.classList.toggle("rl-in-gap", missing);
     setHidden(this.notice, !scene.empty && !missing);
-    if (this.actorMenu && this.actorMenu.value !== String(this.actor)) this.actorMenu.value = this.actor;
+    if (this.actorMenu && this.actorMenu.value !== String(this.actor))
+      this.actorMenu.value = this.actor;
     this.node.dataset.frame = frame;
   }
 
   applyTheme() {
     const name = this.theme === "auto" ? (hostIsDark() ? "dark" : "light") : this.theme;
     this.colors = PALETTE[name];
-    for (const [role, color] of Object.entries(this.colors)) this.node.style.setProperty(`--rl-${role}`, color);
+    for (const [role, color] of Object.entries(this.colors))
+      this.node.style.setProperty(`--rl-${role}`, color);
     this.node.style.colorScheme = this.node.dataset.theme = name;
     this.timeline.repaint();
   }
@@ -320,7 +303,10 @@ export class Viewer {
     const { tooltip } = this;
     setHidden(tooltip, !content);
     if (!content) return;
-    tooltip.replaceChildren(element("div", "card-title", content.title), Viewer.pairs(content.lines));
+    tooltip.replaceChildren(
+      element("div", "card-title", content.title),
+      Viewer.pairs(content.lines),
+    );
     const box = this.node.getBoundingClientRect();
     const { offsetWidth: width, offsetHeight: height } = tooltip;
     const x = content.x - box.left + (content.above ? -width / 2 : 16);

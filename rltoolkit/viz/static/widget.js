@@ -19,7 +19,10 @@ class Download {
     if (this.complete) return;
     if (offset === 0) Object.assign(this, { bytes: new Uint8Array(total), received: 0 });
     if (offset !== this.received || !this.bytes) return;
-    this.bytes.set(new Uint8Array(piece.buffer ?? piece, piece.byteOffset, piece.byteLength), offset);
+    this.bytes.set(
+      new Uint8Array(piece.buffer ?? piece, piece.byteOffset, piece.byteLength),
+      offset,
+    );
     this.received += piece.byteLength;
     this.complete = this.received === total;
     if (this.complete) this.finish();
@@ -39,7 +42,10 @@ function stillHider(model) {
   const style = document.createElement("style");
   const update = () => {
     const tags = model.get("_stills").filter((tag) => /^[\w+/=]+$/.test(tag));
-    const rules = tags.map((tag) => `img[src*="${tag}"], .jp-OutputArea-child:has(img[src*="${tag}"]):not(:has(.rl-host))`);
+    const rules = tags.map(
+      (tag) =>
+        `img[src*="${tag}"], .jp-OutputArea-child:has(img[src*="${tag}"]):not(:has(.rl-host))`,
+    );
     style.textContent = rules.length ? `${rules.join(", ")} { display: none !important; }` : "";
   };
   model.on("change:_stills", update);
@@ -65,7 +71,10 @@ function connect(model, host, scene) {
     onChange: () => (timer ??= setTimeout(report, REPORT_MS)),
   });
   model.on("change:frame", () => reporting || viewer.seek(model.get("frame"), true));
-  model.on("change:_actor_position", () => reporting || viewer.choose(model.get("_actor_position"), true));
+  model.on(
+    "change:_actor_position",
+    () => reporting || viewer.choose(model.get("_actor_position"), true),
+  );
   return () => {
     clearTimeout(timer);
     viewer.destroy();
@@ -90,7 +99,8 @@ export default () => {
         setTimeout(() => download?.received || model.send("episode"), ASK_AFTER_MS),
         setTimeout(() => {
           if (download?.received) return;
-          status.textContent = "The replay is waiting for its kernel. If none is running, run this cell.";
+          status.textContent =
+            "The replay is waiting for its kernel. If none is running, run this cell.";
           hider.remove();
         }, GIVE_UP_AFTER_MS),
       ];
@@ -103,7 +113,9 @@ export default () => {
           el.replaceChildren(hider);
           disconnect = connect(model, el, scene);
         })
-        .catch((error) => el.replaceChildren(element("div", "status", `The replay failed: ${error}`)));
+        .catch((error) =>
+          el.replaceChildren(element("div", "status", `The replay failed: ${error}`)),
+        );
       return () => {
         removed = true;
         timers.forEach(clearTimeout);

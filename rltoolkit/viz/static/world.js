@@ -1,7 +1,28 @@
 // The map: its camera, its tools, and what the pointer is over.
 
-import { button, clamp, dot, element, formatValue, freshPen, icon, menu, roundStep, FONT } from "./dom.js";
-import { drawBars, drawLabels, drawLayer, drawTrails, lookOf, placeOf, radiusOf, rowOf, toScreen } from "./layers.js";
+import {
+  button,
+  clamp,
+  dot,
+  element,
+  formatValue,
+  freshPen,
+  icon,
+  menu,
+  roundStep,
+  FONT,
+} from "./dom.js";
+import {
+  drawBars,
+  drawLabels,
+  drawLayer,
+  drawTrails,
+  lookOf,
+  placeOf,
+  radiusOf,
+  rowOf,
+  toScreen,
+} from "./layers.js";
 
 const FREE = -1;
 const ACTOR = -2;
@@ -163,7 +184,7 @@ export class WorldView {
     if (!size?.width || !size.height) return;
     const following = this.target !== FREE;
     if (following) this.track();
-    const pen = freshPen(this.canvas, size.width, size.height);
+    const pen = freshPen(this.canvas, size.width, size.height, viewer.colors.stage);
     const view = (this.view = {
       ...size,
       pen,
@@ -204,7 +225,8 @@ export class WorldView {
     const [left, top] = toScreen(view, 0, 0).map((at) => ((at % spacing) + spacing) % spacing);
     view.pen.fillStyle = view.colors.terrain;
     for (let x = left; x < view.width; x += spacing) {
-      for (let y = top; y < view.height; y += spacing) view.pen.fillRect(x - 0.6, y - 0.6, 1.2, 1.2);
+      for (let y = top; y < view.height; y += spacing)
+        view.pen.fillRect(x - 0.6, y - 0.6, 1.2, 1.2);
     }
   }
 

@@ -1,0 +1,60 @@
+"""A frame's values and inputs as the words that a picture shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+_COMPASS = ("right", "up right", "up", "up left", "left", "down left", "down", "down right", "none")
+
+
+def value_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}".rstrip("0").rstrip(".")
+
+
+def card_lines(
+    card: dict[str, Any], frame: int
+) -> Iterator[tuple[dict[str, Any], str, float | None]]:
+    """Each item that has a value, with its text and, if it is a bar, the share that is filled."""
+    for item in card["items"]:
+        value, maximum = (item["table"].value_at(frame, name) for name in ("value", "maximum"))
+        if value is not None:
+            text = value_text(value) + ("" if maximum is None else f" / {value_text(maximum)}")
+            share = min(max(value / (maximum or item["peak"]), 0), 1) if "peak" in item else None
+            yield item, text, share
+
+
+def inputs_in_words(scene: dict[str, Any], actor: int, frame: int) -> list[tuple[str, str, str]]:
+    """Each input's name, what the human gave, and what the policy would have, if there is one."""
+    inputs, policy = scene["inputs"], scene["policy"]
+    controls = {control["name"]: control for control in inputs["controls"]} if inputs else {}
+    heads = {head["name"]: head for head in policy["heads"]} if policy else {}
+    table, predicted = inputs and inputs["tables"][actor], policy and policy["actors"][actor]
+    lines = []
+    for name in {**controls, **heads}:
+        control = controls.get(name) or heads[name]
+        human, guess = _input_text(control, table and table.value_at(frame, name)), ""
+        own = predicted and predicted["heads"].get(name)
+        if own and own["choices"].rows_at(frame):
+            head, chances = heads[name], own["probabilities"]
+            degrees = 360 / head["size"] if head["kind"] == "circular" else 1
+            said, guess = (
+                _input_text({**control, "labels": head["labels"]}, value and value * degrees)
+                for value in (own["choices"].value_at(frame, who) for who in ("human", "policy"))
+            )
+            human = human or said
+            if chances:
+                guess += f" {max(chances.get('value', r, 0) for r in chances.rows_at(frame)):.0%}"
+        lines.append((name, human or "unknown", guess))
+    return lines
+
+
+def _input_text(control: dict[str, Any], value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value_text(value)
+    if control["kind"] in ("angle", "circular"):
+        return f"{round(value) % 360}°"
+    labels = {"button": ("off", "on"), "compass": _COMPASS}.get(control["kind"], control["labels"])
+    return labels[int(value)] if value in range(len(labels)) else value_text(value)
