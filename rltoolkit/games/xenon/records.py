@@ -307,7 +307,8 @@ def events_table(records: Sequence[Record], vocabulary: Vocabulary) -> pd.DataFr
         names.append(record.pop((recognised or held)[0]) if held else None)
     table = tabulate(flat, EVENT_KEYS, vocabulary, ("type", "actor", "target", "meaning"))
     meanings = [vocabulary.events.get(fold(name or "")) for name in names]
-    table.insert(1, "type", pd.Series(pd.Categorical(names)))
+    distinct = pd.Index(sorted({name for name in names if name is not None}), dtype=str)
+    table.insert(1, "type", pd.Categorical(names, distinct))
     table.insert(2, "actor", pd.Series(0, index=table.index, dtype="Int64"))
     table.insert(3, "target", pd.Series(pd.NA, index=table.index, dtype="Int64"))
     table.insert(4, "meaning", pd.Series(meanings, dtype="string"))

@@ -105,7 +105,7 @@ def scene(run: Episode) -> Scene:
         slow = thresholds_of(run).slow_frame_ms
         charts.append(Chart("decision", steps["frame"], steps["decision_ms"], "ms", limit=slow))
     saves = analysis.checkpoints(run).query("playable and present").dropna(subset="frame")
-    resume = Text("resume from", saves["frame"], saves["path"].str.rsplit("/").str[-1])
+    resume = Text("save", saves["frame"], saves["path"].str.rsplit("/").str[-1])
     events = analysis.timeline(run).dropna(subset="frame")
     types = events["type"].astype("string").fillna("unnamed")
     colors = {
