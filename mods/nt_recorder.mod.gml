@@ -130,14 +130,14 @@ for (var i = 0; i < array_length(_slots); i += 1) {
     var _slot = _slots[i], _player = player_find(_slot), _last = global.last[_slot];
     var _alive = instance_exists(_player);
     var _hp = _alive ? _player.my_health : 0;
-    var _gain = is_undefined(_last) ? 0 : _hp - _last.hp;
+    var _loss = is_undefined(_last) ? 0 : _last.hp - _hp;
     var _own = '"died":true,"player":{"my_health":0}';
     if (_alive) with (_player) _own = rec_player() + "," + rec_input(_slot);
     rec_write(
         `{"frame":${global.frame},"slot":${_slot},"menu":${rec_flag(_menu)},${_own},`
         + `"game":${_now.json},"reward_signals":{"kills_this_frame":${_kills},`
-        + `"damage_this_frame":${rec_number(max(-_gain, 0))},`
-        + `"healed_this_frame":${rec_flag(_gain > 0)},"level_changed":${_level_changed}}`
+        + `"damage_this_frame":${rec_number(max(_loss, 0))},`
+        + `"healed_this_frame":${rec_flag(_loss < 0)},"level_changed":${_level_changed}}`
         + (i == 0 ? _entities : "") + "}");
     var _row = { hp: _hp, part: global.part, line: array_length(global.lines) - 1 };
     global.last[_slot] = _alive ? _row : undefined;

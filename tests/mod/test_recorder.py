@@ -302,3 +302,21 @@ def test_the_arenas_writer_has_the_mods_keys_and_loads_alike(tmp_path):
     arenas, mods = rl.load(tmp_path, strict=True)
     assert arenas.events.equals(mods.events)
     assert arenas.steps[["move", "reward"]].equals(mods.steps[["move", "reward"]])
+
+
+def test_the_committed_examples_show_one_run_in_both_formats():
+    original, ours = rl.load(Path(__file__).parents[2] / "data/ntt", strict=True)
+    assert (original.meta["dialect"], ours.meta["dialect"]) == ("C", "rltoolkit")
+    assert original.steps[["x", "y", "fire"]].equals(ours.steps[["x", "y", "fire"]])
+
+
+@pytest.mark.parametrize(("recorder", "view"), [(None, "mixed"), ("original", "original")])
+def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder, view):
+    game = Game(tmp_path, World(1), shows_last_blow=False)
+    play(game, 20)
+    strike(game.world.players[0])
+    play(game, 1)
+    (new,), (old,) = load(game), rl.load(cases / "ntt/chunked")
+    data = rl.featurize([old, new], recorder=recorder)
+    assert len(data) == len(rl.featurize(old)) + 20
+    assert data.spec.view == {"recorder": view}

@@ -73,7 +73,7 @@ def _categorical(
     """``names[codes]``, with only the categories in use."""
     known = {str(number): name for number, name in (numbered or {}).items()}
     in_use = np.flatnonzero(np.bincount(codes + 1)[1:])
-    labels = [known.get(names[code], names[code]) for code in in_use]
+    labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
     categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
     recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
     recoding[in_use] = [categories[label] for label in labels]
