@@ -47,7 +47,7 @@ def inputs_in_words(scene: dict[str, Any], actor: int, frame: int) -> list[tuple
             human = human or said
             if chances:
                 guess += f" {max(chances.get('value', r, 0) for r in chances.rows_at(frame)):.0%}"
-        lines.append((name, human or "unknown", guess))
+        lines.append((name, human or ("unknown" if table and table.rows_at(frame) else "-"), guess))
     return lines
 
 

@@ -204,7 +204,7 @@ def test_a_trained_policy_is_shown_at_the_frames_that_it_predicts(run):
     np.testing.assert_allclose(shown, row.probabilities, atol=0.006)
     assert manifest["inputs"]["tables"][0].value_at(row.frame, "move") == row.human
     _, human, guess = inputs_in_words(manifest, 0, row.frame)[0]
-    assert human != "unknown"
+    assert human not in ("unknown", "-")
     assert guess.endswith(f"{shown.max():.0%}")
 
 

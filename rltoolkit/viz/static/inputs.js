@@ -100,9 +100,10 @@ function paintDial(pen, colors, { width }, { human, chances, choice }) {
 }
 
 /** Many classes, or a number: the human's input as text, or else the policy's likeliest three. */
-function paintList(pen, colors, tile, { human, chances }) {
+function paintList(pen, colors, tile, now) {
+  const { human, chances } = now;
   if (!chances) {
-    paintKey(pen, colors, [0, 9, tile.width, 34], nameOf(tile, human), human !== null, null);
+    paintKey(pen, colors, [0, 9, tile.width, 34], saidOf(tile, now), human !== null, null);
     return;
   }
   const ranked = [...chances.keys()].sort((a, b) => chances[b] - chances[a]).slice(0, 3);
@@ -125,6 +126,10 @@ function nameOf({ kind, labels }, value) {
   if (kind === "button") return value ? "on" : "off";
   if (typeof value !== "number") return value;
   return (kind === "compass" ? COMPASS : labels)[value] ?? formatValue(value);
+}
+
+function saidOf(tile, { human, absent }) {
+  return human === null && absent ? "–" : nameOf(tile, human);
 }
 
 function layOut({ kind, labels }, head) {
@@ -198,6 +203,8 @@ export class InputStrip {
       own.probabilities.get("value", first + at),
     );
     return {
+      // An actor who is dead or has left gives no input, which is not the same as an unknown one.
+      absent: !scene.inputs?.tables[actor]?.rowsAt(frame)[1],
       human: human ?? decoded("human"),
       choice: decoded("policy"),
       chances: chances.length ? chances : null,
@@ -217,7 +224,7 @@ export class InputStrip {
       const pen = freshPen(tile.canvas, tile.width, TILE_HEIGHT);
       Object.assign(pen, { textAlign: "center", textBaseline: "middle", font: `11px ${FONT}` });
       tile.paint(pen, colors, tile, now);
-      const said = nameOf(tile, now.human);
+      const said = saidOf(tile, now);
       const repeats = tile.paint === paintList && !now.chances;
       setText(
         tile.said,

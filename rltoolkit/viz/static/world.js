@@ -142,7 +142,7 @@ export class WorldView {
   zoomBy(factor, x = this.view.width / 2, y = this.view.height / 2) {
     const { view, camera } = this;
     const whole = this.zoomToShow(null);
-    const before = camera.zoom ?? view.zoom;
+    const before = this.zoom();
     camera.zoom = clamp(before * factor, whole / 4, Math.max(whole * 100, 16));
     if (this.target === FREE) {
       const shift = 1 / before - 1 / camera.zoom;
@@ -150,6 +150,10 @@ export class WorldView {
       camera.y += (y - view.height / 2) * shift * view.ySign;
     }
     this.viewer.redraw();
+  }
+
+  zoom() {
+    return this.camera.zoom ?? this.zoomToShow(this.target === FREE ? null : this.world.view);
   }
 
   /** The zoom at which a [width, height] of the world, or with null all of it, is in view. */
@@ -182,8 +186,7 @@ export class WorldView {
   draw() {
     const { viewer, camera, size } = this;
     if (!size?.width || !size.height) return;
-    const following = this.target !== FREE;
-    if (following) this.track();
+    if (this.target !== FREE) this.track();
     const pen = freshPen(this.canvas, size.width, size.height, viewer.colors.stage);
     const view = (this.view = {
       ...size,
@@ -192,7 +195,7 @@ export class WorldView {
       ratio: window.devicePixelRatio || 1,
       x: camera.x,
       y: camera.y,
-      zoom: camera.zoom ?? this.zoomToShow(following ? this.world.view : null),
+      zoom: this.zoom(),
       ySign: this.world.yUp ? -1 : 1,
     });
     if (this.world.walled) {
