@@ -5,7 +5,7 @@ of real time, best of three. It is timed bare, and through ``gymnasium.make`` wi
 passing through Python.
 
 Cloning: ``featurize``, ``split(0.2)`` and ``clone`` on the sample with default settings, for three
-seeds, and again with the ``echo`` group switched. Each clone flies the same episodes of the default
+seeds, and again with the ``echo`` group switched. Each clone flies the same 100 episodes of the default
 ``Flight-v0``, whose maps are not the sample's. Its score is how far its mean return goes from a
 uniformly random pilot's to the scripted pilot's on those episodes.
 """
@@ -34,7 +34,10 @@ def speed():
     env = gymnasium.make(FLIGHT, team_size=1, ticks=TICKS)
 
     def through_gymnasium():
-        returns(env, env.unwrapped.scripted_action, episodes=1)
+        env.reset(seed=0)
+        over = False
+        while not over:
+            over = env.step(env.unwrapped.scripted_action())[3]
 
     names = ["two scripted pilots, over real time", "the same through Gymnasium"]
     for name, seconds in zip(names, best_seconds(bare, through_gymnasium), strict=True):
@@ -42,45 +45,27 @@ def speed():
         yield Figure(name, TICKS / TICKS_PER_SECOND / seconds, 500, detail=detail)
 
 
-def returns(env, act, episodes):
-    """The return of each of the seeds from 0."""
-    totals = np.zeros(episodes)
-    for seed in range(episodes):
-        env.reset(seed=seed)
-        over = False
-        while not over:
-            _, reward, _, over, _ = env.step(act())
-            totals[seed] += reward
-    return totals
-
-
-def yardsticks(episodes):
-    """The mean returns of a random pilot and of the scripted one."""
-    env, rng = gymnasium.make(FLIGHT), np.random.default_rng(0)
-    pilots = [lambda: rng.integers(env.action_space.nvec), env.unwrapped.scripted_action]
-    return [returns(env, act, episodes).mean() for act in pilots]
-
-
-def clone_return(data, seed, episodes):
-    """A clone's mean return, with default settings."""
-    run = rl.clone(*data.split(0.2, seed=seed), seed=seed)
-    return rl.rollout(run.policy, FLIGHT, episodes=episodes, seed=0).summary()["return"].mean()
+def returns(player):
+    return rl.rollout(player, FLIGHT, episodes=EPISODES, seed=0).summary()["return"].to_numpy()
 
 
 def cloning():
-    random, scripted = yardsticks(EPISODES)
+    random, scripted = returns("random").mean(), returns("scripted").mean()
     demos = rl.load(rl.sample("altitude"))
     echo_by_default = next(group.default for group in GROUPS if group.name == "echo")
-    for echo in (echo_by_default, not echo_by_default):
-        data = rl.featurize(demos, omit=() if echo else ("echo",))
-        means = [clone_return(data, seed, EPISODES) for seed in SEEDS]
-        default = echo == echo_by_default
+    for default in (True, False):
+        echo = echo_by_default == default
+        data = rl.featurize(demos, omit=None if default else () if echo else ["echo"])
+        runs = [rl.clone(*data.split(0.2, seed=seed), seed=seed) for seed in SEEDS]
+        played = np.array([returns(run.policy) for run in runs])
+        error = played.mean(axis=0).std(ddof=1) / EPISODES**0.5
+        means = " ".join(f"{mean:.2f}" for mean in played.mean(axis=1))
         yield Figure(
             f"clone, random to scripted, {'with' if echo else 'no'} echo{' (default)' * default}",
-            100 * (np.mean(means) - random) / (scripted - random),
-            70 if default else 0,
+            100 * (played.mean() - random) / (scripted - random),
+            70 if default else 0,  # The other setting is there to compare, and has no target.
             "%",
-            detail=f"returns {' '.join(f'{mean:.2f}' for mean in means)}; "
+            detail=f"returns {means} (their mean's standard error {error:.2f}); "
             f"random {random:.2f}, scripted {scripted:.2f}",
         )
 
