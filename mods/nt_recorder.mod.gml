@@ -5,6 +5,14 @@
 //
 // This is NTT's classic dialect: a string has no escapes, and `${value}` inserts string(value).
 
+#define init
+// The clock's microseconds tell launches apart without drawing on the game's random numbers.
+global.session = `${floor(current_time)}_${floor(get_timer_nonsync()) % 10000}`;
+global.episode = 0;
+global.recording = false;
+global.quoted_names = ds_map_create();
+trace("nt_recorder is loaded, and records every run.");
+
 #macro FORMAT_VERSION 1
 #macro FRAMES_A_PART 60
 #macro RAY_RANGE 300
@@ -13,14 +21,6 @@
 #macro DECIMALS 4
 // Ids stay below 2^24, so that a 32-bit float holds them exactly.
 #macro ID_LIMIT 16777216
-
-#define init
-// The clock's microseconds tell launches apart without drawing on the game's random numbers.
-global.session = `${floor(current_time)}_${floor(get_timer_nonsync()) % 10000}`;
-global.episode = 0;
-global.recording = false;
-global.quoted_names = ds_map_create();
-trace("nt_recorder is loaded, and records every run.");
 
 #define game_start
 rec_end("restart");
