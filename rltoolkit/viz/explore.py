@@ -32,7 +32,7 @@ def explore(demos: Demos | Iterable[Episode] | Episode, *, policy: Any = None) -
     what you found into later cells.
     """
     if not isinstance(demos, Demos):
-        demos = Demos(demos if isinstance(demos, Iterable) else [demos])  # type: ignore[list-item]
+        demos = Demos(demos if isinstance(demos, Iterable) else [demos])
     if wrong := [each for each in demos if not isinstance(each, Episode)]:
         raise TypeError(
             f"explore shows episodes, not a {type(wrong[0]).__name__}. "
@@ -91,6 +91,7 @@ class Explorer(ipywidgets.VBox):
         self._positions = {id(episode): position for position, episode in enumerate(demos)}
         self._texts = _searchable(self._summary)
         self._kept: list[int] = []
+        self._sorted_by: str | None = None
         self._listing = False
 
         wide = {"width": "auto", "flex": "1 1 12em"}

@@ -1,5 +1,11 @@
 """Plots that take and return matplotlib axes. docs/plots.md shows each."""
 
+from rltoolkit.viz.plot.campaign import (
+    campaign_damage,
+    campaign_ledger,
+    campaign_timeline,
+    decision_times,
+)
 from rltoolkit.viz.plot.distributions import inputs
 from rltoolkit.viz.plot.following import follow
 from rltoolkit.viz.plot.learning import confusion, delay, live, training
@@ -8,7 +14,11 @@ from rltoolkit.viz.plot.matches import kills, possession, score
 from rltoolkit.viz.plot.timelines import timeline
 
 __all__ = [
+    "campaign_damage",
+    "campaign_ledger",
+    "campaign_timeline",
     "confusion",
+    "decision_times",
     "delay",
     "follow",
     "heatmap",
@@ -21,8 +31,3 @@ __all__ = [
     "timeline",
     "training",
 ]
-
-try:
-    from rltoolkit.viz.plot.campaign import *  # noqa: F403
-except ModuleNotFoundError:
-    pass

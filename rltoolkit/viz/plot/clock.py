@@ -27,9 +27,9 @@ def time_text(episode: Episode, frame: float) -> str:
         return f"{frame:,.0f}"
     minutes, tenths = divmod(round(max(frame - episode.first_frame, 0) / episode.fps * 10), 600)
     seconds = f"{tenths // 10:02}" + (f".{tenths % 10}" if tenths % 10 else "")
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{seconds}" if minutes >= 60 else f"{minutes}:{seconds}"
-    )
+    if episode.frames >= 3600 * episode.fps:
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds}"
+    return f"{minutes}:{seconds}"
 
 
 class _RoundTimes(Locator):
@@ -39,7 +39,7 @@ class _RoundTimes(Locator):
     def __call__(self) -> Any:
         assert self.axis is not None
         low, high = (np.sort(self.axis.get_view_interval()) - self._first) / self._fps
-        least = (high - low) / np.clip(self.axis.get_tick_space() // 2, 2, 9)  # type: ignore[union-attr]
+        least = (high - low) / np.clip(self.axis.get_tick_space() // 2, 2, 9)
         fitting = _TICK_SECONDS[least <= _TICK_SECONDS]
         step = fitting[0] if len(fitting) else 3600 * np.ceil(least / 3600)
         ticks = np.arange(max(np.ceil(low / step), 0), np.floor(high / step + 1e-9) + 1) * step

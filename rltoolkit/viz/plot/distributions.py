@@ -222,7 +222,7 @@ def _draw_rose(ax: Axes, degrees: np.ndarray, shares: np.ndarray, bins: int) -> 
     ax.bar(np.arange(bins) * width, heights, width * 0.92, color=style.hue(0), alpha=0.55)
     ax.yaxis.set_major_locator(MaxNLocator(3, prune="lower", steps=[1, 2, 5]))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    ax.set_rlabel_position(int(heights.argmin()) * 360 / bins)  # type: ignore[attr-defined]
+    ax.set_rlabel_position(heights.argmin() * 8 // bins * 45 + 22.5)  # type: ignore[attr-defined]
     ax.set_axisbelow(False)
     ax.grid(color=style.color("grey"), linewidth=0.4, alpha=0.6)
     ax.spines["polar"].set_color(style.color("terrain"))

@@ -90,7 +90,7 @@ class Picture(anywidget.AnyWidget):
         from rltoolkit.viz.replay import _drop_references_to
 
         if getattr(self, "comm", None) is not None:
-            _drop_references_to(self)  # type: ignore[arg-type]
+            _drop_references_to(self)
         self._unlink()
         super().close()
         self._own_layout.close()

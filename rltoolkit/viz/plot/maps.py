@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from rltoolkit.episode import Episode, _count
@@ -21,9 +22,12 @@ from rltoolkit.viz.plot import clock, sources, style
 Box = tuple[float, float, float, float]
 
 # A longer path would be a solid tangle, and slow, so it is drawn as cells.
-_LONGEST_LINE, _PATH_CELLS, _SHADES = 40_000, 400, 256
+_LONGEST_LINE, _PATH_CELLS, _SHADES = 40_000, 250, 256
 # A move longer than this share of the map in one step is a teleport.
 _LONGEST_MOVE = 0.2
+# Without their palest ends, which cannot be told from the paper.
+_TIME = ListedColormap(colormaps["viridis"](np.linspace(0, 0.88, 256)))
+_HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.08, 1, 256)))
 _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
@@ -49,7 +53,9 @@ def path(
     first, end = clock.extent(episode)
     frame = next(each for each in (frame, start, first) if each is not None)
     tiles, since, until = _tiles_at(scene.world, min(max(frame, first), end - 1), first, end)
-    level = _lane_text(scene, since) if (since, until) != (first, end) else None
+    level = None
+    if (since, until) != (first, end):
+        level, until = _level_of(scene, since, until)
     start, stop = since if start is None else start, until if stop is None else min(stop, end)
     title = ", ".join(filter(None, [who, level if since <= start and stop <= until else None]))
     title = sources.title_of(episode) + (f": {title}" if title else "")
@@ -72,7 +78,7 @@ def path(
         face = style.color("stage" if color == "floor" else color)
         ax.add_collection(PolyCollection(list(corners), color=face, linewidth=0.3, zorder=0))
     _draw_terrain(ax, scene.world)
-    shades = ScalarMappable(Normalize(frames[0], max(frames[-1], frames[0] + 1)), "viridis")
+    shades = ScalarMappable(Normalize(frames[0], max(frames[-1], frames[0] + 1)), _TIME)
     if len(rows) <= _LONGEST_LINE:
         _draw_line(ax, rows, box, shades)
     else:
@@ -130,7 +136,7 @@ def heatmap(
     if seen.first is None or not len(found):
         return style.nothing(style.axes(ax, 6, 2), title, "No positions were recorded here.")
 
-    scene = sources.scene_of(seen.first)
+    scene = sources.setting_of(seen.first)
     points, weights, fps = found[:, :2], found[:, 2], found[:, 3]
     in_seconds = timed and not np.isnan(fps).any()
     box = _box(scene.world, points)
@@ -142,7 +148,7 @@ def heatmap(
     if len(maps) == 1:
         _draw_terrain(ax, scene.world)
     norm = LogNorm(min(low, high / 10), high) if timed else Normalize(0, high)
-    bar = _colorbar(ax, _draw_cells(ax, sums, edges, cmap="magma_r", norm=norm))
+    bar = _colorbar(ax, _draw_cells(ax, sums, edges, cmap=_HEAT, norm=norm))
     if timed:
         bar.locator = LogLocator(subs=(1, 3) if high < 1000 * low else (1,))
         bar.ax.yaxis.set_major_formatter("{x:g}")
@@ -188,12 +194,13 @@ def _tiles_at(
     return tiles, since, until
 
 
-def _lane_text(scene: Scene, frame: int) -> str | None:
-    """The name of a stretch that begins at ``frame``, such as a level's."""
+def _level_of(scene: Scene, since: int, until: int) -> tuple[str | None, int]:
+    """The name and end of a lane's stretch that begins with a map and fills most of its time."""
     for spans in (lane.spans for lane in scene.lanes if "text" in lane.spans):
-        if len(texts := spans.loc[spans["frame"] == frame, "text"].dropna()):
-            return style.plain(texts.iloc[0], 24)
-    return None
+        alike = (spans["frame"] == since) & (spans["duration"] > (until - since) / 2)
+        for span in spans[alike].dropna(subset="text").itertuples():
+            return style.plain(span.text, 24), min(until, since + int(span.duration))
+    return None, until
 
 
 def _box(world: World | None, points: np.ndarray) -> Box:
@@ -211,7 +218,10 @@ def _box(world: World | None, points: np.ndarray) -> Box:
 def _map_axes(ax: Axes | None, box: Box) -> Axes:
     ratio = (box[3] - box[1]) / (box[2] - box[0])
     height = min(6.3 * ratio, 4.0)
-    return style.axes(ax, max(height / ratio + 1.9, 5.5), height + 0.85)
+    if ax is None:
+        ax = style.axes(None, max(height / ratio + 2, 5.5), height + 0.85)
+        ax.figure.figure.set_layout_engine("compressed")  # The one for a fixed aspect.
+    return ax
 
 
 def _frame(ax: Axes, box: Box, world: World | None) -> None:
@@ -247,7 +257,13 @@ def _draw_line(ax: Axes, rows: np.ndarray, box: Box, shades: ScalarMappable) -> 
         LineCollection(pieces, colors=colors, linewidth=1.3, capstyle="round", zorder=2)
     )
     if (alone := broken[:-1] & broken[1:]).any():
-        ax.scatter(*points[alone].T, s=4, color=shades.to_rgba(frames[alone]), linewidth=0)
+        ax.scatter(
+            points[alone, 0],
+            points[alone, 1],
+            s=4,
+            color=shades.to_rgba(frames[alone]),
+            linewidth=0,
+        )
 
 
 def _draw_landmarks(
@@ -260,7 +276,7 @@ def _draw_landmarks(
     # A death can be reported on the frame after the last one alive.
     deaths = points[np.searchsorted(frames, died, side="right") - 1]
     hollow = {"color": style.color("ink"), "markerfacecolor": style.color("paper")}
-    marks = {"start": (points[:1], "o", hollow), "end": (points[-1:], "s", hollow)}
+    marks: dict[str, Any] = {"start": (points[:1], "o", hollow), "end": (points[-1:], "s", hollow)}
     if len(deaths):
         red = {"color": style.color("red"), "markeredgecolor": style.color("paper")}
         marks[_count(len(deaths), "death")] = (deaths, "X", {**red, "markersize": 9})

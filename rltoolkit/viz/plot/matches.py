@@ -111,14 +111,14 @@ def score(episode: Episode, *, ax: Axes | None = None) -> Axes:
     It is each team's points where there is a ``scores`` table; else the ``score`` column of
     ``steps``; else each actor's reward so far.
     """
-    scene = sources.scene_of(episode)
+    scene = sources.setting_of(episode)
     lines, unit = _score_lines(episode, scene)
     ax, title = style.axes(ax), sources.title_of(episode)
     handles, labels = [], []
     for position, line in enumerate(lines):
         frames, values = clock.held(line.frames, line.values, clock.extent(episode)[1])
         if len(known := values[~np.isnan(values)]):
-            look = {"color": style.color(line.color), "linestyle": style.DASHES[position % 4]}
+            look: Any = {"color": style.color(line.color), "linestyle": style.DASHES[position % 4]}
             handles += ax.plot(frames, values, drawstyle="steps-post", linewidth=1.8, **look)
             labels.append(f"{style.plain(line.label, 24)}: {round(known[-1], 2):,.10g}")
     if not handles:
@@ -158,7 +158,7 @@ def possession(episode: Episode, *, ax: Axes | None = None) -> Axes:
 
     It needs a ``possession`` table. The x values are frames.
     """
-    scene, title = sources.scene_of(episode), sources.title_of(episode)
+    scene, title = sources.setting_of(episode), sources.title_of(episode)
     spans = episode.table("possession") if "possession" in episode.table_names else pd.DataFrame()
     if spans.empty or not (total := spans["duration"].sum()):
         return style.nothing(style.axes(ax, 6, 2), title, "No possession was recorded.")
@@ -178,7 +178,8 @@ def possession(episode: Episode, *, ax: Axes | None = None) -> Axes:
     carriers = spans["actor"].map(lambda actor: names.get(actor, f"actor {actor}"))
     first, end = clock.extent(episode)
     ax = style.axes(ax, 8, 1.2 + 0.26 * min(carriers.nunique(), 2 * _MOST_PLAYERS))
-    labels, handles, shares = [], [], []
+    labels: list[str] = []
+    handles, shares = [], []
     for team, (name, color) in teams.items():
         own = spans[(sides.isna() if pd.isna(team) else sides.isin([team])).to_numpy()]
         held = own["duration"].groupby(carriers).sum().nlargest(_MOST_PLAYERS)

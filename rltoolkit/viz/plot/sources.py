@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from rltoolkit.viz.staging import _scene_of
 
 Episodes = Episode | Iterable[Episode]
 
+_SETTING_ROWS = 50_000
+
 
 def scene_of(episode: Episode) -> Scene:
     if not isinstance(episode, Episode):
@@ -24,6 +27,22 @@ def scene_of(episode: Episode) -> Scene:
             "Pick one, as in rl.load(path)[0]."
         )
     return _scene_of(episode)
+
+
+def setting_of(episode: Episode) -> Scene:
+    """The scene, for what is settled from the start: the map, and teams' and actors' names.
+
+    It is built from the first rows of ``steps`` and ``entities``, so a long episode's is quick.
+    """
+    if not isinstance(episode, Episode) or len(episode.steps) <= _SETTING_ROWS:
+        return scene_of(episode)
+    tables: dict[str, Any] = {name: partial(episode.table, name) for name in episode.table_names}
+    tables["steps"] = episode.steps[:_SETTING_ROWS]
+    tables["entities"] = lambda: episode.entities[:_SETTING_ROWS]
+    span: Any = {"frames": episode.frames, "fps": episode.fps, "first_frame": episode.first_frame}
+    opening = Episode(episode.game, episode.name, **span, tables=tables, meta=episode.meta)
+    opening._definition = episode._definition
+    return scene_of(opening)
 
 
 class Pass:

@@ -145,8 +145,8 @@ def _draw_chart(ax: Axes, chart: Chart, top: float, end: int, gaps: pd.DataFrame
     ax.plot(frames, place(values), drawstyle="steps-post", color=color, linewidth=1.1)
     ax.fill_between(frames, place(values), place(low), step="post", color=color, alpha=0.12, lw=0)
     for value in {low, high, *limits}:
-        look = {"linestyle": "--", "color": style.color("muted")} if value in limits else {}
-        ax.axhline(place(value), lw=0.6, zorder=0, **(look or {"color": style.color("line")}))
+        dashes, shade = ("--", "muted") if value in limits else ("-", "line")
+        ax.axhline(place(value), lw=0.6, zorder=0, linestyle=dashes, color=style.color(shade))
         if value in (low, high) or 0.15 < (value - low) / (high - low) < 0.85:
             number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
             ax.text(1.006, place(value), number, small, transform=beside)
