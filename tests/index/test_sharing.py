@@ -90,6 +90,7 @@ def test_overlapping_readers_do_not_starve_a_writer(cases, index):
     assert [reader.exception() for reader in readers] == [None] * 4
 
 
+@pytest.mark.slow
 def test_a_kill_inside_a_transaction_leaves_whole_replays(cases, tmp_path):
     folder, index = copies(cases, tmp_path / "archive", 5), rl.Index(tmp_path)
     with running(_STALL, index.path, folder):

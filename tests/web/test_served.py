@@ -15,6 +15,7 @@ from tests.browser import browser, tab, wait_for_frame  # noqa: F401
 from tests.index.contents import copies
 
 # ruff: noqa: F811
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
@@ -61,7 +62,6 @@ def test_nicks_and_chat_stay_text(tab, address, ids, markup):
     assert tab.locator("h1").inner_text() == markup
 
 
-@pytest.mark.slow
 def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
     folder = copies(cases, tmp_path / "archive", 80)
     command = [sys.executable, "-m", "rltoolkit", "index", folder, "--index", tmp_path]
