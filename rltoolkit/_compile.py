@@ -45,6 +45,14 @@ def compiled(function: F) -> F:
     return _jit(function)
 
 
+def allocation_free(function: F) -> F:
+    """As `inlined`, for code that makes no array: numba then counts no references.
+
+    That counting is atomic, and can take most of the time of a loop that passes arrays about.
+    """
+    return _jit(function, forceinline=True, _nrt=False)
+
+
 def inlined(function: F) -> F:
     """As `compiled`, for a small helper of a hot loop: LLVM copies it into its callers."""
     return _jit(function, forceinline=True)

@@ -104,7 +104,8 @@ class Episode:
         table = self._tables[name]
         if table is None:
             types = REQUIRED_COLUMNS[name]
-            table = pd.DataFrame({column: pd.Series(dtype=types[column]) for column in types})
+            # Categories of no particular type would not come back the same from Parquet.
+            table = pd.DataFrame(dict.fromkeys(types, pd.Series(dtype=str))).astype(types)
         elif not isinstance(table, pd.DataFrame):
             table = table()
             self._check_columns(name, table)

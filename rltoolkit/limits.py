@@ -6,6 +6,8 @@ MIB = 1 << 20
 LINE_BYTES = 4 * MIB
 #: Brackets inside brackets, in a line or a JSON document.
 NESTING = 100
+#: Lines of one NTT recording that cannot be read. The rest of it is then left unread.
+UNREADABLE_LINES = 100_000
 #: One protobuf message, in bytes.
 MESSAGE_BYTES = 64 * MIB
 #: A replay or JSON document, which is held in memory whole, after decompression.

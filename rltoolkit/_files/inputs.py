@@ -42,29 +42,31 @@ class _Archive:
         return _Archive, (self.path,)
 
 
-@dataclass(frozen=True)
 class File:
     """A file on disk or in a zip.
 
-    ``path`` is absolute. For a zip's member it is the archive's path and then the member's, so
-    folders group the same way in both; read it through `open`, never through ``path``.
+    An archive has tens of thousands, so this keeps strings and makes a `Path` only on demand.
+
+    Attributes:
+        folder: the text of its path up to its name, the separator included.
+        name: the name as its game wrote it: no copy mark, no ``.gz``, a lower-case extension.
     """
 
-    path: Path
-    archive: _Archive | None = field(default=None, compare=False, repr=False)
-    member: str = field(default="", repr=False)
-
-    def __str__(self) -> str:
-        return str(self.path)
-
-    @cached_property
-    def name(self) -> str:
-        """The name as its game wrote it: no copy mark, no ``.gz``, a lower-case extension."""
-        name = _COPY_MARK.sub("", self.path.name)
-        if name.lower().endswith(".gz"):
+    def __init__(self, path: StrPath, archive: _Archive | None = None, member: str = "") -> None:
+        self._text, self.archive, self.member = os.fspath(path), archive, member
+        self.folder, separator, name = self._text.rpartition(os.sep)
+        self.folder += separator
+        if " " in name or "(" in name:
+            name = _COPY_MARK.sub("", name)
+        if name[-3:].lower() == ".gz":
             name = name[:-3]
         stem, dot, extension = name.rpartition(".")
-        return stem + dot + extension.lower() if stem else name
+        self.name = stem + dot + extension.lower() if stem else name
+
+    @cached_property
+    def path(self) -> Path:
+        """For a zip's member, the archive's path and then the member's. Read it with `open`."""
+        return Path(self._text)
 
     @property
     def size(self) -> int:
@@ -79,7 +81,21 @@ class File:
         return self.archive.path if self.archive else self.path
 
     def open(self) -> IO[bytes]:
-        return self.archive.opened().open(self.member) if self.archive else self.path.open("rb")
+        if self.archive:
+            return self.archive.opened().open(self.member)
+        return open(self._text, "rb")  # noqa: PTH123
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"File({self._text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and (self._text, self.member) == (other._text, other.member)
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
 
 def natural_key(text: object) -> list[Any]:
@@ -113,8 +129,8 @@ def list_files(source: Source) -> Listing:
             absolute = Path(os.path.abspath(match))  # noqa: PTH100 (resolve would rename links)
             if absolute.is_dir():
                 listing.files.extend(_walk(absolute, listing.problems))
-            elif not _is_litter(absolute.name):
-                listing.files.extend(_expand(absolute, listing.problems))
+            elif absolute.is_file() and not _is_litter(absolute.name):
+                listing.files.extend(_expand(str(absolute), listing.problems))
                 if match is path:
                     listing.named.add(File(absolute))
     listing.files = sorted(dict.fromkeys(listing.files), key=natural_key)
@@ -126,29 +142,31 @@ def _is_litter(name: str) -> bool:
 
 
 def _walk(folder: Path, problems: list[Problem]) -> Iterator[File]:
-    def report(error: OSError) -> None:
-        remedy = "Check its permissions."
-        problems.append(Problem(error.filename, "folder", str(error.strerror), "its files", remedy))
-
-    visited = set()
-    for parent, folders, names in os.walk(folder, onerror=report, followlinks=True):
-        here = Path(parent)
+    waiting, visited = [folder], set()
+    while waiting:
+        here = waiting.pop()
         if (real := here.resolve()) in visited:  # A link that leads back up.
-            folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not _is_litter(name))
-        for name in names:
-            if not _is_litter(name):
-                yield from _expand(here / name, problems)
+        try:
+            with os.scandir(here) as entries:
+                for entry in entries:
+                    if _is_litter(entry.name):
+                        continue
+                    if entry.is_file():  # Not a FIFO, whose opening would block for ever.
+                        yield from _expand(entry.path, problems)
+                    elif entry.is_dir():
+                        waiting.append(Path(entry.path))
+        except OSError as error:
+            remedy = "Check its permissions."
+            problems.append(Problem(str(here), "folder", str(error), "its files", remedy))
 
 
-def _expand(path: Path, problems: list[Problem]) -> Iterator[File]:
-    if not path.is_file():  # Opening a FIFO would block for ever.
+def _expand(file: str, problems: list[Problem]) -> Iterator[File]:
+    if file[-4:].lower() != ".zip":
+        yield File(file)
         return
-    if path.suffix.lower() != ".zip":
-        yield File(path)
-        return
+    path = Path(file)
     archive = _Archive(path)
     try:
         members = archive.opened().infolist()

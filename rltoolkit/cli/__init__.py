@@ -7,7 +7,6 @@ so that ``--help`` is quick.
 
 import argparse
 import importlib
-import importlib.util
 import io
 import sys
 import warnings
@@ -23,8 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=rltoolkit.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _MODULES:
-        if importlib.util.find_spec(f"rltoolkit.cli.{module}"):
-            importlib.import_module(f"rltoolkit.cli.{module}").add_commands(commands)
+        importlib.import_module(f"rltoolkit.cli.{module}").add_commands(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A redirected Windows console cannot encode every nick.

@@ -76,7 +76,7 @@ def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job]
 def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Problem]]]:
     namesakes: dict[str, list[File]] = defaultdict(list)
     for file in files:
-        namesakes[str(file).removesuffix(file.path.name) + file.name].append(file)
+        namesakes[file.folder + file.name].append(file)
     copies: dict[File, list[Problem]] = defaultdict(list)
     dropped = set()
     for group in namesakes.values():

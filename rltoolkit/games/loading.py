@@ -13,12 +13,14 @@ from rltoolkit.episode import Demos, Episode
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.game import Game
 from rltoolkit.games.discovery import Job, find_jobs
+from rltoolkit.games.ntt.install import recordings_folder
 
 
 class Scan(Iterator[Episode]):
     """The episodes of a source, read a few at a time. ``problems`` grows as they are read."""
 
-    def __init__(self, source: Source, game: Game | str | None, strict: bool) -> None:
+    def __init__(self, source: Source | None, game: Game | str | None, strict: bool) -> None:
+        source = recordings_folder() if source is None else source
         entries = [source] if isinstance(source, str | os.PathLike) else list(source)
         self._label = ", ".join(map(str, entries[:3])) or "an empty list"
         self._strict = strict
@@ -79,17 +81,21 @@ class Scan(Iterator[Episode]):
         return f"<Scan of {len(self._jobs):,} recordings>"
 
 
-def scan(source: Source, *, game: Game | str | None = None, strict: bool = False) -> Scan:
+def scan(
+    source: Source | None = None, *, game: Game | str | None = None, strict: bool = False
+) -> Scan:
     """The episodes that `load` would give, one at a time, for archives larger than memory."""
     return Scan(source, game, strict)
 
 
-def load(source: Source, *, game: Game | str | None = None, strict: bool = False) -> Demos:
+def load(
+    source: Source | None = None, *, game: Game | str | None = None, strict: bool = False
+) -> Demos:
     """Read recordings.
 
     Args:
         source: a file, a folder (searched deep), a zip, a glob, or a list of those. A path that
-            exists is never taken for a glob.
+            exists is never taken for a glob. By default, the folder where NTT saves recordings.
         game: read only this game's files, with its options; by default each file's is detected.
         strict: raise `FormatError` at the first problem. Otherwise everything readable is kept,
             each loss is listed in ``problems``, and there is one `DataWarning`.

@@ -64,9 +64,9 @@ def _find(files: Sequence[File]) -> list[Recording]:
     tables = defaultdict(list)
     for file in files:
         if file.name.endswith(".parquet"):
-            tables[file.path.parent].append(file)
+            tables[file.folder].append(file)
     return [
-        Recording(file.path.parent.name, (file, *tables[file.path.parent]))
+        Recording(file.path.parent.name, (file, *tables[file.folder]))
         for file in files
         if file.name == _DOCUMENT and FORMAT_NAME.encode() in text_head(file)
     ]

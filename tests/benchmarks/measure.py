@@ -4,9 +4,13 @@ A benchmark is a module ``bench_*.py`` here with ``run(scratch: Path) -> Iterabl
 ``scratch`` is a folder for generated inputs, which may be kept from one run to the next.
 """
 
+import contextlib
 import gc
+import multiprocessing
 import time
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,21 @@ def best_seconds(*functions, repeats=3):
             function()
             best[position] = min(best[position], time.perf_counter() - start)
     return best
+
+
+def peak_memory_gb(function, *arguments, private=False):
+    """The most memory that a new process holds while it calls ``function``, sampled every 5 ms.
+
+    ``private`` leaves out mapped files, which the system can drop at any time (Linux only).
+    """
+    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    watched, peak = psutil.Process(process.pid), 0
+    while process.is_alive():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            memory = watched.memory_info()
+            peak = max(peak, memory.rss - (getattr(memory, "shared", 0) if private else 0))
+        time.sleep(0.005)
+    if process.exitcode:
+        raise RuntimeError(f"{function.__name__} failed")
+    return peak / 1e9

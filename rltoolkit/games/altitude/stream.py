@@ -7,7 +7,6 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -84,11 +83,12 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
     return write_messages(path, Update, updates)
 
 
-@dataclass(frozen=True)
 class _Held(File):
     """A file whose content is in memory."""
 
-    content: bytes = field(default=b"", repr=False)
+    def __init__(self, path: StrPath, content: bytes) -> None:
+        super().__init__(path)
+        self.content = content
 
     @property
     def size(self) -> int:

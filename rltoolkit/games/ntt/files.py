@@ -24,7 +24,7 @@ def find(files: Sequence[File]) -> list[Recording]:
     names = {}
     for file in files:
         if match := _NAME.fullmatch(file.name):
-            key = (str(file).removesuffix(file.path.name), match[1].lower(), bool(match[2]))
+            key = (file.folder, match[1].lower(), bool(match[2]))
             groups[key].append((int(match[2] or 0), file))
             names.setdefault(key, match[1])
     return [

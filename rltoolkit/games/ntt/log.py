@@ -5,12 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from rltoolkit import limits
+from rltoolkit._compile import compiled
 from rltoolkit._files.content import READ_ERRORS, text_blocks
 from rltoolkit._files.inputs import File
 from rltoolkit._parallel import ordered_map
@@ -98,8 +100,17 @@ class _Batch:
 def read_log(files: Sequence[File]) -> Log:
     """Scan ``files`` as if they were joined. A file that fails gives what came before."""
     problems: list[Problem] = []
-    batches = ordered_map(lambda blocks: _scan(blocks, files), _batched(_blocks(files, problems)))
-    log = _join(list(batches), files)
+    batches, unreadable = [], 0
+    for batch in ordered_map(partial(_scan, files=files), _batched(_blocks(files, problems))):
+        batches.append(batch)
+        unreadable += sum(len(fault.rows) for fault in batch.faults if fault.unit == "line")
+        if unreadable > limits.UNREADABLE_LINES:
+            file, line, *_ = batch.faults[0]
+            what = f"more lines are unreadable than the limit of {limits.UNREADABLE_LINES:,}"
+            remedy = "Check that this is a recording, and take out whatever else is in it."
+            problems.append(Problem(str(file), f"from line {line}", what, "the rest", remedy))
+            break
+    log = _join(batches, files)
     log.problems = problems
     return log
 
@@ -193,31 +204,39 @@ def _is_count(values: np.ndarray, limit: int) -> np.ndarray:
     return (values >= 0) & (values < limit) & (values == np.floor(values))
 
 
+@compiled
+def _recoded(symbols: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """``codes[symbols]``, with the last code where a symbol is NaN."""
+    recoded = np.empty(len(symbols), codes.dtype)
+    for position, symbol in enumerate(symbols):
+        recoded[position] = codes[-1 if np.isnan(symbol) else int(symbol)]
+    return recoded
+
+
 def _join(batches: list[_Batch], files: Sequence[File]) -> Log:
     names = sorted({name for batch in batches for name in batch.names if name is not None})
     codes: dict[str | None, int] = {None: -1, **{name: code for code, name in enumerate(names)}}
     recodings = [np.array([*map(codes.get, batch.names), -1], np.int32) for batch in batches]
 
-    def joined(name: str, pieces: list[np.ndarray]) -> np.ndarray:
-        if name in fields.NAME_COLUMNS:
-            pieces = [
-                recoding.take(np.fmin(piece, len(recoding) - 1).astype(np.intp))
-                for piece, recoding in zip(pieces, recodings, strict=True)
-            ]
-        return np.concatenate(pieces)
+    def joined(columns: Sequence[str], tables: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """``tables`` are (columns, N) each. One large block is far quicker to fill than many."""
+        length = sum(table.shape[1] for table in tables)
+        numeric = [n for n, column in enumerate(columns) if column not in fields.NAME_COLUMNS]
+        numbers = np.empty((len(numeric), length), tables[0].dtype)
+        result = dict(zip((columns[n] for n in numeric), numbers, strict=True))
+        for n, column in enumerate(columns):
+            if column in result:
+                np.concatenate([table[n] for table in tables], out=result[column])
+            else:
+                pairs = zip(tables, recodings, strict=True)
+                result[column] = np.concatenate([_recoded(table[n], new) for table, new in pairs])
+        return result
 
     scans = [batch.scanned for batch in batches]
-    rows = np.concatenate([scan.rows.T for scan in scans], axis=1)
     edges = np.cumsum([len(scan.rows) for scan in scans])[:-1]
     log = Log(
-        {
-            name: joined(name, np.split(values, edges)) if name in fields.NAME_COLUMNS else values
-            for name, values in zip(fields.ROW_COLUMNS, np.ascontiguousarray(rows), strict=True)
-        },
-        {
-            name: joined(name, [scan.entities[column] for scan in scans])
-            for column, name in enumerate(fields.ENTITY_COLUMNS)
-        },
+        joined(fields.ROW_COLUMNS, [scan.rows.T for scan in scans]),
+        joined(fields.ENTITY_COLUMNS, [scan.entities for scan in scans]),
         np.concatenate([scan.entity_lists for scan in scans]),
         np.concatenate([np.diff(scan.row_spans[:, 1], prepend=0) for scan in scans]),
         names,

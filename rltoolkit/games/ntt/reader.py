@@ -64,10 +64,10 @@ def _one_copy_of_each_part(files: Sequence[File]) -> tuple[list[File], list[Prob
         copies = list(group)
         if len(copies) > 1:
             copies.sort(key=lambda file: (-len(read_log([file])), len(file.path.name)))
+            what = f"a duplicate of {copies[0].path.name} that differs and has no more rows"
+            remedy = "Delete it, or move it to a folder of its own if it is another recording."
+            problems += [Problem(str(c), "name", what, "its rows", remedy) for c in copies[1:]]
         kept.append(copies[0])
-        what = f"a duplicate of {copies[0].path.name} that differs from it and has no more rows"
-        remedy = "Delete it, or move it to a folder of its own if it is another recording."
-        problems += [Problem(str(copy), "name", what, "its rows", remedy) for copy in copies[1:]]
     return kept, problems
 
 

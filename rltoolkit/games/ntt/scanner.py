@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltoolkit import limits
-from rltoolkit._compile import compiled, inlined
+from rltoolkit._compile import allocation_free
 from rltoolkit.games.ntt import fields
 from rltoolkit.games.ntt.facts import AMMO
 
@@ -33,7 +33,10 @@ _AMMO_COUNT = len(AMMO)
 _NESTING = limits.NESTING
 _LF, _QUOTE, _COMMA, _COLON, _BACKSLASH, _MINUS, _DOT = b'\n",:\\-.'
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _SPACE, _TAB, _ZERO = b"{}[] \t0"
-_TRUE, _FALSE, _FRAME = (int.from_bytes(w, "little") for w in (b"true", b"false", b'{"frame"'))
+_TRUE, _FALSE, _FRAME, _NEXT_KEY = (
+    int.from_bytes(word, "little") for word in (b"true", b"false", b'{"frame"', b',"')
+)
+_MAY_END_VALUE = np.isin(np.arange(256), list(b",{}\n"))
 _POWERS_OF_TEN = 10.0 ** np.arange(16)
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1], dtype=np.int64)
 
@@ -110,20 +113,20 @@ def scan_text(text: bytes) -> Scanned:
         ]
 
 
-@inlined
+@allocation_free
 def _at(array: np.ndarray, position: int) -> int:
     # An unsigned index spares numba's test for a negative one.
     return np.int64(array[np.uint64(position)])  # type: ignore[return-value]
 
 
-@inlined
+@allocation_free
 def _skip_spaces(data: np.ndarray, at: int) -> int:
     while _at(data, at) == _SPACE or _at(data, at) == _TAB:
         at += 1
     return at
 
 
-@inlined
+@allocation_free
 def _digits(data: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """``number`` with the digits at ``at`` appended, and their end."""
     while _ZERO <= _at(data, at) <= _ZERO + 9:
@@ -132,7 +135,7 @@ def _digits(data: np.ndarray, at: int, number: int) -> tuple[int, int]:
     return number, at
 
 
-@inlined
+@allocation_free
 def _plain_number(data: np.ndarray, words: np.ndarray, start: int) -> tuple[float, int]:
     """A short decimal, true or false and its end; the end is -1 for anything else."""
     negative = _at(data, start) == _MINUS
@@ -152,7 +155,7 @@ def _plain_number(data: np.ndarray, words: np.ndarray, start: int) -> tuple[floa
     return (-value if negative else value), at
 
 
-@inlined
+@allocation_free
 def _ends_value(data: np.ndarray, at: int) -> bool:
     """Whether ``at`` is a comma before a key, or a brace before a comma, bracket or line end."""
     here = _at(data, at)
@@ -164,7 +167,7 @@ def _ends_value(data: np.ndarray, at: int) -> bool:
     return after in (_COMMA, _CLOSE, _CLOSE_LIST, _OPEN, _LF)
 
 
-@compiled
+@allocation_free
 def _string_end(data: np.ndarray, at: int) -> int:
     """Past the closing quote of the string that opens at ``at``, or -1."""
     at += 1
@@ -177,7 +180,7 @@ def _string_end(data: np.ndarray, at: int) -> int:
     return at + 1
 
 
-@compiled
+@allocation_free
 def _nested_end(data: np.ndarray, at: int) -> int:
     """Past the string or brackets that open at ``at``; -1 if unclosed, -2 if too deep."""
     depth = 0
@@ -197,22 +200,25 @@ def _nested_end(data: np.ndarray, at: int) -> int:
     return -1
 
 
-@inlined
+@allocation_free
 def _value_end(data: np.ndarray, at: int) -> int:
     """Past any value, unquoted text included; -1 if it is torn, -2 if too deep."""
     if _at(data, at) in (_QUOTE, _OPEN, _OPEN_LIST):
         end = _nested_end(data, at)
         if end == -2 or (end >= 0 and _ends_value(data, _skip_spaces(data, end))):
             return end
-    while not _ends_value(data, at):
+    while True:
+        while not _at(_MAY_END_VALUE, _at(data, at)):
+            at += 1
+        if _ends_value(data, at):
+            return at
         # No name holds {" so this is a new row, joined onto a torn one.
         if _at(data, at) == _LF or (_at(data, at) == _OPEN and _at(data, at + 1) == _QUOTE):
             return -1
         at += 1
-    return at
 
 
-@inlined
+@allocation_free
 def _same_bytes(words: np.ndarray, first: int, second: int, length: int) -> bool:
     for offset in range(0, length, 8):
         difference = _at(words, first + offset) ^ _at(words, second + offset)
@@ -221,7 +227,7 @@ def _same_bytes(words: np.ndarray, first: int, second: int, length: int) -> bool
     return True
 
 
-@inlined
+@allocation_free
 def _intern(
     words: np.ndarray,
     start: int,
@@ -248,7 +254,7 @@ def _intern(
     return symbol
 
 
-@inlined
+@allocation_free
 def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int, length: int) -> bool:
     """Whether the text at ``at`` starts with the first ``length`` bytes of ``"key":``."""
     row = np.uint64(key)
@@ -262,13 +268,44 @@ def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int, length: int)
     return _at(words, at + 8) == keys[row, 5] and rest == 0
 
 
-@inlined
+@allocation_free
 def _add_odd(odd: np.ndarray, used: np.ndarray, home: int, row: int, column: int, s: int) -> None:
     odd[used[3], 0], odd[used[3], 1], odd[used[3], 2], odd[used[3], 3] = home, row, column, s
     used[3] += 1
 
 
-@compiled
+@allocation_free
+def _usual_numbers(
+    data: np.ndarray,
+    words: np.ndarray,
+    at: int,
+    keys: np.ndarray,
+    guesses: np.ndarray,
+    previous: int,
+    section: int,
+    cells: np.ndarray,
+) -> tuple[int, int]:
+    """Fill ``cells`` for as long as the text is a guessed key, a plain number and ``,"``.
+
+    Nearly all of a file is. Returns where it stopped, at a key, and the last key taken.
+    """
+    while True:
+        key = _at(guesses, previous)
+        home, role, column, length = keys[np.uint64(key), :4]
+        if home != section or role != _NUMBER or not _is_key(words, at, keys, key, length):
+            return at, previous
+        value, end = _plain_number(data, words, at + length)
+        if (
+            end < 0
+            or _at(words, end) & 0xFFFF != _NEXT_KEY
+            or not np.isnan(cells[np.uint64(column)])
+        ):
+            return at, previous
+        cells[np.uint64(column)] = value
+        at, previous = end + 1, key
+
+
+@allocation_free
 def _scan_row(
     data: np.ndarray,
     words: np.ndarray,
@@ -303,6 +340,16 @@ def _scan_row(
             at, previous = _skip_spaces(data, at + 1), len(keys) + section
 
         if not (opening and _at(data, at) == _CLOSE):  # At a key.
+            if section >= _FIRST_LIST:
+                cells = entities[:, np.uint64(entity)]
+                at, previous = _usual_numbers(
+                    data, words, at, keys, guesses, previous, section, cells
+                )
+            else:
+                values = rows[np.uint64(row)]
+                at, previous = _usual_numbers(
+                    data, words, at, keys, guesses, previous, section, values
+                )
             if used[2] + _AMMO_COUNT >= len(symbols) or used[3] + _AMMO_COUNT >= len(odd):
                 return _FULL, at
             key = _at(guesses, previous)
@@ -344,6 +391,8 @@ def _scan_row(
                     continue
                 at += 1
             elif role == _AMMO and _at(data, at) == _OPEN_LIST:
+                if not np.isnan(rows[row, target]):
+                    return TORN, at
                 column = target
                 while _at(data, at) != _CLOSE_LIST:
                     start = at = _skip_spaces(data, at + 1)
@@ -371,9 +420,14 @@ def _scan_row(
                 elif role == _NOTE:
                     outcome = NOTE
                 at = end
+            # A key that comes twice means that two rows, or two entities, were spliced.
             if role <= _NAME and section >= _FIRST_LIST:
+                if not np.isnan(entities[np.uint64(target), np.uint64(entity)]):
+                    return TORN, at
                 entities[np.uint64(target), np.uint64(entity)] = value
             elif role <= _NAME:
+                if not np.isnan(rows[np.uint64(row), np.uint64(target)]):
+                    return TORN, at
                 rows[np.uint64(row), np.uint64(target)] = value
 
         opening = False
@@ -398,7 +452,7 @@ def _scan_row(
             section = _TOP
 
 
-@compiled
+@allocation_free
 def _scan(
     data: np.ndarray,
     words: np.ndarray,

@@ -99,7 +99,7 @@ def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame
         elif name in ("frame", "actor", "duration"):
             columns[name] = values.astype(np.int64)
         else:
-            columns[name] = values.copy()  # A view would keep the whole log alive.
+            columns[name] = values
     return pd.DataFrame(columns, copy=False)
 
 

@@ -1,0 +1,57 @@
+"""Other people's demonstrations, and the sample in closed loop, all with default settings."""
+
+import gymnasium
+import pytest
+
+import rltoolkit as rl
+from tests.benchmarks.bench_cloning import ARENA, mean_return, recorded
+from tests.third_party import cartpole, mountain_car
+
+
+def suspicions(demos):
+    table = rl.audit(*rl.Dataset.from_arrays(*demos).split())
+    return set(table.query("flagged and check in ('leak', 'copycat')")["check"])
+
+
+def test_the_audit_on_real_demonstrations(third_party):
+    assert suspicions(mountain_car(third_party)) == set()
+    assert suspicions(mountain_car(third_party, with_previous_action=True)) == {"copycat"}
+    assert suspicions(cartpole(third_party)) == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("demos", "env", "least"),
+    [(mountain_car, "MountainCar-v0", -130), (cartpole, "CartPole-v1", 475)],
+)
+def test_clones_of_real_players_play_well(third_party, demos, env, least):
+    policy = rl.clone(*rl.Dataset.from_arrays(*demos(third_party)).split()).policy
+    assert mean_return(policy, env, episodes=30) >= least
+
+
+@pytest.mark.slow
+def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
+    train, val = rl.featurize(rl.load(rl.sample("ntt")), delay="auto").split()
+    policy = rl.clone(train, val).policy
+    assert rl.evaluate(policy, val).loc["move", "change_accuracy"] >= 0.5
+    floor, ceiling = (
+        mean_return("random", ARENA),
+        mean_return("scripted", gymnasium.make(ARENA, aim="angle")),
+    )
+    assert (mean_return(policy, ARENA) - floor) / (ceiling - floor) >= 0.8
+
+
+@pytest.mark.slow
+def test_a_simple_player_is_learned_closely(tmp_path):
+    train, val = rl.featurize(
+        recorded(tmp_path / "runs", 65_000, simple=True), delay="auto"
+    ).split()
+    accuracy = rl.evaluate(rl.clone(train, val).policy, val)["accuracy"]
+    assert (accuracy[["move", "aim", "fire"]] >= [0.86, 0.80, 0.96]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0, 3, 8])
+def test_the_arena_player_s_delay_is_recovered_with_echo_features_present(tmp_path, delay):
+    demos = recorded(tmp_path / "runs", 15_000, delay=delay)
+    assert abs(rl.featurize(demos, delay="auto", omit=()).delay - delay) <= 1

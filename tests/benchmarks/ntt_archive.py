@@ -1,0 +1,42 @@
+"""A synthetic stand-in for the one known NTT collection: 17 episodes, 230,000 rows, 470 MB."""
+
+import shutil
+
+from rltoolkit._files.atomic import atomic_folder
+from rltoolkit.sim.arena.recorders import Recorder
+from rltoolkit.sim.arena.scripted import ScriptedPlayer
+from rltoolkit.sim.arena.world import World
+
+EPISODES, FRAMES = 17, 230_000
+# The known collection's lines average 2 KB, which takes levels this crowded.
+_STAGE = 8
+
+
+def archive(scratch):
+    folder = scratch / "ntt-archive"
+    if not folder.exists():
+        with atomic_folder(folder) as partial:
+            for number in range(EPISODES):
+                _record(partial, number)
+    return folder
+
+
+def tenfold_archive(scratch):
+    folder = scratch / "ntt-archive-x10"
+    if not folder.exists():
+        with atomic_folder(folder) as partial:
+            for copy in range(10):
+                shutil.copytree(archive(scratch), partial / str(copy))
+    return folder
+
+
+def _record(folder, number):
+    world, player = World(number, stage=_STAGE), ScriptedPlayer(number, delay=6)
+    recorder = Recorder(f"ntt_demo_synthetic_{number:04d}", original=True)
+    for _ in range(-(-FRAMES // EPISODES)):
+        given = [player.act(world)]
+        recorder.record(world, given)
+        me = world.players[0]
+        me.health, me.ammo[1] = me.max_health, 255  # So that the run lasts.
+        world.step(given)
+    recorder.save(folder)
