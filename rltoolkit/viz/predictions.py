@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rltoolkit.episode import Episode
+from rltoolkit.errors import NoExamplesError
 from rltoolkit.spec import Head
 from rltoolkit.viz.packing import Timed, floats, numbers, timed
 
@@ -21,12 +23,16 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         raise TypeError(
             f"policy= takes a Policy, such as run.policy, not a {type(policy).__name__}."
         )
+    if policy.spec.game != episode.game:
+        raise ValueError(
+            f"The policy was trained on {policy.spec.game}, so it cannot read {episode.name}, "
+            f"an episode of {episode.game}. Leave policy= out."
+        )
     heads = {head.name: head for head in policy.spec.heads}
     rate = policy.spec.fps
     stride = max(round(episode.fps / rate), 1) if episode.fps and rate else 1
     actors: list[dict[str, Any] | None] = [None] * len(places)
-    predictions = policy.predict(episode).groupby("actor", observed=True) if episode.frames else []
-    for actor, rows in predictions:
+    for actor, rows in _predictions_by_actor(policy, episode):
         if actor not in places:
             continue
         # Where frames are events, the input stays on show for as long as its step lasts.
@@ -42,6 +48,14 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         for head in heads.values()
     ]
     return {"heads": described, "actors": actors, "below": DISAGREEMENT_BELOW}
+
+
+def _predictions_by_actor(policy: Any, episode: Episode) -> Iterable[tuple[Any, pd.DataFrame]]:
+    """Nothing for an episode too short for the policy's delay, which is still worth watching."""
+    try:
+        return policy.predict(episode).groupby("actor", observed=True) if episode.frames else []
+    except NoExamplesError:
+        return []
 
 
 def _disagrees(rows: pd.DataFrame, heads: dict[str, Head]) -> np.ndarray:

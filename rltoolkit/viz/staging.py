@@ -137,7 +137,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
 
 
 def _scene_of(episode: Episode) -> Scene:
-    if episode.frames == 0:
+    if episode.frames == 0 or all(episode.table(name).empty for name in episode.table_names):
         return Scene()
     game = game_of(episode)
     return resolve(game.scene)(episode) if game and game.scene else default_scene(episode)

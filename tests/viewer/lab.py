@@ -91,8 +91,10 @@ class Notebook:
             "(at) => { jupyterapp.shell.currentWidget.content.activeCellIndex = at; }", position
         )
         self.command("notebook:run-cell")
-        errors = self.cell(position).locator('[data-mime-type="application/vnd.jupyter.stderr"]')
-        assert errors.all_inner_texts() == []
+        outputs = self.page.evaluate(
+            "(at) => jupyterapp.shell.currentWidget.model.cells.get(at).outputs.toJSON()", position
+        )
+        assert not [output["evalue"] for output in outputs if "evalue" in output], outputs
 
     def python(self, code):
         """Run code in the kernel, outside any cell, and return what it prints."""

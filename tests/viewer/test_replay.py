@@ -137,7 +137,8 @@ def test_every_case_gives_a_still_at_both_ends(cases, monkeypatch):
     sources = [path for path in cases.glob("*/*") if path.suffix != ".csv"]
     loaded = [episode for source in sources for episode in rl.load(source)]
     assert {"ntt", "altitude", "battle"} <= {episode.game for episode in loaded}
-    for episode in [*loaded, rl.Episode("ntt", "empty", frames=0, fps=30), episodes.duel(ticks=1)]:
+    empty = [rl.Episode("ntt", "empty", frames=frames, fps=30) for frames in (0, 5)]
+    for episode in [*loaded, *empty, episodes.duel(ticks=1)]:
         viewer = rl.replay(episode, theme="dark")
         for viewer.frame in (0, 10**9):
             assert outputs_of(viewer, monkeypatch)[1]["image/png"].startswith("iVBOR")

@@ -207,6 +207,11 @@ def test_a_trained_policy_is_shown_at_the_frames_that_it_predicts(run):
     assert human not in ("unknown", "-")
     assert guess.endswith(f"{shown.max():.0%}")
 
+    brief = rl.Episode("ntt", "n", frames=1, fps=30, steps=run.steps[:1], entities=run.entities[:1])
+    assert stage(brief, policy).manifest["policy"]["actors"] == [None]
+    with pytest.raises(ValueError, match=r"trained on ntt.*an episode of altitude"):
+        stage(episodes.duel(), policy)
+
 
 @pytest.mark.slow
 def test_a_ten_minute_four_a_side_game_sends_under_six_megabytes(tmp_path):
