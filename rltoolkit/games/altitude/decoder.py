@@ -10,18 +10,13 @@ to the protobuf runtime, so that the two cannot disagree about what is valid.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from rltoolkit._compile import _jit
+from rltoolkit._compile import allocation_free
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, GameObject, Update
-
-# Nothing compiled here allocates. With numba's runtime on, each call of a helper would count a
-# reference to the bytes, which costs several times what the decoding does.
-compiled, inlined = partial(_jit, _nrt=False), partial(_jit, _nrt=False, forceinline=True)
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _LONGEST_TAG_OR_LENGTH = 5
@@ -147,12 +142,12 @@ def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
 # Indices are cast to unsigned, which spares numba's test for negative ones.
 
 
-@inlined
+@allocation_free
 def _byte(data: np.ndarray, at: int) -> Any:
     return np.int64(data[np.uint64(at)])
 
 
-@inlined
+@allocation_free
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The value's 64 bits, signed, and the position after it."""
     value = shift = 0
@@ -166,7 +161,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@inlined
+@allocation_free
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """A field's tag, its value (the size of a delimited one) and the position after it."""
     if at + 2 <= end:  # The form of nearly every object: a short tag and a short length.
@@ -188,7 +183,7 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     return tag, 0, body + 8 if wire_type == _FIXED64 else end + 1
 
 
-@inlined
+@allocation_free
 def _short_varint(data: np.ndarray, at: int) -> tuple[int, int]:
     """As `_varint`, where two bytes are there to read. A longer one gives `_SHORT` or more."""
     value = _byte(data, at)
@@ -197,7 +192,7 @@ def _short_varint(data: np.ndarray, at: int) -> tuple[int, int]:
     return value & 0x7F | _byte(data, at + 1) << 7, at + 2
 
 
-@inlined
+@allocation_free
 def _short_numbers(
     data: np.ndarray,
     at: int,
@@ -223,7 +218,7 @@ def _short_numbers(
     return at
 
 
-@inlined
+@allocation_free
 def _fixed32(data: np.ndarray, at: int) -> int:
     value = 0
     for position in range(4):
@@ -231,14 +226,14 @@ def _fixed32(data: np.ndarray, at: int) -> int:
     return value
 
 
-@inlined
+@allocation_free
 def _add_item(items: np.ndarray, count: int, row: np.uint64, column: np.uint8, value: int) -> int:
     if count < len(items):
         items[count, 0], items[count, 1], items[count, 2] = row, column, value
     return count + 1
 
 
-@compiled
+@allocation_free
 def _count_records(data: np.ndarray, at: int, longest: int) -> tuple[int, int, bool]:
     count, end = 0, len(data)
     while at < end:
@@ -253,7 +248,7 @@ def _count_records(data: np.ndarray, at: int, longest: int) -> tuple[int, int, b
     return count, at, False
 
 
-@compiled
+@allocation_free
 def _outline(
     data: np.ndarray,
     tags: tuple[int, ...],
@@ -289,7 +284,7 @@ def _outline(
     return event_bytes
 
 
-@compiled
+@allocation_free
 def _decode(
     data: np.ndarray,
     tags: tuple[int, ...],
