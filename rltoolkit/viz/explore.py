@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import html
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 import traitlets
 from matplotlib.axes import Axes
 
-from rltoolkit.episode import Demos, Episode, _count, _problem_list
+from rltoolkit.episode import Demos, Episode, _count
 from rltoolkit.viz import plot
 from rltoolkit.viz.plot import style
 from rltoolkit.viz.plot.distributions import heads_of
@@ -21,8 +22,9 @@ from rltoolkit.viz.plot.following import Picture
 from rltoolkit.viz.replay import Replay, _close_earlier_runs, _drop_references_to, replay
 
 _MOST_LISTED, _MOST_MENUS, _MOST_CHOICES, _LONGEST_TEXT = 500, 4, 30, 80
-_AS_LOADED = "as loaded"
-_VIEWER_HEIGHT = 320
+# A menu whose value is None shows no label.
+_ANY = ()
+_MOST_PROBLEMS, _VIEWER_HEIGHT = 10, 320
 
 
 def explore(demos: Demos | Iterable[Episode] | Episode, *, policy: Any = None) -> Explorer:
@@ -101,7 +103,7 @@ class Explorer(ipywidgets.VBox):
             placeholder=example, continuous_update=False, layout={**wide, "flex": "2 1 22em"}
         )
         self._menus = {
-            column: _menu([(f"any {column}", None), *((_short(v), v) for v in values)])
+            column: _menu([(f"any {column}", _ANY), *((_short(v), v) for v in values)])
             for column, values in _choices(self._summary).items()
         }
         orders = [
@@ -110,7 +112,7 @@ class Explorer(ipywidgets.VBox):
             if _varies(self._summary[column])
             for word, rising in (("rising", True), ("falling", False))
         ]
-        self._order = _menu([(_AS_LOADED, None), *orders])
+        self._order = _menu([("in the order loaded", _ANY), *orders])
         self._status = ipywidgets.HTML()
         self._list = ipywidgets.Select(rows=7, layout={"width": "auto", "flex": "1 1 22em"})
         self._facts = ipywidgets.HTML(layout={"flex": "1 1 22em", "overflow": "auto"})
@@ -140,7 +142,7 @@ class Explorer(ipywidgets.VBox):
         for word in self._search.value.casefold().split():
             keep &= np.array([word in text for text in self._texts], bool)
         for column, menu in self._menus.items():
-            if menu.value is not None:
+            if menu.value != _ANY:
                 keep &= summary[column].isin([menu.value]).to_numpy()
         if query := self._query.value.strip():
             try:
@@ -283,6 +285,8 @@ def _searchable(summary: pd.DataFrame) -> list[str]:
 
 
 def _matches(summary: pd.DataFrame, query: str) -> np.ndarray:
+    # The column "return" is a Python keyword, which pandas wants between backticks.
+    query = re.sub(r"""("[^"]*"|'[^']*'|`[^`]*`)|\breturn\b""", lambda m: m[1] or "`return`", query)
     found = summary.eval(query, local_dict={}, global_dict={})
     if not isinstance(found, pd.Series) or not pd.api.types.is_bool_dtype(found):
         raise ValueError("A filter is a comparison, such as frames > 300 or game == 'ntt'")
@@ -313,13 +317,17 @@ def _facts(episode: Episode) -> str:
         for key, value in episode._facts().items()
         if value is not None and key != "name"
     )
+    losses = "".join(
+        _warning(f"{problem.place}: {problem.what} (lost: {problem.lost})")
+        for problem in episode.problems[:_MOST_PROBLEMS]
+    )
     return (
-        f'<div style="line-height:1.6;padding:0 0.6em;max-height:11em">'
+        f'<div style="overflow-wrap:anywhere;line-height:1.6;padding:0 0.6em;max-height:11em">'
         f"<b>{html.escape(_short(episode.name))}</b><br>{facts}"
-        f"{_problem_list(episode.problems, 3)}</div>"
+        f"{losses}</div>"
     )
 
 
 def _warning(text: str) -> str:
     color = "var(--jp-error-color1, #d5481c)"
-    return f'<div style="color:{color};line-height:1.5;padding:0.3em">{html.escape(text)}</div>'
+    return f'<div style="color:{color};line-height:1.6">{html.escape(text)}</div>'

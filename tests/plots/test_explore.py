@@ -41,6 +41,17 @@ def test_filters_combine_and_the_pick_stays_while_it_passes(demos):
     assert panel.episode is demos[2]
 
 
+def test_menus_say_what_they_are_before_they_are_used(demos):
+    panel = rl.explore(demos)
+    assert (panel._menus["map"].label, panel._order.label) == ("any map", "in the order loaded")
+
+
+def test_a_filter_can_name_the_return():
+    panel = rl.explore([walk(name=name, meta={"return": len(name)}) for name in ("a", "return")])
+    panel._query.value = "return > 1 and `return` < 9 and name == 'return'"
+    assert names(panel) == ["return"]
+
+
 @pytest.mark.parametrize("query", ["<b> >", "mana > 3", "frames", "frames = 3"])
 def test_a_bad_filter_is_explained_and_changes_nothing(demos, query):
     panel = rl.explore(demos)

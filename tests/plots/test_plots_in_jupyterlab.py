@@ -1,6 +1,6 @@
 import pytest
 
-from tests.browser import browser, new_tab, shown_frame, wait_for_frame  # noqa: F401
+from tests.browser import browser, new_tab, wait_for_frame  # noqa: F401
 from tests.plots.episodes import HOSTILE_NICKS
 from tests.viewer.lab import Notebook, jupyter_lab
 
@@ -39,7 +39,7 @@ def test_the_panel_picks_filters_and_keeps_names_as_text(notebook):
     assert cell.locator("b", has_text=HOSTILE_NAME).count() == 1
     assert cell.locator("img[src=x], mjx-container").count() == 0
 
-    cell.get_by_role("button", name="Possession").click()
+    cell.get_by_role("button", name="Possession", exact=True).click()
     cell.locator('.rl-picture img[alt*="the ball was held"]').wait_for()
     cell.locator("select[size]").select_option(index=1)
     notebook.wait_until("panel.episode is demos[1]")
@@ -61,8 +61,8 @@ def test_a_click_on_a_plot_seeks_and_its_cursor_lands_under_the_pointer(notebook
     cursor = cell.locator('.rl-cursor[data-frame="200"]')
     cursor.scroll_into_view_if_needed()
     place = cursor.bounding_box()
-    cell.locator(".rl-event", has_text="Goal").click()
-    cell.locator('.rl-cursor[data-frame="150"]').wait_for()
+    cell.get_by_role("button", name="Previous possession").click()
+    cell.locator('.rl-cursor[data-frame="120"]').wait_for()
 
     notebook.page.mouse.click(place["x"] + 1, place["y"] + 20)
     notebook.wait_until("abs(viewer.frame - 200) <= 1")

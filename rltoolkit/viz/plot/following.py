@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anywidget
 import ipywidgets
@@ -12,8 +12,7 @@ import matplotlib as mpl
 import traitlets
 from matplotlib.axes import Axes
 
-if TYPE_CHECKING:
-    from rltoolkit.viz.replay import Replay
+from rltoolkit.viz.replay import Replay, _close_earlier_runs, _drop_references_to
 
 # Drawn at twice the size at which it is shown, for high-DPI screens.
 _SHOWN_DPI, _DRAWN_DPI = 100, 200
@@ -26,8 +25,6 @@ def follow(viewer: Replay, ax: Axes) -> Picture:
     that the notebook does not show it a second time.
     """
     from matplotlib import pyplot
-
-    from rltoolkit.viz.replay import _close_earlier_runs
 
     if not isinstance(ax, Axes) or not hasattr(viewer, "frame"):
         raise TypeError("Pass a replay and then axes, as in plot.follow(viewer, plot.timeline(e)).")
@@ -70,14 +67,15 @@ class Picture(anywidget.AnyWidget):
         figure = ax.figure.figure
         png = png_of(figure, _DRAWN_DPI)
         box = ax.bbox.transformed(figure.transFigure.inverted())
-        place = {"left": box.x0, "right": box.x1, "top": 1 - box.y1, "bottom": 1 - box.y0}
+        place: Any = {"left": box.x0, "right": box.x1, "top": 1 - box.y1, "bottom": 1 - box.y0}
+        place["frames"] = list(ax.get_xlim())
         self._unlink()
         with self.hold_sync():
             self._png = png
             self._geometry = {
                 "width": round(figure.get_figwidth() * _SHOWN_DPI),
                 "title": ax.get_title("left") or ax.get_title(),
-                "axes": viewer and {**place, "frames": [float(x) for x in ax.get_xlim()]},
+                "axes": place if viewer is not None and ax.has_data() else None,
             }
             if viewer is not None:
                 self._link = traitlets.dlink((viewer, "frame"), (self, "frame"))
@@ -87,8 +85,6 @@ class Picture(anywidget.AnyWidget):
         self._geometry, self._png = {}, b""
 
     def close(self) -> None:
-        from rltoolkit.viz.replay import _drop_references_to
-
         if getattr(self, "comm", None) is not None:
             _drop_references_to(self)
         self._unlink()
