@@ -194,7 +194,7 @@ def test_missing_server(tmp_path, run_folders):
         ("c, u = connect(); c.read(1); os.kill(os.getpid(), 9)", ConnectionError, "signal 9"),
         ("c, u = connect(); c.read(1); u.write(b'\\x09ab')", ConnectionError, "status 0"),
         ("c, u = connect(); c.read(1); u.write(b'\\1\\7')", ConnectionError, "not an Update"),
-        ("c, u = connect(); c.read(1); u.write(b'\\xff' * 9)", ConnectionError, "limit"),
+        ("c, u = connect(); c.read(1); u.write(b'\\xff' * 12)", ConnectionError, "limit"),
     ],
 )
 def test_failing_server_gives_a_clear_error(run_folders, body, error, message):

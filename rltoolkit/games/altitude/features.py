@@ -41,6 +41,7 @@ GROUPS = (
         "echo",
         ("turn_rate", "throttle_change", "energy_change"),
         mirror={"turn_rate": "-turn_rate"},
+        # With it clones fly no better, beyond the spread of seeds, and `audit` finds a copycat.
         default=False,
     ),
     Group(
