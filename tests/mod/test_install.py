@@ -136,7 +136,7 @@ def test_windows_recordings_under_any_mods_name(home, registry, cases):
     folders = [recorded_in(local, cases, mod, "NuclearThrone") for mod in ("a.mod", "b.mod")]
     write(local / "NuclearThrone/data/other.mod/settings.json")
     assert recordings_folder() == folders
-    assert len(rl.load(recordings_folder())) == 2
+    assert len(rl.load()) == 2
 
 
 def test_wine(home, cases):
