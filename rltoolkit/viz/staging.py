@@ -137,7 +137,9 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
 
 
 def _scene_of(episode: Episode) -> Scene:
-    if episode.frames == 0 or all(episode.table(name).empty for name in episode.table_names):
+    # One made by hand under a built-in game's name lacks even the columns that its scene reads.
+    bare = episode._definition is None and all(episode.table(n).empty for n in episode.table_names)
+    if episode.frames == 0 or bare:
         return Scene()
     game = game_of(episode)
     return resolve(game.scene)(episode) if game and game.scene else default_scene(episode)

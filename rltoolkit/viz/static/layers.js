@@ -5,6 +5,7 @@ import { FONT, clamp, fitText } from "./dom.js";
 
 const RADIANS = Math.PI / 180;
 const TRAIL_SECONDS = 2;
+const TRAIL_SHADES = 8;
 // A longer move from one frame to the next, in the sprite's own radii, is a respawn or a teleport.
 const TELEPORT_RADII = 4;
 
@@ -187,19 +188,21 @@ export function drawTrails(view, layer, frame, rate) {
     if (actor === null && !(layer.follow && row === first)) continue;
     pen.strokeStyle = colorOf(view, layer, row);
     const longest = TELEPORT_RADII * radiusOf(view, layer, row);
-    let from = placeOf(view, layer, row);
+    const points = [placeOf(view, layer, row)];
     for (let group = table.groupAt(frame) - 1; group >= 0; group--) {
-      const age = (frame - table.frames[group]) / span;
-      const earlier = age < 1 ? rowOf(table, group, actor) : -1;
+      const earlier = frame - table.frames[group] < span ? rowOf(table, group, actor) : -1;
       if (earlier < 0 || table.endOf(group) < table.frames[group + 1]) break;
-      const to = placeOf(view, layer, earlier);
+      const [from, to] = [points.at(-1), placeOf(view, layer, earlier)];
       if (Math.hypot(to[0] - from[0], to[1] - from[1]) > longest) break;
-      pen.globalAlpha = 0.5 * (1 - age);
+      points.push(to);
+    }
+    // It fades in a few strokes, since a stroke for each frame is most of the cost of a picture.
+    const length = Math.ceil(span / TRAIL_SHADES);
+    for (let start = 0; start + 1 < points.length; start += length) {
+      pen.globalAlpha = 0.5 * Math.max(1 - start / span, 0);
       pen.beginPath();
-      pen.moveTo(...from);
-      pen.lineTo(...to);
+      for (const point of points.slice(start, start + length + 1)) pen.lineTo(...point);
       pen.stroke();
-      from = to;
     }
   }
   pen.globalAlpha = 1;
