@@ -1,6 +1,6 @@
 """Load game recordings, watch them, clone a policy and find out whether it learned.
 
-The public API is the names in ``__all__`` here, in ``rltoolkit.plot`` and in each
+The public API is the names in ``__all__`` here, in ``rltoolkit.plot``, ``rltoolkit.scene`` and each
 ``rltoolkit.games.<name>``. Every other module is private and may change.
 """
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import html
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 
 from rltoolkit.errors import Problem
 
-Table = pd.DataFrame | Callable[[], pd.DataFrame]
+Table: TypeAlias = pd.DataFrame | Callable[[], pd.DataFrame]
 
 #: The columns that each of the three standard tables always has, with the types of an empty one.
 REQUIRED_COLUMNS: dict[str, dict[str, str]] = {
@@ -187,7 +187,7 @@ class Demos(Sequence[Episode]):
         return Demos(episode for episode in self if keep(episode))
 
     @overload
-    def __getitem__(self, key: int | str) -> Episode: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, key: int | str) -> Episode: ...
     @overload
     def __getitem__(self, key: slice | Iterable[Any]) -> Demos: ...
     def __getitem__(self, key: Any) -> Episode | Demos:
@@ -200,7 +200,7 @@ class Demos(Sequence[Episode]):
             return named[0]
         if np.ndim(key) == 0:
             return self._episodes[operator.index(key)]
-        positions = np.arange(len(self))[np.asarray(key)] if len(key) else []
+        positions = np.arange(len(self))[np.asarray(key) if len(key) else slice(0)]
         return Demos(self._episodes[position] for position in positions)
 
     def __len__(self) -> int:

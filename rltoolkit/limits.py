@@ -9,7 +9,7 @@ NESTING = 100
 #: Lines of one NTT recording that cannot be read. The rest of it is then left unread.
 UNREADABLE_LINES = 100_000
 #: One protobuf message, in bytes.
-MESSAGE_BYTES = 64 * MIB
+MESSAGE_BYTES = 8 * MIB
 #: A replay or JSON document, which is held in memory whole, after decompression.
 DOCUMENT_BYTES = 1024 * MIB
 #: A log, which is read a block at a time, after decompression. Plain logs have no limit.

@@ -125,7 +125,7 @@ def _inflate(chunks: Iterator[bytes], file: File, problems: list[Problem]) -> It
                     inflater = isal_zlib.decompressobj(_GZIP_WINDOW)
                 try:
                     piece = inflater.decompress(data, _CHUNK_BYTES)
-                except isal_zlib.error as error:
+                except isal_zlib.error as error:  # type: ignore[misc]  # Its stub is wrong.
                     report(f"the gzip data is corrupt ({error})", "Copy the file again.")
                     return
                 if piece:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -75,13 +76,15 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
     columns are the settings that differ, ``seeds``, ``val_loss`` and its ``val_loss_std``, each
     head's accuracy or error, ``best_epoch`` and ``seconds``.
     """
-    if isinstance(runs, str | Path):
+    if isinstance(runs, str | os.PathLike):
         runs = sorted(found.parent for found in Path(runs).expanduser().rglob("run.json"))
-    named = runs.items() if isinstance(runs, Mapping) else zip(itertools.repeat(None), runs)  # type: ignore[arg-type]
+    named: Any = runs.items() if isinstance(runs, Mapping) else ((None, run) for run in runs)
     settings, scores = [], []
     for name, run in named:
-        stored = not isinstance(run, Run)
-        history, config = read_progress(Path(run))[:2] if stored else (run.history, run.config)  # type: ignore[arg-type, union-attr]
+        if isinstance(run, Run):
+            history, config = run.history, run.config
+        else:
+            history, config, _ = read_progress(Path(run).expanduser())
         if len(history):
             best = history["val_loss"].idxmin()
             score = history.loc[best].drop("train_loss").to_dict()

@@ -163,32 +163,32 @@ def outputs_of(network: Network, data: Dataset) -> torch.Tensor:
 
 def check_features(trained: Spec, offered: Spec, what: str, *, live: bool = False) -> None:
     """Refuse features that a policy was not trained on. A ``live`` game offers every group."""
-    facts: dict[str, tuple[Any, Any]] = {
-        "game": (trained.game, offered.game),
-        "feature version": (trained.version, offered.version),
-        "number of features": (trained.full_width, offered.full_width),
-        "groups": tuple(
-            [(g.name, g.slots, g.columns) for g in s.groups] for s in (trained, offered)
-        ),  # type: ignore[dict-item]
-        "omitted groups": (trained.omitted, trained.omitted if live else offered.omitted),
-        "heads": tuple([(h.name, h.kind, h.labels) for h in s.heads] for s in (trained, offered)),  # type: ignore[dict-item]
-        **{
-            key: (value, offered.view.get(key))
-            for key, value in trained.view.items()
-            if value != "mixed"
-        },
-    }
+    expected, found = _facts(trained), _facts(offered)
+    if live:
+        found["omitted groups"] = trained.omitted
     for mine, theirs in zip(trained.heads, offered.heads, strict=False):
-        # Plain arrays may simply lack the highest class.
-        fits = trained.game == ARRAYS and theirs.size <= mine.size
-        facts[f"size of {mine.name}"] = (mine.size, mine.size if fits else theirs.size)
-    for name, (expected, found) in facts.items():
-        if expected != found:
+        if trained.game == ARRAYS and theirs.size < mine.size:  # They may lack the highest class.
+            found[f"size of {theirs.name}"] = mine.size
+    for name, value in expected.items():
+        if value not in ("mixed", found.get(name)):
             raise ValueError(
                 f"The policy was trained on other features than {what} has: its {name} is "
-                f"{expected!r}, not {found!r}. Use featurize(demos, like=policy) on recordings of "
-                "the same kind, or train a new policy."
+                f"{value!r}, not {found.get(name)!r}. Use featurize(demos, like=policy) on "
+                "recordings of the same kind, or train a new policy."
             )
+
+
+def _facts(spec: Spec) -> dict[str, Any]:
+    return {
+        "game": spec.game,
+        "feature version": spec.version,
+        "number of features": spec.full_width,
+        "groups": [(group.name, group.slots, group.columns) for group in spec.groups],
+        "omitted groups": spec.omitted,
+        "heads": [(head.name, head.kind, head.labels) for head in spec.heads],
+        **{f"size of {head.name}": head.size for head in spec.heads},
+        **spec.view,
+    }
 
 
 def plain_tensors(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:

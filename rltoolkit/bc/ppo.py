@@ -16,7 +16,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.rollout import class_limits, fit_to_policy, make_env
+from rltoolkit.bc.rollout import fit_to_policy, make_env
+from rltoolkit.dataset.arrays import class_limits
 
 # The logit of a class that the environment has and the demonstrations never reached.
 _NEVER = -30.0

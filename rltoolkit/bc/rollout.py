@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from rltoolkit._progress import progress
 from rltoolkit.bc.policy import Policy, check_features
-from rltoolkit.dataset.arrays import ARRAYS
+from rltoolkit.dataset.arrays import ARRAYS, class_limits
 from rltoolkit.episode import Demos, Episode
 
 Player = Policy | Literal["random", "scripted"]
@@ -81,14 +81,6 @@ def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
     return round(steps)
 
 
-def class_limits(space: spaces.Space) -> list[int]:
-    if isinstance(space, spaces.Discrete):
-        return [int(space.start + space.n)]
-    if isinstance(space, spaces.MultiDiscrete):
-        return (space.start + space.nvec).ravel().tolist()
-    return [2] * int(np.prod(space.shape)) if isinstance(space, spaces.MultiBinary) else []
-
-
 def _player(
     policy: Player, env: gymnasium.Env, sample: bool
 ) -> Callable[[int], Callable[..., Any]]:
@@ -113,7 +105,8 @@ def _player(
 
     def begin(seed: int) -> Callable[..., Any]:
         policy.reset(seed)
-        steps, decided = itertools.count(), None
+        steps = itertools.count()
+        decided: Any = None
 
         def act(observation: Any) -> Any:
             nonlocal decided
@@ -147,7 +140,9 @@ def _play(env: gymnasium.Env, act: Callable[..., Any], seed: int, max_steps: int
     game: Any = env.unwrapped
     records_itself = hasattr(game, "feature_spec")
     observation, _ = env.reset(seed=seed, options={"record": True} if records_itself else None)
-    rows, rewards, terminated, truncated = [], [], False, False
+    rows = []
+    rewards: list[float] = []
+    terminated = truncated = False
     while not (terminated or truncated or len(rewards) >= max_steps):
         action = act(observation)
         if not records_itself:

@@ -17,13 +17,17 @@ import rltoolkit
 _MODULES = ("recordings", "cloning", "index", "serve", "mod", "bot_server", "campaign")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="rltoolkit", description="Learn from game recordings.")
-    parser.add_argument("--version", action="version", version=rltoolkit.__version__)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(prog="rltoolkit", description="Learn from game recordings.")
+    root.add_argument("--version", action="version", version=rltoolkit.__version__)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _MODULES:
         importlib.import_module(f"rltoolkit.cli.{module}").add_commands(commands)
-    arguments = parser.parse_args(argv)
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A redirected Windows console cannot encode every nick.
         sys.stdout.reconfigure(errors="backslashreplace")

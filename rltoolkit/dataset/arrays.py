@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rltoolkit.dataset.store import Piece, Store, build_store
@@ -13,6 +14,15 @@ from rltoolkit.spec import Group, Head, Spec
 #: The ``game`` of a spec whose observations are a user's own.
 ARRAYS = "arrays"
 _MOST_CLASSES = 65_536
+
+
+def class_limits(space: spaces.Space) -> list[int]:
+    """For each head of a discrete action space, its largest label + 1. Empty for other spaces."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.start) + int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return np.add(space.start, space.nvec).ravel().tolist()
+    return [2] * int(np.prod(space.shape)) if isinstance(space, spaces.MultiBinary) else []
 
 
 def store_of_arrays(

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rltoolkit._extras import import_extra
-from rltoolkit.dataset.arrays import store_of_arrays
+from rltoolkit.dataset.arrays import class_limits, store_of_arrays
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.store import Store
 from rltoolkit.spec import Spec
@@ -68,12 +68,9 @@ def store_of_minari(dataset: Any) -> tuple[Store, Spec]:
     minari = import_extra("minari", "minari")
     if isinstance(dataset, str):
         dataset = minari.load_dataset(dataset)
-    space, sizes = dataset.action_space, None
-    if isinstance(space, spaces.Discrete):
-        sizes = [int(space.start + space.n)]
-    elif isinstance(space, spaces.MultiDiscrete):
-        sizes = (space.start + space.nvec).ravel().tolist()
-    elif not isinstance(space, spaces.Box | spaces.MultiBinary):
+    space = dataset.action_space
+    sizes = class_limits(space) or None
+    if not sizes and not isinstance(space, spaces.Box):
         raise ValueError(f"Actions in {space} are not supported. Use Dataset.from_arrays.")
     observations, actions, rewards = [], [], []
     for episode in dataset.iterate_episodes():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ class Store:
     episodes: np.ndarray
     episode_names: list[str]
     actor_names: list[Any]
-    folder: Path | None = field(default=None)
+    folder: Path | None
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -110,7 +110,9 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         joined[total - len(last) : total] = last
         total -= len(last)
     arrays = {name: np.concatenate(parts) for name, parts in small.items()}
-    return Store(joined, **arrays, episode_names=names, actor_names=list(actor_numbers))
+    return Store(
+        joined, **arrays, episode_names=names, actor_names=list(actor_numbers), folder=None
+    )
 
 
 def finish_folder(store: Store, folder: Path, settings: dict[str, Any]) -> None:
@@ -137,11 +139,12 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
             **load_file(folder / _LABELS),
             episode_names=document["episodes"],
             actor_names=document["actors"],
+            folder=folder.absolute(),
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         remedy = "Copy the whole folder again, or featurize again."
         raise FormatError(folder, "arrays", f"missing or cut short ({error})", remedy) from error
-    return replace(store, folder=folder.absolute()), document
+    return store, document
 
 
 def _reopen(folder: Path) -> Store:

@@ -41,7 +41,7 @@ def write_parquet(episodes: Iterable[Episode], folder: StrPath) -> list[Path]:
 
 def _write_episode(episode: Episode, folder: Path) -> None:
     folder.mkdir()
-    tables = {}
+    tables: dict[str, object] = {}
     for name in episode.table_names:
         table, stem = episode.table(name), file_stem(name).lower()
         file = f"{stem}{len(tables) if stem != name else ''}.parquet"

@@ -191,7 +191,7 @@ def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
         steps = episode.steps[episode.steps["actor"] == actor] if len(actors) > 1 else episode.steps
         frames = steps["frame"].to_numpy()
         player = {name: _numbers(steps[name]) for name in PLAYER_COLUMNS}
-        firsts, ends = (np.searchsorted(entity_frames, frames, side) for side in ("left", "right"))
+        firsts, ends = np.searchsorted(entity_frames, [frames, frames + 1])
         counts = ends - firsts
         observations = np.zeros((len(frames), WIDTH), np.float32)
         # A block at a time keeps the temporaries in the processor's cache.

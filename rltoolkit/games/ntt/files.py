@@ -21,7 +21,7 @@ def part_number(file: File) -> int | None:
 def find(files: Sequence[File]) -> list[Recording]:
     """A recording for each name in each folder, with its parts in numeric order."""
     groups: dict[tuple[str, str, bool], list[tuple[int, File]]] = defaultdict(list)
-    names = {}
+    names: dict[tuple[str, str, bool], str] = {}
     for file in files:
         if match := _NAME.fullmatch(file.name):
             key = (file.folder, match[1].lower(), bool(match[2]))

@@ -115,12 +115,13 @@ def _episode(log: Log, run: Run, offsets: np.ndarray, name: str, weights: facts.
     if entities["coarse"].any():
         inferred["projectiles"] = _COARSE
     events = tables.events_table(rows, deaths)
+    kills = events["amount"].to_numpy()[events["type"] == "kill"]
     meta = {
         "dialect": "rltoolkit" if ours else _original_dialect(log, rows),
         "steps": len(steps),
         "race": _name_or_none(steps["race"].array[0]),
         "area": _name_or_none(steps["area"].array[-1]),
-        "kills": int(np.nan_to_num(rows["kills_gained"], posinf=0, neginf=0).sum()),
+        "kills": int(kills[np.isfinite(kills)].sum()),
         "ending": ending,
         "return": round(float(np.nan_to_num(rows["reward"].sum())), 2),
         "move_score": inferred.get("move", {}).get("score"),

@@ -106,7 +106,7 @@ def _without_repeats(log: Log, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _gaps(log: Log, run: Run, lost_lines: list[int]) -> list[Problem]:
     frames = log.rows["frame"][run.rows]
     missing = np.diff(frames, prepend=frames[0] - 1 if run.restarted else -1) - 1
-    problems = []
+    problems: list[Problem] = []
     positions = np.flatnonzero(missing > 0).tolist()
     for listed, position in enumerate(positions):
         row, count = int(run.rows[position]), int(missing[position])

@@ -1,0 +1,12 @@
+"""How nbval runs these notebooks."""
+
+import os
+
+# A bar appears only when a step happens to be slow, so it cannot be compared.
+os.environ["TQDM_DISABLE"] = "1"
+
+
+def pytest_collectstart(collector):
+    if collector.path.suffix == ".ipynb" and hasattr(collector, "skip_compare"):
+        # Only a machine's first run says that it is compiling.
+        collector.skip_compare += ("stderr",)

@@ -1,0 +1,62 @@
+"""Every Python snippet in the README and the docs runs, and every link leads somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import rltoolkit as rl
+from rltoolkit.cli import parser
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
+@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
+def test_a_page_s_snippets_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    names = {"__name__": "snippets"}
+    for number, snippet in enumerate(snippets(page), 1):
+        exec(compile(snippet, f"{page.name}, snippet {number}", "exec"), names)
+    assert len(names) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_command_lines_parse(page):
+    text = "".join(
+        re.findall(r"^```sh\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    )
+    for line in re.findall(r"(?:^|-n rltoolkit )rltoolkit (.*)", text, re.MULTILINE):
+        assert callable(parser().parse_args(shlex.split(line, comments=True)).handler)
+
+
+def test_the_api_page_lists_every_public_name():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in rl.__all__ if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize(
+    "notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name
+)
+def test_notebooks_are_small_and_have_their_outputs(notebook):
+    assert notebook.stat().st_size < 1_000_000
+    assert '"image/png"' in notebook.read_text("utf-8")
