@@ -151,13 +151,14 @@ class Explorer(ipywidgets.VBox):
                 columns = ", ".join(map(str, summary.columns))
                 self._status.value = _warning(f"{error}. The columns are {columns}.")
                 return
-        kept, column = summary[keep], None
+        kept, self._sorted_by = summary[keep], None
         if self._order.value:
             column, rising = self._order.value
             mixed = kept[column].dtype == object and kept[column].dropna().map(type).nunique() > 1
             key = (lambda values: values.map(str, "ignore")) if mixed else None
             kept = kept.sort_values(column, ascending=rising, kind="stable", key=key)
-        self._kept, self._sorted_by = list(kept.index), column
+            self._sorted_by = column
+        self._kept = list(kept.index)
         self.set_trait("selection", self._demos[self._kept])
         status = f"{len(kept):,} of {_count(len(summary), 'episode')}"
         status += f"; the first {_MOST_LISTED} are listed" * (len(kept) > _MOST_LISTED)

@@ -1,5 +1,6 @@
 import warnings
 
+import matplotlib
 import pytest
 
 import rltoolkit as rl
@@ -13,6 +14,7 @@ def _no_windows_and_no_warnings():
         # Such as matplotlib's for a missing glyph or a collapsed layout, and NumPy's for a NaN.
         warnings.simplefilter("error", UserWarning)
         warnings.simplefilter("error", RuntimeWarning)
+        warnings.simplefilter("error", matplotlib.MatplotlibDeprecationWarning)
         warnings.simplefilter("ignore", rl.DataWarning)
         yield
 

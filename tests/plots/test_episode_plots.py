@@ -213,6 +213,7 @@ def test_hostile_nicks_stay_text(draw):
 
 def test_labels_stay_text_whatever_the_users_style():
     assert style.plain(HOSTILE_NICKS[1]) == "_under<U+F0000> score"
+    assert style.plain("Pélican") == "Pélican"
     assert style.plain("\ud800" + "x" * 10**6, 12) == "<U+D800>xxxx…"
     with mpl.rc_context({"text.parse_math": False}):
         assert style.plain("$5") == "$5"

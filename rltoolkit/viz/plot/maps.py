@@ -28,6 +28,7 @@ _LONGEST_MOVE = 0.2
 # Without their palest ends, which cannot be told from the paper.
 _TIME = ListedColormap(colormaps["viridis"](np.linspace(0, 0.88, 256)))
 _HEAT = ListedColormap(colormaps["magma_r"](np.linspace(0.08, 1, 256)))
+_GLOW = ListedColormap(colormaps["magma"](np.linspace(0.15, 1, 256)))
 _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
@@ -148,7 +149,9 @@ def heatmap(
     if len(maps) == 1:
         _draw_terrain(ax, scene.world)
     norm = LogNorm(min(low, high / 10), high) if timed else Normalize(0, high)
-    bar = _colorbar(ax, _draw_cells(ax, sums, edges, cmap=_HEAT, norm=norm))
+    bar = _colorbar(
+        ax, _draw_cells(ax, sums, edges, cmap=_GLOW if style.is_dark() else _HEAT, norm=norm)
+    )
     if timed:
         bar.locator = LogLocator(subs=(1, 3) if high < 1000 * low else (1,))
         bar.ax.yaxis.set_major_formatter("{x:g}")

@@ -36,8 +36,11 @@ _OFF_SCREEN = ContextVar("off_screen", default=False)
 
 def color(name: str) -> str:
     """A colour of `rltoolkit.scene.COLORS`, as the viewer has it on this style's background."""
-    dark = sum(to_rgb(mpl.rcParams["text.color"])) > 1.5
-    return _palettes()["dark" if dark else "light"].get(name, name)
+    return _palettes()["dark" if is_dark() else "light"].get(name, name)
+
+
+def is_dark() -> bool:
+    return sum(to_rgb(mpl.rcParams["text.color"])) > 1.5
 
 
 def hue(position: int) -> str:
@@ -98,7 +101,7 @@ def _families(own: tuple[str, ...]) -> tuple[str, ...]:
 def _drawable(character: str, families: tuple[str, ...]) -> bool:
     if unicodedata.category(character).startswith("C"):
         return False
-    paths = (font_manager.findfont(font_manager.FontProperties([name])) for name in families)
+    paths = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in families)
     return character.isascii() or any(
         font_manager.get_font(path).get_char_index(ord(character)) for path in paths
     )
