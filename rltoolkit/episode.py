@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
@@ -13,6 +14,8 @@ import pandas as pd
 from rltoolkit.errors import Problem
 
 Table: TypeAlias = pd.DataFrame | Callable[[], pd.DataFrame]
+
+_RETURN = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|\breturn\b""")
 
 #: The columns that each of the three standard tables always has, with the types of an empty one.
 REQUIRED_COLUMNS: dict[str, dict[str, str]] = {
@@ -137,9 +140,9 @@ class Episode:
 
     def __repr__(self) -> str:
         rate = f" at {self.fps:g} fps" if self.fps else ""
-        problems = f", {_count(len(self.problems), 'problem')}" if self.problems else ""
+        problems = f", {count_of(len(self.problems), 'problem')}" if self.problems else ""
         return (
-            f"<Episode {self.game} {self.name!r}: {_count(self.frames, 'frame')}{rate}{problems}>"
+            f"<Episode {self.game} {self.name!r}: {count_of(self.frames, 'frame')}{rate}{problems}>"
         )
 
     def _repr_html_(self) -> str:
@@ -183,7 +186,7 @@ class Demos(Sequence[Episode]):
     def filter(self, keep: Callable[[Episode], bool] | str) -> Demos:
         """The episodes for which a function, or a pandas query on `summary`, is true."""
         if isinstance(keep, str):
-            return self[self.summary().query(keep).index]
+            return self[matching(self.summary(), keep)]
         return Demos(episode for episode in self if keep(episode))
 
     @overload
@@ -214,16 +217,25 @@ class Demos(Sequence[Episode]):
 
     def __repr__(self) -> str:
         games = ", ".join(dict.fromkeys(episode.game for episode in self)) or "no game"
-        frames = _count(sum(episode.frames for episode in self), "frame")
-        problems = _count(len(self.problems), "problem")
-        return f"<Demos: {_count(len(self), 'episode')} of {games}, {frames}, {problems}>"
+        frames = count_of(sum(episode.frames for episode in self), "frame")
+        problems = count_of(len(self.problems), "problem")
+        return f"<Demos: {count_of(len(self), 'episode')} of {games}, {frames}, {problems}>"
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(max_rows=10, na_rep="", border=0)
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}{_problem_list(self.problems)}"
 
 
-def _count(number: int, noun: str) -> str:
+def matching(table: pd.DataFrame, query: str) -> np.ndarray:
+    """Which rows a pandas query holds for. The column ``return`` needs no backticks."""
+    quoted = _RETURN.sub(lambda found: found[1] or "`return`", query)
+    found = table.eval(quoted, local_dict={}, global_dict={})
+    if not isinstance(found, pd.Series) or not pd.api.types.is_bool_dtype(found):
+        raise ValueError("A filter is a comparison, such as frames > 300 or game == 'ntt'")
+    return found.to_numpy(bool, na_value=False)
+
+
+def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -331,6 +331,6 @@ class Scene:
 
 def gaps_in(frames: Column, first: int, count: int) -> pd.DataFrame:
     """The stretches of the ``count`` frames from ``first`` that are missing from ``frames``."""
-    edges = np.concatenate(([first - 1], np.unique(np.asarray(frames, np.int64)), [first + count]))
+    edges = np.concatenate(([first - 1], np.sort(np.asarray(frames, np.int64)), [first + count]))
     missing = np.diff(edges) - 1
     return pd.DataFrame({"frame": edges[:-1][missing > 0] + 1, "duration": missing[missing > 0]})

@@ -48,7 +48,7 @@ def evaluate(policy: Policy, data: Dataset | Demos, *, by: Breakdown = "head") -
     }
     if by not in tables:
         raise ValueError(f"by must be one of {', '.join(tables)}, not {by!r}.")
-    return tables[by](_Scored.of(policy, data))
+    return tables[by](Scored.of(policy, data))
 
 
 def commonest_inputs(data: Dataset) -> list[float]:
@@ -80,7 +80,7 @@ def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarra
 
 
 @dataclass(frozen=True)
-class _Scored:
+class Scored:
     """A policy's outputs for N examples. The arrays are (N, heads)."""
 
     policy: Policy
@@ -91,7 +91,7 @@ class _Scored:
     nll: np.ndarray
 
     @classmethod
-    def of(cls, policy: Policy, source: Any) -> _Scored:
+    def of(cls, policy: Policy, source: Any) -> Scored:
         data = source if isinstance(source, Dataset) else featurize(source, like=policy)
         outputs, inputs, heads = policy._outputs(data), data._inputs(), policy.network.heads
         with torch.no_grad():
@@ -128,7 +128,7 @@ def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _by_head(scored: _Scored) -> pd.DataFrame:
+def _by_head(scored: Scored) -> pd.DataFrame:
     data, rows = scored.data, {}
     labels, previous = data._labels(), data._labels(after=data.delay - 1)
     for column, head in scored.heads():
@@ -156,7 +156,7 @@ def _by_head(scored: _Scored) -> pd.DataFrame:
     return pd.DataFrame(rows.values(), pd.Index(rows, name="head"))
 
 
-def _by_episode(scored: _Scored) -> pd.DataFrame:
+def _by_episode(scored: Scored) -> pd.DataFrame:
     scores = {}
     for column, head in scored.heads():
         wrong, error = misses(head, scored.chosen[:, column], scored.inputs[:, column])
@@ -171,7 +171,7 @@ def class_name(head: Head, number: int) -> str:
     return f"{number * 360 / head.size:g}°" if head.kind == "circular" else str(number)
 
 
-def _by_class(scored: _Scored) -> pd.DataFrame:
+def _by_class(scored: Scored) -> pd.DataFrame:
     labels, rows = scored.data._labels(), []
     for column, head in scored.heads():
         given, chosen = labels[:, column], scored.chosen[:, column]
@@ -185,7 +185,7 @@ def _by_class(scored: _Scored) -> pd.DataFrame:
 
 
 @torch.no_grad()
-def _by_group(scored: _Scored) -> pd.DataFrame:
+def _by_group(scored: Scored) -> pd.DataFrame:
     data, network = scored.data, scored.policy.network
     groups = {group.name: place for group, place in data.spec.layout()}
     if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
@@ -199,12 +199,12 @@ def _by_group(scored: _Scored) -> pd.DataFrame:
         shuffled = windows.clone()
         shuffled[..., place] = windows[..., place][others]
         nll = network.heads.nll(network(shuffled), inputs).numpy()
-        rises[name] = (nll - scored.nll[positions]).mean(axis=0)
+        rises[name] = (nll - scored.nll[positions]).mean(axis=0, dtype=float)
     heads = pd.Index([head.name for _, head in scored.heads()], name="head")
     return pd.DataFrame(rises.values(), pd.Index(rises, name="group"), heads)
 
 
-def _by_moment(scored: _Scored) -> pd.DataFrame:
+def _by_moment(scored: Scored) -> pd.DataFrame:
     totals, rows = scored.nll.sum(axis=1), scored.data._rows
     worst: list[int] = []
     # One blunder spoils a run of steps; it should be listed once.
@@ -232,7 +232,7 @@ def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.Dat
         if actor not in store.actor_names:
             raise ValueError(f"Actor {actor!r} has no inputs here; these do: {store.actor_names}.")
         data = data._subset(store.actors[data._rows] == store.actor_names.index(actor))
-    scored, heads = _Scored.of(policy, data), policy.network.heads
+    scored, heads = Scored.of(policy, data), policy.network.heads
     places, labels, tables = scored.places(), data._labels(), []
     for column, head in scored.heads():
         nll = scored.nll[:, column]

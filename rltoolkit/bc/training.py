@@ -36,7 +36,8 @@ _PATIENCE_UPDATES, _LEAST_PATIENCE = 400, 4
 _SCALING_ROWS = 50_000
 _WARM_UP_UPDATES = 30
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
-_WEIGHT_DECAY = 0.1
+# Weights fade over about this many epochs, so that the more data there is, the less they decay.
+_FADE_EPOCHS, _MOST_WEIGHT_DECAY = 2, 0.5
 _HEAVIEST_CLASS = 20.0
 
 
@@ -48,7 +49,7 @@ def clone(
     seed: int = 0,
     hidden: int | Sequence[int] = (256, 256),
     batch_size: int = 256,
-    learning_rate: float = 3e-3,
+    learning_rate: float = 6e-3,
     network: Body = "set",
     class_weights: ClassWeights = None,
     patience: int | None = None,
@@ -77,8 +78,10 @@ def clone(
         raise ValueError(
             "train and val must have one delay and history. Use featurize(like=train)."
         )
-    if batch_size < 1 or (epochs is not None and epochs < 1) or (resume and folder is None):
-        raise ValueError("epochs and batch_size must be 1 or more, and resume needs a folder.")
+    if batch_size < 1 or learning_rate <= 0 or (epochs is not None and epochs < 1):
+        raise ValueError("epochs, batch_size and learning_rate must be positive.")
+    if resume and folder is None:
+        raise ValueError("resume=True needs the run's folder.")
     updates = math.ceil(len(train) / batch_size)
     if epochs is None:
         epochs = min(max(math.ceil(_DEFAULT_UPDATES / updates), _FEWEST_EPOCHS), _MOST_EPOCHS)
@@ -176,7 +179,9 @@ class _Trainer:
         self.average = copy.deepcopy(model).eval()
         self.best = self.average
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        self.optimizer = torch.optim.AdamW(self.parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+        self.updates = math.ceil(len(train) / config["batch_size"])
+        decay = min(1 / (config["learning_rate"] * self.updates * _FADE_EPOCHS), _MOST_WEIGHT_DECAY)
+        self.optimizer = torch.optim.AdamW(self.parameters, weight_decay=decay, fused=True)
         self.class_weights = {column: w.to(self.device) for column, w in class_weights.items()}
         self.inputs, self.val_inputs = (self._tensor(data._inputs()) for data in (train, val))
         self.weights = None
@@ -189,12 +194,10 @@ class _Trainer:
         return torch.from_numpy(array).to(self.device)
 
     def train_epoch(self) -> None:
-        began, size = time.perf_counter(), self.config["batch_size"]
+        began = time.perf_counter()
         random = np.random.default_rng([self.config["seed"], len(self.rows)])
         # Near-equal batches: a last one of a single example would be a wild update.
-        batches = np.array_split(
-            random.permutation(len(self.train)), math.ceil(len(self.train) / size)
-        )
+        batches = np.array_split(random.permutation(len(self.train)), self.updates)
         total = torch.zeros((), device=self.device)
         self.model.train()
         cuda = [self.device] if self.device.type == "cuda" else []

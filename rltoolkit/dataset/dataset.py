@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.dataset import labels
 from rltoolkit.dataset.store import Store, open_folder
+from rltoolkit.episode import matching
 from rltoolkit.errors import NoExamplesError
 from rltoolkit.spec import Spec
 
@@ -39,8 +40,8 @@ class Dataset:
         delay: steps from a state to its input.
         history: states in an observation, oldest first. At the start of an episode, and after a
             gap, the first state stands in for those before it.
-        delay_curve: if the delay was estimated, the information (nats a step) that a state holds
-            about the input so many steps later, beyond what the input before that one holds.
+        delay_curve: if the delay was estimated, for each candidate, how much a new input's
+            predicted probability rises on the state that many steps before it. The peak won.
     """
 
     spec: Spec
@@ -94,7 +95,7 @@ class Dataset:
         store, document = open_folder(Path(path).expanduser())
         data = examples_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
         if curve := document["delay_curve"]:
-            return replace(data, delay_curve=pd.Series(curve, name="nats").rename_axis("delay"))
+            return replace(data, delay_curve=pd.Series(curve, name="jump").rename_axis("delay"))
         return data
 
     @classmethod
@@ -176,7 +177,9 @@ class Dataset:
     def filter(self, keep: str | ArrayLike) -> Dataset:
         """Keep the `episodes` that match a pandas query, or a boolean for each of them."""
         episodes = self.episodes
-        chosen = episodes.query(keep) if isinstance(keep, str) else episodes[np.asarray(keep, bool)]
+        chosen = episodes[
+            matching(episodes, keep) if isinstance(keep, str) else np.asarray(keep, bool)
+        ]
         return self._subset(np.isin(self._episode_numbers, chosen.index))
 
     def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:

@@ -1,6 +1,7 @@
 """`sample`: synthetic recordings, generated once into the user's cache."""
 
 import hashlib
+import importlib.metadata
 import inspect
 import os
 from pathlib import Path
@@ -34,9 +35,9 @@ def sample(game: Game | str) -> Path:
 
 
 def _fingerprint(write: object) -> str:
-    """A digest of the generator's folder of code, so that a changed simulator is run again."""
+    """A digest of the release and the generator's code, so that a changed one is run again."""
     module = inspect.getmodule(write)
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(importlib.metadata.version("rltoolkit").encode())
     if module and module.__name__.startswith(f"{__package__}."):
         for path in sorted(Path(inspect.getfile(module)).parent.glob("*.py")):
             digest.update(path.read_bytes())

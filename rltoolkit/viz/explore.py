@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import html
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,12 +13,12 @@ import pandas as pd
 import traitlets
 from matplotlib.axes import Axes
 
-from rltoolkit.episode import Demos, Episode, _count
+from rltoolkit.episode import Demos, Episode, count_of, matching
 from rltoolkit.viz import plot
 from rltoolkit.viz.plot import style
 from rltoolkit.viz.plot.distributions import heads_of
 from rltoolkit.viz.plot.following import Picture
-from rltoolkit.viz.replay import Replay, _close_earlier_runs, _drop_references_to, replay
+from rltoolkit.viz.replay import Replay, close_earlier_runs, drop_references_to, replay
 
 _MOST_LISTED, _MOST_MENUS, _MOST_CHOICES, _LONGEST_TEXT = 500, 4, 30, 80
 # A menu whose value is None shows no label.
@@ -134,7 +133,7 @@ class Explorer(ipywidgets.VBox):
             control.observe(self._filter, "value")
         self._list.observe(self._pick, "value")
         self._tabs.observe(self._draw, "value")
-        _close_earlier_runs(self)
+        close_earlier_runs(self)
         self._filter()
 
     def _filter(self, _change: Any = None) -> None:
@@ -146,7 +145,7 @@ class Explorer(ipywidgets.VBox):
                 keep &= summary[column].isin([menu.value]).to_numpy()
         if query := self._query.value.strip():
             try:
-                keep &= _matches(summary, query)
+                keep &= matching(summary, query)
             except Exception as error:  # Whatever was typed, the last list stays.
                 columns = ", ".join(map(str, summary.columns))
                 self._status.value = _warning(f"{error}. The columns are {columns}.")
@@ -160,10 +159,10 @@ class Explorer(ipywidgets.VBox):
             self._sorted_by = column
         self._kept = list(kept.index)
         self.set_trait("selection", self._demos[self._kept])
-        status = f"{len(kept):,} of {_count(len(summary), 'episode')}"
+        status = f"{len(kept):,} of {count_of(len(summary), 'episode')}"
         status += f"; the first {_MOST_LISTED} are listed" * (len(kept) > _MOST_LISTED)
         if loose := len(self._demos._loose_problems):
-            status += f"; {_count(loose, 'problem')} outside them, see demos.problems"
+            status += f"; {count_of(loose, 'problem')} outside them, see demos.problems"
         self._status.value = f"&ensp;{status}"
         if self._positions.get(id(self.episode)) not in self._kept[:_MOST_LISTED]:
             self.episode = self._demos[self._kept[0]] if self._kept else None
@@ -246,7 +245,7 @@ class Explorer(ipywidgets.VBox):
         """Remove it from the notebook, and free its replay and picture."""
         if getattr(self, "comm", None) is None:
             return
-        _drop_references_to(self)
+        drop_references_to(self)
         super().close()
         if self.viewer is not None:
             self.viewer.close()
@@ -256,7 +255,7 @@ class Explorer(ipywidgets.VBox):
                     widget.close()
 
     def __repr__(self) -> str:
-        return f"<Explorer of {_count(len(self._demos), 'episode')}; it needs a running kernel>"
+        return f"<Explorer of {count_of(len(self._demos), 'episode')}; it needs a running kernel>"
 
 
 def _menu(options: list[tuple[str, Any]]) -> ipywidgets.Dropdown:
@@ -285,15 +284,6 @@ def _searchable(summary: pd.DataFrame) -> list[str]:
     ]
 
 
-def _matches(summary: pd.DataFrame, query: str) -> np.ndarray:
-    # The column "return" is a Python keyword, which pandas wants between backticks.
-    query = re.sub(r"""("[^"]*"|'[^']*'|`[^`]*`)|\breturn\b""", lambda m: m[1] or "`return`", query)
-    found = summary.eval(query, local_dict={}, global_dict={})
-    if not isinstance(found, pd.Series) or not pd.api.types.is_bool_dtype(found):
-        raise ValueError("A filter is a comparison, such as frames > 300 or game == 'ntt'")
-    return found.to_numpy(bool, na_value=False)
-
-
 def _short(value: Any) -> str:
     text = f"{value:,.6g}" if isinstance(value, float) else str(value)
     text = text.encode("utf-8", "replace").decode("utf-8")
@@ -303,11 +293,11 @@ def _short(value: Any) -> str:
 def _line(position: int, row: dict[Any, Any], sorted_by: str | None) -> str:
     """Names can repeat, so a line starts with the episode's position in the demos."""
     timed = pd.notna(row["seconds"])
-    notes = [f"{row['seconds']:,.0f} s" if timed else _count(row["frames"], "frame")]
+    notes = [f"{row['seconds']:,.0f} s" if timed else count_of(row["frames"], "frame")]
     if sorted_by not in (None, "name", "seconds", "problems") and pd.notna(row[sorted_by]):
         notes.append(f"{sorted_by} {_short(row[sorted_by])}")
     if row["problems"]:
-        notes.append(_count(row["problems"], "problem"))
+        notes.append(count_of(row["problems"], "problem"))
     return f"{position}: {_short(row['name'])} ({', '.join(notes)})"
 
 

@@ -40,7 +40,7 @@ class View:
 
 
 @functools.cache
-def _palettes() -> dict[str, dict[str, str]]:
+def read_palettes() -> dict[str, dict[str, str]]:
     source = static_text("palette.js")
     return json.loads(source[source.index("{") : source.rindex("}") + 1])
 
@@ -90,7 +90,7 @@ class _Painter:
 
     def __init__(self, scene: dict[str, Any], view: View) -> None:
         self.scene, self.view = scene, view
-        self.colors = _palettes()["dark" if view.theme == "dark" else "light"]
+        self.colors = read_palettes()["dark" if view.theme == "dark" else "light"]
         self.cards = [card for card in scene["cards"] if card["actor"] in (None, view.actor)]
         self.charts = [c for c in scene["charts"] if c["actor"] in (None, view.actor)]
         del self.charts[_MOST_CHARTS:]

@@ -82,7 +82,7 @@ class Replay(anywidget.AnyWidget):
             _options={"theme": theme, "height": height and int(height)},
         )
         self.on_msg(self._answer)
-        _close_earlier_runs(self)
+        close_earlier_runs(self)
         # Sent unasked, so that it plays while the kernel is busy with later cells. As messages and
         # not as state, so that it is never saved into the notebook.
         self._send_episode()
@@ -119,7 +119,7 @@ class Replay(anywidget.AnyWidget):
     def close(self) -> None:
         """Remove it from the notebook, and free its copy of the episode in kernel and browser."""
         if getattr(self, "comm", None) is not None:
-            _drop_references_to(self)
+            drop_references_to(self)
         self._content = None
         super().close()
         if self._own_layout is not None:
@@ -190,7 +190,7 @@ class Replay(anywidget.AnyWidget):
         return f"<Replay of {self._title}{'' if self._content else ', closed'}>"
 
 
-def _drop_references_to(viewer: Replay) -> None:
+def drop_references_to(viewer: Replay) -> None:
     """One box or link that holds a closed widget stops every widget from loading after a reload."""
     for widget in list(getattr(ipywidgets.widgets.widget, "_instances", {}).values()):
         if isinstance(widget, ipywidgets.Box) and viewer in widget.children:
@@ -208,7 +208,7 @@ def _running_cell() -> tuple[str, str]:
     return str(cell), request.get("header", {}).get("msg_id", "")
 
 
-def _close_earlier_runs(viewer: Replay) -> None:
+def close_earlier_runs(viewer: Replay) -> None:
     """ipywidgets keeps every widget until it is closed, even when its output has been replaced."""
     cell, run = _running_cell()
     if cell:

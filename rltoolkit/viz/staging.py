@@ -96,7 +96,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
             f"A replay shows one Episode, not a {type(episode).__name__}. "
             "Pick one, as in rl.replay(rl.load(path)[0])."
         )
-    scene = _scene_of(episode)
+    scene = scene_of(episode)
     names = dict(scene.actors) or {
         a: f"actor {a}" for a in episode.steps["actor"].dropna().unique()
     }
@@ -136,7 +136,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
     return Stage(manifest, actors)
 
 
-def _scene_of(episode: Episode) -> Scene:
+def scene_of(episode: Episode) -> Scene:
     # One made by hand under a built-in game's name lacks even the columns that its scene reads.
     bare = episode._definition is None and all(episode.table(n).empty for n in episode.table_names)
     if episode.frames == 0 or bare:

@@ -198,7 +198,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path, cases):
         ),
         "oddly written": repeated(delimited(b"\x7b\x7c"), 20),
         "1,000 matches": repeated(delimited(tick(events=[{"map_load": {}}, join(0)])), 1),
-        "limit of 64 MiB": gzip.compress(varint(2**40)) + repeated(b"\x01", 2048),
+        "limit of 8 MiB": gzip.compress(varint(2**40)) + repeated(b"\x01", 2048),
         "limit of 1,024 MiB": repeated(one_field(b"\x7a", 100_000), 2048),
     }
     paths = [tmp_path / f"{number}.pb" for number in range(len(bombs))]

@@ -72,7 +72,7 @@ def test_history_and_splits_copy_no_features(ntt):
 
 def test_filtering_and_weighting_episodes():
     data = counting(10, 20, 30, rewards=[np.ones(10), np.zeros(20), np.ones(30)])
-    assert data.filter("`return` > 5").episodes["examples"].tolist() == [10, 30]
+    assert data.filter("return > 5").episodes["examples"].tolist() == [10, 30]
     assert len(data.filter([False, True, False])) == 20
     assert data.weight({"episode 1": 3}).filter("examples > 10").episodes["weight"].tolist() == [
         3,

@@ -4,7 +4,7 @@ import gymnasium
 import pytest
 
 import rltoolkit as rl
-from tests.benchmarks.bench_cloning import ARENA, mean_return, recorded
+from tests.benchmarks.bench_cloning import ARENA, flown, mean_return, recorded
 from tests.third_party import cartpole, mountain_car
 
 
@@ -52,6 +52,6 @@ def test_a_simple_player_is_learned_closely(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 3, 8])
-def test_the_arena_player_s_delay_is_recovered_with_echo_features_present(tmp_path, delay):
-    demos = recorded(tmp_path / "runs", 15_000, delay=delay)
-    assert abs(rl.featurize(demos, delay="auto", omit=()).delay - delay) <= 1
+def test_the_delay_is_recovered_in_both_games_with_echo_features_present(tmp_path, delay):
+    for demos in recorded(tmp_path / "arena", 15_000, delay=delay), flown(tmp_path / "air", delay):
+        assert abs(rl.featurize(demos, delay="auto", omit=()).delay - delay) <= 1

@@ -15,6 +15,7 @@ import rltoolkit as rl
 from rltoolkit._files.atomic import atomic_folder
 from rltoolkit.sim.arena.sample import record_run
 from rltoolkit.sim.arena.things import Physics
+from rltoolkit.sim.flight.sample import record_match
 from tests.benchmarks.measure import Figure, best_seconds
 from tests.third_party import cartpole, mountain_car
 
@@ -92,8 +93,17 @@ def _simple_player(scratch):
         yield Figure(f"simple player: {head} accuracy", 100 * accuracy[head], target, "%")
 
 
+def flown(folder, delay):
+    folder.mkdir(exist_ok=True)
+    return rl.load([record_match(folder / f"{n}.pb", seed=n, delay=delay) for n in range(4)])
+
+
 def _delays(scratch):
     for delay in (0, 3, 8):
+        found = rl.featurize(
+            flown(scratch / f"flight-delay-{delay}", delay), delay="auto", omit=()
+        ).delay
+        yield Figure(f"flight delay {delay}: error", abs(found - delay), 1, "frames", at_most=True)
         demos = recorded(scratch / f"arena-delay-{delay}", 30_000, delay=delay)
         found = rl.featurize(demos, delay="auto", omit=()).delay
         yield Figure(f"arena delay {delay}: error", abs(found - delay), 1, "frames", at_most=True)

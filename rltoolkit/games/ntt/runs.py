@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rltoolkit.episode import count_of
 from rltoolkit.errors import Problem
 from rltoolkit.games.ntt.files import part_number
 from rltoolkit.games.ntt.log import Log, Note
@@ -73,13 +74,9 @@ def split_runs(log: Log) -> list[Run]:
 
 def fault_problems(log: Log) -> list[Problem]:
     return [
-        Problem(str(f.file), f"line {f.line}", f.what, _count(len(f.rows), f.unit), _RESTORE)
+        Problem(str(f.file), f"line {f.line}", f.what, count_of(len(f.rows), f.unit), _RESTORE)
         for f in log.faults
     ]
-
-
-def _count(number: int, unit: str) -> str:
-    return f"{number:,} {unit}{'s' * (number != 1)}"
 
 
 def _at_row(log: Log, row: int, what: str, lost: str, remedy: str) -> Problem:
@@ -112,7 +109,7 @@ def _gaps(log: Log, run: Run, lost_lines: list[int]) -> list[Problem]:
         row, count = int(run.rows[position]), int(missing[position])
         if len(problems) == _MOST_GAPS_LISTED:
             rest = positions[listed:]
-            lost = _count(int(missing[rest].sum()), "frame")
+            lost = count_of(int(missing[rest].sum()), "frame")
             return [*problems, _at_row(log, row, f"{len(rest):,} more gaps", lost, _RESTORE)]
         previous = int(run.rows[position - 1]) if position else row - 1
         if bisect_right(lost_lines, row) - bisect_left(lost_lines, previous + 1) >= count:
@@ -124,7 +121,7 @@ def _gaps(log: Log, run: Run, lost_lines: list[int]) -> list[Problem]:
             first, last = earlier + 1, part - 1
             what += f" with part {first}" if first == last else f" with parts {first} to {last}"
         remedy = "Put every part of the recording in one folder, and load the folder."
-        problems.append(_at_row(log, row, what, _count(count, "frame"), remedy))
+        problems.append(_at_row(log, row, what, count_of(count, "frame"), remedy))
     return problems
 
 

@@ -12,7 +12,7 @@ import matplotlib as mpl
 import traitlets
 from matplotlib.axes import Axes
 
-from rltoolkit.viz.replay import Replay, _close_earlier_runs, _drop_references_to
+from rltoolkit.viz.replay import Replay, close_earlier_runs, drop_references_to
 
 # Drawn at twice the size at which it is shown, for high-DPI screens.
 _SHOWN_DPI, _DRAWN_DPI = 100, 200
@@ -31,7 +31,7 @@ def follow(viewer: Replay, ax: Axes) -> Picture:
     picture: Any = Picture()
     picture.show(ax, viewer)
     pyplot.close(ax.figure.figure)
-    _close_earlier_runs(picture)
+    close_earlier_runs(picture)
     return picture
 
 
@@ -86,7 +86,7 @@ class Picture(anywidget.AnyWidget):
 
     def close(self) -> None:
         if getattr(self, "comm", None) is not None:
-            _drop_references_to(self)
+            drop_references_to(self)
         self._unlink()
         super().close()
         self._own_layout.close()

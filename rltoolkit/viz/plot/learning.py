@@ -123,14 +123,14 @@ def confusion(
 
     ``head`` is the first by default. A continuous one is cut into bins.
     """
-    from rltoolkit.bc.evaluation import _Scored, misses
+    from rltoolkit.bc.evaluation import Scored, misses
     from rltoolkit.dataset.labels import as_labels
 
     names = [each.name for each in policy.spec.heads]
     if head is not None and head not in names:
         raise ValueError(f"This policy has no head {head!r}. It has {', '.join(names)}.")
     column = 0 if head is None else names.index(head)
-    spec, scored = policy.spec.heads[column], _Scored.of(policy, data)
+    spec, scored = policy.spec.heads[column], Scored.of(policy, data)
     given, chosen = scored.inputs[:, column], scored.chosen[:, column]
     wrong, error = misses(spec, chosen, given)
     if spec.discrete:
@@ -172,7 +172,7 @@ def confusion(
 def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     """The evidence for a reaction delay, from ``featurize(..., delay="auto")``.
 
-    The curve is how much a state tells of the input so many steps later; its peak is the delay.
+    The curve is how sharply a state foretells a new input so many steps later.
     """
     curve, fps = dataset.delay_curve, dataset.spec.fps
     if curve is None:
@@ -184,7 +184,7 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     ax.axvline(dataset.delay, color=style.hue(1), linestyle="--", zorder=0)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set_xlabel("delay (steps" + (f" of {1000 / fps:.0f} ms)" if fps else ")"))
-    ax.set_ylabel("information in the state\n(nats a step)")
+    ax.set_ylabel("jump in a new input's\nprobability")
     ax.grid(axis="y", color=style.color("line"))
     found = f"{dataset.delay} step{'s' * (dataset.delay != 1)}"
     found += f", {1000 * dataset.delay / fps:.0f} ms" if fps else ""

@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from rltoolkit.episode import Episode, _count
+from rltoolkit.episode import Episode, count_of
 from rltoolkit.scene import Look, Polygons, Scene, Sprites, World
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot import clock, sources, style
@@ -132,7 +132,7 @@ def heatmap(
         parts.append(part[wanted])
     found = np.concatenate(parts)
     asked = [table * (table != "steps"), where, None if actor is None else str(actor)]
-    title = seen.title + (f" on {_count(len(maps), 'map')}" if len(maps) > 1 else "")
+    title = seen.title + (f" on {count_of(len(maps), 'map')}" if len(maps) > 1 else "")
     title += f": {style.plain(', '.join(filter(None, asked)))}" * any(asked)
     if seen.first is None or not len(found):
         return style.nothing(style.axes(ax, 6, 2), title, "No positions were recorded here.")
@@ -282,7 +282,7 @@ def _draw_landmarks(
     marks: dict[str, Any] = {"start": (points[:1], "o", hollow), "end": (points[-1:], "s", hollow)}
     if len(deaths):
         red = {"color": style.color("red"), "markeredgecolor": style.color("paper")}
-        marks[_count(len(deaths), "death")] = (deaths, "X", {**red, "markersize": 9})
+        marks[count_of(len(deaths), "death")] = (deaths, "X", {**red, "markersize": 9})
     handles = [ax.plot(*at.T, marker, **look)[0] for at, marker, look in marks.values()]
     style.legend(ax, handles, list(marks), loc="best", frameon=True, handlelength=1)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rltoolkit.episode import Episode, _count
+from rltoolkit.episode import Episode, count_of
 from rltoolkit.scene import Scene
+from rltoolkit.viz import staging
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot.style import plain
-from rltoolkit.viz.staging import _scene_of
 
 Episodes = Episode | Iterable[Episode]
 
@@ -26,7 +26,7 @@ def scene_of(episode: Episode) -> Scene:
             f"This plot shows one Episode, not a {type(episode).__name__}. "
             "Pick one, as in rl.load(path)[0]."
         )
-    return _scene_of(episode)
+    return staging.scene_of(episode)
 
 
 def setting_of(episode: Episode) -> Scene:
@@ -75,7 +75,7 @@ class Pass:
     def title(self) -> str:
         if self.count == 1 and self.first:
             return title_of(self.first)
-        return _count(self.count, "episode") + _damage(self._problems)
+        return count_of(self.count, "episode") + _damage(self._problems)
 
 
 def title_of(episode: Episode) -> str:
@@ -83,7 +83,7 @@ def title_of(episode: Episode) -> str:
 
 
 def _damage(problems: int) -> str:
-    return f" (read with {_count(problems, 'problem')})" if problems else ""
+    return f" (read with {count_of(problems, 'problem')})" if problems else ""
 
 
 def names_in(episode: Episode) -> dict[Any, str]:

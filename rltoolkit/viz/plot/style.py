@@ -18,7 +18,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from rltoolkit.viz.picture import _palettes
+from rltoolkit.viz.picture import read_palettes
 
 #: Okabe and Ito's colour-blind-safe hues, in the order in which series take them.
 HUES = ("blue", "orange", "green", "red", "azure", "pink", "purple", "brown")
@@ -36,7 +36,7 @@ _OFF_SCREEN = ContextVar("off_screen", default=False)
 
 def color(name: str) -> str:
     """A colour of `rltoolkit.scene.COLORS`, as the viewer has it on this style's background."""
-    return _palettes()["dark" if is_dark() else "light"].get(name, name)
+    return read_palettes()["dark" if is_dark() else "light"].get(name, name)
 
 
 def is_dark() -> bool:
