@@ -81,9 +81,10 @@ class File:
         return self.archive.path if self.archive else self.path
 
     def open(self) -> IO[bytes]:
+        """Unbuffered on disk, which halves the system calls for a small file read whole."""
         if self.archive:
             return self.archive.opened().open(self.member)
-        return open(self._text, "rb")  # noqa: PTH123
+        return open(self._text, "rb", buffering=0)  # noqa: PTH123
 
     def __str__(self) -> str:
         return self._text

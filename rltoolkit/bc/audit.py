@@ -83,7 +83,7 @@ def _leaks_and_copycats(train: Dataset, val: Dataset) -> list[Finding]:
 def _passages(data: Dataset) -> pd.DataFrame:
     """A digest of each run of a few examples, which chance does not repeat as it may one state."""
     factors = np.random.default_rng(0).integers(1 << 63, size=data.spec.width, dtype=np.uint64)
-    chunks = (data._windows(slice(at, at + _CHUNK))[:, -1] for at in range(0, len(data), _CHUNK))
+    chunks = (data._states(slice(at, at + _CHUNK)) for at in range(0, len(data), _CHUNK))
     states = np.concatenate([chunk.view(np.uint32) @ (factors | np.uint64(1)) for chunk in chunks])
     ends = np.flatnonzero(data._stretch_ends())
     last = ends[np.searchsorted(ends, np.arange(len(data)))]
@@ -139,9 +139,9 @@ def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
 
 
 def _dead_features(train: Dataset) -> Finding:
-    first, varies = train._windows(slice(1))[0, -1], np.zeros(train.spec.width, bool)
+    first, varies = train._states(slice(1))[0], np.zeros(train.spec.width, bool)
     for at in range(0, len(train), _CHUNK):
-        varies |= (train._windows(slice(at, at + _CHUNK))[:, -1] != first).any(axis=0)
+        varies |= (train._states(slice(at, at + _CHUNK)) != first).any(axis=0)
     dead = []
     for group, place in train.spec.layout():
         alive = varies[place].reshape(-1, len(group.columns)).any(axis=0)

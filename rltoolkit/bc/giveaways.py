@@ -92,7 +92,7 @@ def _sample(data: Dataset, classes: np.ndarray) -> _Sample:
     changes = [np.flatnonzero(column) for column in changed.T]
     changes = [after[:: max(len(after) // _CHANGES_A_TARGET, 1)] for after in changes]
     positions = np.unique(np.r_[data._spread(_ROWS), *changes, *(after - 1 for after in changes)])
-    features = data._windows(positions)[:, -_MOST_STATES:].reshape(len(positions), -1)
+    features = data._windows(positions, min(data.history, _MOST_STATES)).reshape(len(positions), -1)
     return _Sample(features, classes[positions], [np.searchsorted(positions, a) for a in changes])
 
 

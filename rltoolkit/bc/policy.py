@@ -156,7 +156,8 @@ class Policy:
 def outputs_of(network: Network, data: Dataset) -> torch.Tensor:
     """(N, outputs) on the network's device."""
     device = next(network.parameters()).device
-    batches = (data._windows(slice(at, at + _BATCH)) for at in range(0, len(data), _BATCH))
+    size = max(_BATCH // data.history, 1)
+    batches = (data._windows(slice(at, at + size)) for at in range(0, len(data), size))
     with torch.no_grad():
         return torch.cat([network(torch.from_numpy(batch).to(device)) for batch in batches])
 

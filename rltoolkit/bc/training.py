@@ -33,7 +33,7 @@ ClassWeights = Literal["balanced"] | Mapping[str, Sequence[float] | Literal["bal
 
 _DEFAULT_UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 2500, 5, 150
 _PATIENCE_UPDATES, _LEAST_PATIENCE = 400, 4
-_SCALING_ROWS = 50_000
+_SCALING_ROWS = 20_000
 _WARM_UP_UPDATES = 30
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
 # Weights fade over about this many epochs, so that the more data there is, the less they decay.
@@ -93,7 +93,7 @@ def clone(
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
 
     inputs = train._inputs()
-    scaling = Scaling.fit(train.spec, train._windows(train._spread(_SCALING_ROWS))[:, -1])
+    scaling = Scaling.fit(train.spec, train._states(train._spread(_SCALING_ROWS)))
     ranges = value_ranges(train.spec.heads, inputs)
     with seeded(seed):
         model = Network(train.spec, train.history, scaling, ranges, network, hidden)

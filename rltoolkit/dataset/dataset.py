@@ -225,11 +225,15 @@ class Dataset:
     def _mirror_map(self) -> tuple[np.ndarray, np.ndarray]:
         return labels.mirror_map(self.spec)
 
-    def _windows(self, positions: np.ndarray | slice) -> np.ndarray:
+    def _states(self, positions: np.ndarray | slice) -> np.ndarray:
+        """(B, D): the newest state of each observation."""
+        return self._windows(positions, 1)[:, 0]
+
+    def _windows(self, positions: np.ndarray | slice, history: int | None = None) -> np.ndarray:
         """(B, history, D) observations, gathered now."""
-        rows = self._rows[positions][:, None]
-        if self.history > 1:
-            rows = np.maximum(rows + np.arange(1 - self.history, 1), self._store.starts[rows])
+        rows, history = self._rows[positions][:, None], history or self.history
+        if history > 1:
+            rows = np.maximum(rows + np.arange(1 - history, 1), self._store.starts[rows])
         windows = self._store.observations.take(rows, axis=0)
         if self._mirrored is not None:
             columns, signs = self._mirror_map

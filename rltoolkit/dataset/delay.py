@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -83,10 +82,8 @@ def _jumps(train: Dataset, held_out: Dataset, longest: int) -> np.ndarray:
     sizes, classes_of = class_maker(train)
     columns = _telling_columns(train.spec)
     fitted, tested = train._spread(_TRAIN_ROWS), held_out._spread(_HELD_OUT_ROWS)
-    pairs = replace(held_out, history=2)._windows(tested)[..., columns]
-    features, before, now = standardized(
-        train._windows(fitted)[:, 0, columns], *pairs.swapaxes(0, 1)
-    )
+    pairs = held_out._windows(tested, 2)[..., columns]
+    features, before, now = standardized(train._states(fitted)[:, columns], *pairs.swapaxes(0, 1))
 
     def inputs(data: Dataset, rows: np.ndarray) -> torch.Tensor:
         """(steps, heads, longest + 2) classes, from the input before the state on."""

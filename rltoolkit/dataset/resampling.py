@@ -24,7 +24,8 @@ def piece_of(track: Track, inputs: np.ndarray, spec: Spec, episode_fps: float | 
         rewards = np.add.reduceat(rewards, kept)
         observations, frames, menu, begins = (a[kept] for a in (observations, frames, menu, begins))
     if spec.omitted:
-        observations = np.concatenate([observations[:, part] for part in _kept(spec)], axis=1)
+        parts = [observations[:, part] for part in _kept(spec)]
+        observations = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
     return Piece(observations, inputs, rewards, frames, menu, begins, track.actor)
 
 

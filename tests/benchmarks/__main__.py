@@ -15,11 +15,11 @@ def report(name, scratch):
     missed = False
     for figure in importlib.import_module(f"tests.benchmarks.bench_{name}").run(scratch):
         value = f"{figure.value:,.2f} {figure.unit}"
-        target = f"{'<=' if figure.at_most else '>='} {figure.target:,g}"
-        verdict = "ok" if figure.met else "MISSED"
+        target = f"{'<=' if figure.at_most else '>='} {figure.target:,g}" if figure.target else ""
+        verdict = ("ok" if figure.met else "MISSED") if figure.target else ""
         line = f"{name:<12}{figure.name:<58}{value:>16}  {target:<9}{verdict:<7}{figure.detail}"
         print(line, flush=True)
-        missed |= not figure.met
+        missed |= verdict == "MISSED"
     sys.exit(int(missed))
 
 

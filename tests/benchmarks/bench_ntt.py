@@ -1,8 +1,10 @@
 """Reading NTT recordings, on `ntt_archive`, with the files in the system's cache.
 
-The baseline repairs each line with regular expressions and parses it with ``json.loads``. The
-Arrow rival repairs each episode's text at once and parses it with ``pyarrow.json`` on all cores.
-Neither builds tables or infers anything. Each time is the best of two.
+The baseline quotes every bare value of a line with one regular expression, and parses it with
+``json.loads``. The narrow one is quicker, since it repairs only a race and ``ref object``: that is
+all that this archive needs, but it fails on a modded weapon or ``undefined``. The Arrow rival makes
+the narrow repair to a whole episode at once, and parses it with ``pyarrow.json`` on all cores. None
+builds tables or infers anything. Each time is the best of three.
 """
 
 import io
@@ -16,17 +18,22 @@ import rltoolkit as rl
 from tests.benchmarks.measure import Figure, best_seconds, peak_memory_gb
 from tests.benchmarks.ntt_archive import archive
 
+_BARE = re.compile(rb'":(?!-?[0-9.]+[,}]|true|false|[\[{])([^,}]+)')
 _RACE, _OBJECT = re.compile(rb'"race":([^,]+)'), re.compile(rb"ref object ")
+
+
+def _quoted(text):
+    return _BARE.sub(rb'":"\1"', text)
 
 
 def _repaired(text):
     return _OBJECT.sub(b"", _RACE.sub(rb'"race":"\1"', text))
 
 
-def parse_each_line(folder):
+def parse_each_line(folder, repair=_quoted):
     for path in sorted(folder.iterdir()):
         for line in path.read_bytes().splitlines():
-            json.loads(_repaired(line))
+            json.loads(repair(line))
 
 
 def parse_with_arrow(folder):
@@ -46,13 +53,18 @@ def run(scratch):
     folder = archive(scratch)
     frames = sum(len(steps) for steps, _, _ in load_tables(folder))
     size = sum(path.stat().st_size for path in folder.iterdir())
-    jobs = (parse_each_line, parse_with_arrow, load_tables, load_and_featurize)
-    lines, arrow, load, both = best_seconds(
-        *(lambda job=job: job(folder) for job in jobs), repeats=2
+    lines, narrow, arrow, load, both = best_seconds(
+        lambda: parse_each_line(folder),
+        lambda: parse_each_line(folder, _repaired),
+        lambda: parse_with_arrow(folder),
+        lambda: load_tables(folder),
+        lambda: load_and_featurize(folder),
     )
     detail = f"{load:.2f} s against {lines:.1f} s; {frames:,} frames, {size / 1e6:.0f} MB"
     yield Figure("load, against json.loads", lines / load, 10, detail=detail)
-    yield Figure("load, against pyarrow.json", arrow / load, 4, detail=f"{arrow:.2f} s")
+    yield Figure("load, against the narrow repair", narrow / load, 0, detail=f"{narrow:.1f} s")
+    yield Figure("load, against pyarrow.json", arrow / load, 4, detail=f"{arrow:.1f} s")
     yield Figure("load and featurize, against json.loads", lines / both, 6, detail=f"{both:.2f} s")
+    yield Figure("load and featurize, against the narrow repair", narrow / both, 0)
     peak = peak_memory_gb(load_and_featurize, folder)
     yield Figure("load and featurize: peak memory", peak, 1.5, "GB", at_most=True)

@@ -17,7 +17,7 @@ _EPOCHS, _BATCH = 5, 256
 
 def bare_loop(network, observations, inputs):
     network = copy.deepcopy(network).train()
-    optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.1, fused=True)
+    optimizer = torch.optim.AdamW(network.parameters(), 6e-3, weight_decay=0.5, fused=True)
     for _ in range(_EPOCHS):
         for batch in torch.randperm(len(inputs)).split(_BATCH):
             loss = network.heads.loss(network(observations[batch]), inputs[batch], {}).mean()

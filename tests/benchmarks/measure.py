@@ -17,6 +17,7 @@ import psutil
 class Figure:
     name: str
     value: float
+    #: 0 for a figure that is there only to compare with.
     target: float
     unit: str = "x"
     #: True when the target is a ceiling, as for memory.

@@ -1,7 +1,8 @@
 """The compiled scanner: from the recorder's almost-JSON lines to columns of numbers.
 
 It goes by key, so order and spacing do not matter, but it guesses that each key follows the one
-it followed last time, which makes the usual line a run of word comparisons.
+it followed last time, which makes the usual line a run of word comparisons. The compiled parts
+share one file because numba renews its cache only when a function's own file changes.
 
 Two rules keep it in bounds. Every loop stops at a line feed, and the text ends in `PADDING` of
 them, more than the longest look ahead. Every output is checked for room before it is written.
@@ -17,6 +18,28 @@ from rltoolkit import limits
 from rltoolkit._compile import allocation_free
 from rltoolkit.games.ntt import fields
 from rltoolkit.games.ntt.facts import AMMO
+from rltoolkit.games.ntt.scanner_keys import (
+    AMMO_LIST,
+    FIRST_LIST,
+    KEYS,
+    LENGTH,
+    LIST,
+    MASK,
+    MASKS,
+    NAME,
+    NEXT,
+    NOTE_KEY,
+    NUMBER,
+    OBJECT,
+    PLAYER,
+    ROLE,
+    SECTION,
+    STRIDE,
+    TARGET,
+    TOP,
+    UNKNOWN,
+    WORD,
+)
 
 PADDING = b"\n" * 32
 
@@ -26,41 +49,15 @@ NOTE, TORN, TOO_DEEP, NOT_A_ROW = range(4)
 IN_ROWS, IN_ENTITIES, UNKNOWN_KEY = range(3)
 _ROW, _FULL = 4, 5
 
-_NUMBER, _NAME, _OBJECT, _LIST, _AMMO, _NOTE, _UNKNOWN = range(7)
-_SECTIONS = (*fields.ROW_KEYS, *fields.ENTITY_LISTS)
-_TOP, _PLAYER, _FIRST_LIST = 0, _SECTIONS.index("player"), len(fields.ROW_KEYS)
 _AMMO_COUNT = len(AMMO)
 _NESTING = limits.NESTING
 _LF, _QUOTE, _COMMA, _COLON, _BACKSLASH, _MINUS, _DOT = b'\n",:\\-.'
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _SPACE, _TAB, _ZERO = b"{}[] \t0"
-_TRUE, _FALSE, _FRAME, _NEXT_KEY = (
-    int.from_bytes(word, "little") for word in (b"true", b"false", b'{"frame"', b',"')
+_TRUE, _FALSE, _FRAME, _NEXT_KEY, _NEXT_OBJECT = (
+    int.from_bytes(word, "little") for word in (b"true", b"false", b'{"frame"', b',"', b"},")
 )
 _MAY_END_VALUE = np.isin(np.arange(256), list(b",{}\n"))
 _POWERS_OF_TEN = 10.0 ** np.arange(16)
-_MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1], dtype=np.int64)
-
-
-def _key_table() -> np.ndarray:
-    """A row a key: section, role, column or section, length, then ``"key":`` as three words."""
-    keys = [(_PLAYER, "ammo", _AMMO, fields.ROW_COLUMNS.index(AMMO[0]))]
-    keys += [(_TOP, key, _NOTE, 0) for key in fields.NOTE_KEYS]
-    for section, name in enumerate(_SECTIONS):
-        in_list = section >= _FIRST_LIST
-        if name:
-            keys.append((_TOP, name, _LIST if in_list else _OBJECT, section))
-        columns = fields.ENTITY_COLUMNS if in_list else fields.ROW_COLUMNS
-        for key, column in (fields.ENTITY_KEYS if in_list else fields.ROW_KEYS[name]).items():
-            role = _NAME if column in fields.NAME_COLUMNS else _NUMBER
-            keys.append((section, key, role, columns.index(column)))
-    table = np.zeros((len(keys), 8), dtype=np.int64)
-    for row, (section, key, role, target) in zip(table, keys, strict=True):
-        text = f'"{key}":'.encode()
-        row[:7] = section, role, target, len(text), *np.frombuffer(text.ljust(24, b"\0"), "<i8")
-    return table
-
-
-_KEYS = _key_table()
 
 
 class Scanned(NamedTuple):
@@ -95,8 +92,7 @@ def scan_text(text: bytes) -> Scanned:
         )
         used = np.zeros(5, np.int64)
         buckets = np.full(2 * room[2], -1, np.int64)
-        guesses = np.zeros(len(_KEYS) + len(_SECTIONS), np.int64)
-        if _scan(data, words, len(text) - len(PADDING), _KEYS, guesses, buckets, used, *out):
+        if _scan(data, words, len(text) - len(PADDING), KEYS.copy(), buckets, used, *out):
             rows, entities, symbols, odd, others = used
             return Scanned(
                 out.rows[:rows],
@@ -142,9 +138,9 @@ def _plain_number(data: np.ndarray, words: np.ndarray, start: int) -> tuple[floa
     first = start + negative
     mantissa, at = _digits(data, first, 0)
     if at == first:
-        if _at(words, start) & _MASKS[4] == _TRUE:
+        if _at(words, start) & MASKS[4] == _TRUE:
             return 1.0, start + 4
-        return 0.0, (start + 5 if _at(words, start) & _MASKS[5] == _FALSE else -1)
+        return 0.0, (start + 5 if _at(words, start) & MASKS[5] == _FALSE else -1)
     decimals = 0
     if _at(data, at) == _DOT:
         mantissa, end = _digits(data, at + 1, mantissa)
@@ -222,7 +218,7 @@ def _value_end(data: np.ndarray, at: int) -> int:
 def _same_bytes(words: np.ndarray, first: int, second: int, length: int) -> bool:
     for offset in range(0, length, 8):
         difference = _at(words, first + offset) ^ _at(words, second + offset)
-        if difference & _at(_MASKS, min(length - offset, 8)):
+        if difference & _at(MASKS, min(length - offset, 8)):
             return False
     return True
 
@@ -239,7 +235,7 @@ def _intern(
     """The symbol for these bytes. There is room for a new one."""
     length, digest = end - start, 0
     for offset in range(0, length, 8):
-        word = _at(words, start + offset) & _at(_MASKS, min(length - offset, 8))
+        word = _at(words, start + offset) & _at(MASKS, min(length - offset, 8))
         digest = (digest ^ word) * 0x2545F4914F6CDD1D
         digest ^= digest >> 32
     bucket = digest & (len(buckets) - 1)
@@ -255,17 +251,13 @@ def _intern(
 
 
 @allocation_free
-def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int, length: int) -> bool:
-    """Whether the text at ``at`` starts with the first ``length`` bytes of ``"key":``."""
-    row = np.uint64(key)
-    if length <= 8:
-        return (_at(words, at) ^ keys[row, 4]) & _at(_MASKS, length) == 0
-    if _at(words, at) != keys[row, 4]:
-        return False
-    if length <= 16:
-        return (_at(words, at + 8) ^ keys[row, 5]) & _at(_MASKS, length - 8) == 0
-    rest = (_at(words, at + 16) ^ keys[row, 6]) & _at(_MASKS, length - 16)
-    return _at(words, at + 8) == keys[row, 5] and rest == 0
+def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int) -> bool:
+    """Whether the text at ``at`` is ``"key"``."""
+    difference = (_at(words, at) ^ _at(keys, key + WORD)) & _at(keys, key + MASK)
+    if _at(keys, key + LENGTH) > 8:
+        difference |= (_at(words, at + 8) ^ _at(keys, key + WORD + 1)) & _at(keys, key + MASK + 1)
+        difference |= (_at(words, at + 16) ^ _at(keys, key + WORD + 2)) & _at(keys, key + MASK + 2)
+    return difference == 0
 
 
 @allocation_free
@@ -276,33 +268,74 @@ def _add_odd(odd: np.ndarray, used: np.ndarray, home: int, row: int, column: int
 
 @allocation_free
 def _usual_numbers(
+    data: np.ndarray, words: np.ndarray, at: int, keys: np.ndarray, previous: int, cells: np.ndarray
+) -> tuple[int, int, bool]:
+    """Fill ``cells`` for as long as the text is the guessed key and a plain number.
+
+    Nearly all of a file is. Returns where it stopped, the last key taken, and whether that is
+    the end of the object and not a key.
+    """
+    while True:
+        key = _at(keys, previous + NEXT)
+        if _at(keys, key + ROLE) != NUMBER or not _is_key(words, at, keys, key):
+            return at, previous, False
+        colon, column = at + _at(keys, key + LENGTH), np.uint64(_at(keys, key + TARGET))
+        value, end = _plain_number(data, words, colon + 1)
+        if end < 0 or _at(data, colon) != _COLON or not np.isnan(cells[column]):
+            return at, previous, False
+        following = _at(words, end) & 0xFFFF
+        if following == _NEXT_KEY:
+            cells[column] = value
+            at, previous = end + 1, key
+        elif following == _NEXT_OBJECT:
+            cells[column] = value
+            return end, key, True
+        else:
+            return at, previous, False
+
+
+@allocation_free
+def _take_key(
+    data: np.ndarray, words: np.ndarray, at: int, keys: np.ndarray, previous: int, section: int
+) -> tuple[int, int]:
+    """The key at ``at`` (-1 if unknown), and its end (-1 if torn). It becomes the next guess."""
+    guess = _at(keys, previous + NEXT)
+    if _at(keys, guess + SECTION) == section and _is_key(words, at, keys, guess):
+        return guess, at + _at(keys, guess + LENGTH)
+    for key in range(0, len(keys), STRIDE):
+        if _at(keys, key + SECTION) == section and _is_key(words, at, keys, key):
+            keys[previous + NEXT] = key
+            return key, at + _at(keys, key + LENGTH)
+    return -1, _string_end(data, at) if _at(data, at) == _QUOTE else -1
+
+
+@allocation_free
+def _take_ammo(
     data: np.ndarray,
     words: np.ndarray,
     at: int,
-    keys: np.ndarray,
-    guesses: np.ndarray,
-    previous: int,
-    section: int,
+    first: int,
+    buckets: np.ndarray,
+    used: np.ndarray,
     cells: np.ndarray,
-) -> tuple[int, int]:
-    """Fill ``cells`` for as long as the text is a guessed key, a plain number and ``,"``.
-
-    Nearly all of a file is. Returns where it stopped, at a key, and the last key taken.
-    """
-    while True:
-        key = _at(guesses, previous)
-        home, role, column, length = keys[np.uint64(key), :4]
-        if home != section or role != _NUMBER or not _is_key(words, at, keys, key, length):
-            return at, previous
-        value, end = _plain_number(data, words, at + length)
-        if (
-            end < 0
-            or _at(words, end) & 0xFFFF != _NEXT_KEY
-            or not np.isnan(cells[np.uint64(column)])
-        ):
-            return at, previous
-        cells[np.uint64(column)] = value
-        at, previous = end + 1, key
+    symbols: np.ndarray,
+    odd: np.ndarray,
+) -> int:
+    """Fill ``cells`` from column ``first`` with the list at ``at``. Returns its end, or -1."""
+    column = first
+    while _at(data, at) != _CLOSE_LIST:
+        start = at = _skip_spaces(data, at + 1)
+        while _at(data, at) != _COMMA and _at(data, at) != _CLOSE_LIST:
+            if _at(data, at) in (_LF, _OPEN):
+                return -1
+            at += 1
+        if column < first + _AMMO_COUNT:
+            cells[column], end = _plain_number(data, words, start)
+            if end != at:
+                symbol = _intern(words, start, at, symbols, buckets, used)
+                _add_odd(odd, used, IN_ROWS, used[0], column, symbol)
+        column += 1
+    return at + 1
 
 
 @allocation_free
@@ -311,7 +344,6 @@ def _scan_row(
     words: np.ndarray,
     at: int,
     keys: np.ndarray,
-    guesses: np.ndarray,
     buckets: np.ndarray,
     used: np.ndarray,
     rows: np.ndarray,
@@ -321,7 +353,7 @@ def _scan_row(
     odd: np.ndarray,
 ) -> tuple[int, int]:
     """Scan the object that opens at ``at``. Returns what it was, and its end if it has one."""
-    row, entity, section, outcome = used[0], 0, _TOP, NOT_A_ROW
+    row, entity, section, outcome = used[0], 0, TOP, NOT_A_ROW
     for column in range(rows.shape[1]):
         rows[row, column] = np.nan
     opening, previous = True, 0
@@ -329,103 +361,76 @@ def _scan_row(
         if opening:  # At an object's brace.
             if _at(data, at) != _OPEN:
                 return TORN, at
-            if section >= _FIRST_LIST:
+            if section >= FIRST_LIST:
                 entity = used[1]
                 if entity == len(entity_lists):
                     return _FULL, at
                 used[1] += 1
-                entity_lists[entity] = section - _FIRST_LIST
+                entity_lists[entity] = section - FIRST_LIST
                 for column in range(entities.shape[0]):
                     entities[column, np.uint64(entity)] = np.nan
-            at, previous = _skip_spaces(data, at + 1), len(keys) + section
+            at, previous = _skip_spaces(data, at + 1), 2 * section * STRIDE
 
-        if not (opening and _at(data, at) == _CLOSE):  # At a key.
-            if section >= _FIRST_LIST:
-                cells = entities[:, np.uint64(entity)]
-                at, previous = _usual_numbers(
-                    data, words, at, keys, guesses, previous, section, cells
-                )
-            else:
-                values = rows[np.uint64(row)]
-                at, previous = _usual_numbers(
-                    data, words, at, keys, guesses, previous, section, values
-                )
+        ended = opening and _at(data, at) == _CLOSE
+        if not ended and section >= FIRST_LIST:
+            cells = entities[:, np.uint64(entity)]
+            at, previous, ended = _usual_numbers(data, words, at, keys, previous, cells)
+        elif not ended:
+            at, previous, ended = _usual_numbers(data, words, at, keys, previous, rows[row])
+
+        if not ended:  # At a key, whose value may be anything.
             if used[2] + _AMMO_COUNT >= len(symbols) or used[3] + _AMMO_COUNT >= len(odd):
                 return _FULL, at
-            key = _at(guesses, previous)
-            length = keys[np.uint64(key), 3]
-            if keys[np.uint64(key), 0] == section and _is_key(words, at, keys, key, length):
-                at += length
-            else:
-                end = _string_end(data, at) if _at(data, at) == _QUOTE else -1
-                if end < 0:
-                    return TORN, at
-                key = -1
-                for other in range(len(keys)):
-                    alike = keys[other, 0] == section and keys[other, 3] == end - at + 1
-                    if alike and _is_key(words, at, keys, other, end - at):
-                        key, guesses[previous] = other, other
-                if key < 0:
-                    symbol = _intern(words, at, end, symbols, buckets, used)
-                    _add_odd(odd, used, UNKNOWN_KEY, row, 0, symbol)
-                at = _skip_spaces(data, end) + 1
-                if _at(data, at - 1) != _COLON:
-                    return TORN, at
-            role, target = _UNKNOWN, 0
+            key, end = _take_key(data, words, at, keys, previous, section)
+            if end < 0 or _at(data, _skip_spaces(data, end)) != _COLON:
+                return TORN, at
+            role, target = UNKNOWN, 0
             if key >= 0:
-                role, target, previous = keys[np.uint64(key), 1], keys[np.uint64(key), 2], key
-            at = _skip_spaces(data, at)
+                role, target, previous = _at(keys, key + ROLE), _at(keys, key + TARGET), key
+            else:
+                symbol = _intern(words, at, end, symbols, buckets, used)
+                _add_odd(odd, used, UNKNOWN_KEY, row, 0, symbol)
+            at = _skip_spaces(data, _skip_spaces(data, end) + 1)
 
-            value, end = _plain_number(data, words, at) if role == _NUMBER else (0.0, -1)
+            value, end = _plain_number(data, words, at) if role == NUMBER else (0.0, -1)
             if end >= 0 and _ends_value(data, end):
                 at = end
-            elif role == _OBJECT and _at(data, at) == _OPEN:
+            elif role == OBJECT and _at(data, at) == _OPEN:
                 section, opening = target, True
-                if section == _PLAYER and outcome != NOTE:
+                if section == PLAYER and outcome != NOTE:
                     outcome = _ROW
                 continue
-            elif role == _LIST and _at(data, at) == _OPEN_LIST:
+            elif role == LIST and _at(data, at) == _OPEN_LIST:
                 at = _skip_spaces(data, at + 1)
                 if _at(data, at) != _CLOSE_LIST:
                     section, opening = target, True
                     continue
                 at += 1
-            elif role == _AMMO and _at(data, at) == _OPEN_LIST:
+            elif role == AMMO_LIST and _at(data, at) == _OPEN_LIST:
                 if not np.isnan(rows[row, target]):
                     return TORN, at
-                column = target
-                while _at(data, at) != _CLOSE_LIST:
-                    start = at = _skip_spaces(data, at + 1)
-                    while _at(data, at) != _COMMA and _at(data, at) != _CLOSE_LIST:
-                        if _at(data, at) in (_LF, _OPEN):
-                            return TORN, at
-                        at += 1
-                    if column < target + _AMMO_COUNT:
-                        rows[row, column], end = _plain_number(data, words, start)
-                        if end != at:
-                            symbol = _intern(words, start, at, symbols, buckets, used)
-                            _add_odd(odd, used, IN_ROWS, row, column, symbol)
-                    column += 1
-                at += 1
+                at = _take_ammo(data, words, at, target, buckets, used, rows[row], symbols, odd)
+                if at < 0:
+                    return TORN, at
             else:
                 end = _value_end(data, at)
                 if end < 0:
                     return (TOO_DEEP if end == -2 else TORN), at
-                if role <= _NAME:
+                if role <= NAME:
                     value = symbol = _intern(words, at, end, symbols, buckets, used)
-                    if role == _NUMBER and section >= _FIRST_LIST:
+                    if role == NUMBER and section >= FIRST_LIST:
                         _add_odd(odd, used, IN_ENTITIES, entity, target, symbol)
-                    elif role == _NUMBER:
+                    elif role == NUMBER:
                         _add_odd(odd, used, IN_ROWS, row, target, symbol)
-                elif role == _NOTE:
+                elif role == NOTE_KEY:
                     outcome = NOTE
                 at = end
             # A key that comes twice means that two rows, or two entities, were spliced.
-            if role <= _NAME and section >= _FIRST_LIST:
+            if role <= NAME and section >= FIRST_LIST:
                 if not np.isnan(entities[np.uint64(target), np.uint64(entity)]):
                     return TORN, at
                 entities[np.uint64(target), np.uint64(entity)] = value
-            elif role <= _NAME:
+            elif role <= NAME:
                 if not np.isnan(rows[np.uint64(row), np.uint64(target)]):
                     return TORN, at
                 rows[np.uint64(row), np.uint64(target)] = value
@@ -439,9 +444,9 @@ def _scan_row(
             if _at(data, at) != _CLOSE:
                 return TORN, at
             at += 1
-            if section == _TOP:
+            if section == TOP:
                 return outcome, at
-            if section >= _FIRST_LIST:
+            if section >= FIRST_LIST:
                 at = _skip_spaces(data, at)
                 if _at(data, at) == _COMMA:
                     at, opening = _skip_spaces(data, at + 1), True
@@ -449,7 +454,7 @@ def _scan_row(
                 if _at(data, at) != _CLOSE_LIST:
                     return TORN, at
                 at += 1
-            section = _TOP
+            section, previous = TOP, (2 * section + 1) * STRIDE
 
 
 @allocation_free
@@ -458,7 +463,6 @@ def _scan(
     words: np.ndarray,
     length: int,
     keys: np.ndarray,
-    guesses: np.ndarray,
     buckets: np.ndarray,
     used: np.ndarray,
     rows: np.ndarray,
@@ -483,7 +487,6 @@ def _scan(
             words,
             at,
             keys,
-            guesses,
             buckets,
             used,
             rows,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,17 @@ def _categorical(
     categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
     recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
     recoding[in_use] = [categories[label] for label in labels]
-    dtype = pd.CategoricalDtype(pd.Index(list(categories), dtype=str))
-    return pd.Categorical.from_codes(recoding.take(codes), dtype=dtype, validate=False)
+    return _from_codes(recoding.take(codes), tuple(categories))
+
+
+def _from_codes(codes: np.ndarray, categories: tuple[str, ...]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=_category_type(categories), validate=False)
+
+
+@lru_cache(maxsize=256)
+def _category_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
+    # Making one takes longer than filling a short episode's column.
+    return pd.CategoricalDtype(pd.Index(categories, dtype=str))
 
 
 def _nullable(values: np.ndarray, dtype: type) -> pd.arrays.IntegerArray:
@@ -120,7 +130,7 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
     coarse = lists == _SCALED_LIST
     columns: dict[str, Any] = {
         "frame": frames,
-        "kind": pd.Categorical.from_codes(_KIND_OF_LIST.take(lists), KINDS, validate=False),
+        "kind": _from_codes(_KIND_OF_LIST.take(lists), KINDS),
         "x": raw["x"],
         "y": raw["y"],
         "type": _categorical(
@@ -162,7 +172,7 @@ def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "frame": rows["frame"][at].astype(np.int64),
-            "type": pd.Categorical.from_codes(types, EVENT_TYPES),
+            "type": _from_codes(types, EVENT_TYPES),
             "actor": pd.arrays.IntegerArray(player, suffered | by_team),
             "target": pd.arrays.IntegerArray(player.copy(), ~suffered),
             "amount": np.where(counted, amount, np.nan),

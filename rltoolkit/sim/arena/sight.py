@@ -7,7 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from rltoolkit.games.ntt import facts, features
+from rltoolkit.games.ntt import facts
+from rltoolkit.games.ntt.observation import (
+    ENEMY,
+    ENTITY_COLUMNS,
+    ITEM,
+    PLAYER_COLUMNS,
+    PROJECTILE,
+    observe,
+)
 from rltoolkit.sim.arena.level import wall_rays
 from rltoolkit.sim.arena.things import SPECIES, Enemy, Player, Shot
 from rltoolkit.sim.arena.world import World
@@ -52,11 +60,12 @@ def observation(world: World, original: bool) -> np.ndarray:
     )
     seen = _as_original(world, me) if original else _as_ours(world)
     player = np.array(state).round(2).astype(np.float32)[:, None]
-    table = np.array(seen).reshape(-1, len(features.ENTITY_COLUMNS) + 1).round(2)
-    names = (*features.ENTITY_COLUMNS, "group")
+    table = np.array(seen).reshape(-1, len(ENTITY_COLUMNS) + 1).round(2)
+    names = (*ENTITY_COLUMNS, "group")
     entities = dict(zip(names, table.astype(np.float32).T, strict=True))
-    entities["row"] = np.zeros(len(seen), np.int64)
-    return features.observe(dict(zip(features.PLAYER_COLUMNS, player, strict=True)), entities)[0]
+    entities["group"] = entities["group"].astype(np.int8)
+    spans = np.array([[0], [len(seen)]])
+    return observe(dict(zip(PLAYER_COLUMNS, player, strict=True)), entities, spans)[0]
 
 
 def _as_original(world: World, me: Player) -> list[tuple[float, ...]]:
@@ -64,14 +73,12 @@ def _as_original(world: World, me: Player) -> list[tuple[float, ...]]:
     for enemy in nearest_first(world.enemies, me)[: facts.MOST_LOGGED]:
         kind = SPECIES[enemy.name]
         life = (enemy.health, kind.health)
-        seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, features.ENEMY))
+        seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, ENEMY))
     for shot in nearest_first(hostile_shots(world), me)[: facts.MOST_LOGGED]:
         x, y, hspeed, vspeed, damage = (round(value, 2) for value in scaled(shot))
         place = (x * facts.POSITION_SCALE, y * facts.POSITION_SCALE)
         velocity = (hspeed * facts.SPEED_SCALE, vspeed * facts.SPEED_SCALE)
-        seen.append(
-            (*place, *velocity, 0, 0, damage * facts.DAMAGE_SCALE, 0, True, features.PROJECTILE)
-        )
+        seen.append((*place, *velocity, 0, 0, damage * facts.DAMAGE_SCALE, 0, True, PROJECTILE))
     return seen
 
 
@@ -80,9 +87,9 @@ def _as_ours(world: World) -> list[tuple[float, ...]]:
     for e in world.enemies:
         life = (e.health, SPECIES[e.name].health)
         kind = category_code(e.name)
-        seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, features.ENEMY))
+        seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, ENEMY))
     for s in hostile_shots(world):
-        seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, features.PROJECTILE))
+        seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, PROJECTILE))
     for item in world.items:
-        seen.append((item.x, item.y, 0, 0, 0, 0, 0, category_code(item.name), False, features.ITEM))
+        seen.append((item.x, item.y, 0, 0, 0, 0, 0, category_code(item.name), False, ITEM))
     return seen
