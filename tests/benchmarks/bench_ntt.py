@@ -4,7 +4,8 @@ The baseline quotes every bare value of a line with one regular expression, and 
 ``json.loads``. The narrow one is quicker, since it repairs only a race and ``ref object``: that is
 all that this archive needs, but it fails on a modded weapon or ``undefined``. The Arrow rival makes
 the narrow repair to a whole episode at once, and parses it with ``pyarrow.json`` on all cores. None
-builds tables or infers anything. Each time is the best of three.
+builds tables or infers anything. Each time is the best of three runs in a row: a virtual machine
+may hand idle memory back to its host, and taking turns would time the fetching of it.
 """
 
 import io
@@ -53,13 +54,14 @@ def run(scratch):
     folder = archive(scratch)
     frames = sum(len(steps) for steps, _, _ in load_tables(folder))
     size = sum(path.stat().st_size for path in folder.iterdir())
-    lines, narrow, arrow, load, both = best_seconds(
+    jobs = (
         lambda: parse_each_line(folder),
         lambda: parse_each_line(folder, _repaired),
         lambda: parse_with_arrow(folder),
         lambda: load_tables(folder),
         lambda: load_and_featurize(folder),
     )
+    lines, narrow, arrow, load, both = (best_seconds(job)[0] for job in jobs)
     detail = f"{load:.2f} s against {lines:.1f} s; {frames:,} frames, {size / 1e6:.0f} MB"
     yield Figure("load, against json.loads", lines / load, 10, detail=detail)
     yield Figure("load, against the narrow repair", narrow / load, 0, detail=f"{narrow:.1f} s")

@@ -7,20 +7,20 @@ Its form is GameMaker's (push, speed limit, friction); none of its constants is 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltoolkit._compile import compiled
+from rltoolkit._compile import compiled, inlined
 from rltoolkit.games.ntt.facts import NATIVE_FPS, RAY_STEP
 
 # Velocities are complex numbers here: east is real, south imaginary.
-_KEYS = np.array([-1, 0, 1], dtype=np.float32)
 _PRINT_STEP = 0.01  # The recorder prints two decimals.
 _FIT_ROWS, _SCORE_ROWS = 128, 2048
 _COMMON_RATES = (30, 60, 75, 90, 120, 144, 165, 240)
+_NARROWING_SEARCH = [span ** np.linspace(-1, 1, 15) for span in (12.0, 1.4, 1.05)]
 _TOUCHING = 2 * RAY_STEP
 
 
@@ -39,29 +39,49 @@ def estimate_fps(position: np.ndarray, velocity: np.ndarray, follows: np.ndarray
     return float(common if abs(rate / common - 1) < 0.04 else max(round(rate), 1))
 
 
-@dataclass(frozen=True)
-class _Walking:
-    """One frame of walking. ``push`` may be an array of candidates, to be broadcast."""
+class _Walking(NamedTuple):
+    """The constants of one frame of walking."""
 
-    push: Any
+    push: float
     top_speed: float  # As observed, so after any friction.
     friction: float
     drag: float
     friction_first: bool
     diagonal_is_unit: bool
 
-    def slowed(self, velocity: np.ndarray) -> np.ndarray:
-        speed = np.maximum(np.abs(velocity), 1e-6)
-        return velocity * np.maximum(self.drag - self.friction / speed, 0)
 
-    def next(self, velocity: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        if self.diagonal_is_unit:
-            keys = keys / np.maximum(np.abs(keys), 1)
-        if self.friction_first:
-            pushed = self.slowed(velocity) + self.push * keys
-        else:
-            pushed = self.slowed(velocity + self.push * keys)
-        return pushed * np.minimum(self.top_speed / np.maximum(np.abs(pushed), 1e-6), 1)
+@inlined
+def _off(
+    law: _Walking, push: float, before: complex, after: complex, east: float, south: float
+) -> tuple[float, float]:
+    """How far the velocity that these keys would give is from ``after``, east and south."""
+    if law.diagonal_is_unit and east and south:
+        push *= math.sqrt(0.5)
+    x, y = before.real, before.imag
+    if not law.friction_first:
+        x, y = x + push * east, y + push * south
+    kept = max(law.drag - law.friction / math.sqrt(x * x + y * y + 1e-18), 0.0)
+    x, y = x * kept, y * kept
+    if law.friction_first:
+        x, y = x + push * east, y + push * south
+    kept = min(law.top_speed / math.sqrt(x * x + y * y + 1e-18), 1.0)
+    return x * kept - after.real, y * kept - after.imag
+
+
+@compiled
+def _misfits(
+    law: _Walking, pushes: np.ndarray, before: np.ndarray, after: np.ndarray, east: np.ndarray
+) -> np.ndarray:
+    """For each candidate push, how badly it explains these frames with the best vertical keys."""
+    losses = np.zeros(len(pushes))
+    for candidate, push in enumerate(pushes):
+        for row in range(len(before)):
+            least = math.inf
+            for south in (-1.0, 0.0, 1.0):
+                x, y = _off(law, push, before[row], after[row], east[row], south)
+                least = min(least, x * x + y * y)
+            losses[candidate] += math.log(1 + math.sqrt(least) / (3 * _PRINT_STEP))
+    return losses
 
 
 def _fit_friction(before: np.ndarray, after: np.ndarray, east: np.ndarray) -> tuple[float, float]:
@@ -92,35 +112,43 @@ def _fit_walking(before: np.ndarray, after: np.ndarray, east: np.ndarray) -> _Wa
     telling = np.flatnonzero((change > 2 * _PRINT_STEP) & (speed > 0))
     keyed = telling[east[telling] != 0]
     rows = np.concatenate([_spread(keyed, _FIT_ROWS // 2), _spread(telling, _FIT_ROWS // 2)])
-    keys = (east[rows] + 1j * _KEYS[:, None]).astype(np.complex64)
-    best_loss, best = np.inf, None
+    sample = before[rows], after[rows], east[rows]
+    fits = []
     for variant in product((False, True), repeat=2):
-        push = max(top_speed, _PRINT_STEP) / 3
-        for span in (12.0, 1.4, 1.05):
-            pushes = (push * span ** np.linspace(-1, 1, 15)).astype(np.float32)
-            law = _Walking(pushes[:, None, None], top_speed, friction, drag, *variant)
-            misses = np.abs(law.next(before[rows], keys) - after[rows]).min(axis=1)
-            losses = np.log1p(misses / (3 * _PRINT_STEP)).sum(axis=1)
-            push = float(pushes[losses.argmin()])
-        if best is None or losses.min() < best_loss:
-            best_loss, best = losses.min(), _Walking(push, top_speed, friction, drag, *variant)
-    assert best is not None
-    return best
+        law = _Walking(max(top_speed, _PRINT_STEP) / 3, top_speed, friction, drag, *variant)
+        for factors in _NARROWING_SEARCH:
+            losses = _misfits(law, law.push * factors, *sample)
+            law = law._replace(push=float(law.push * factors[losses.argmin()]))
+        fits.append((losses.min(), law))
+    return min(fits, key=lambda fit: fit[0])[1]
 
 
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[:: -(-len(rows) // most)] if len(rows) else rows
 
 
+@compiled
 def _misses(
-    law: _Walking, before: np.ndarray, after: np.ndarray, keys: np.ndarray
+    law: _Walking, before: np.ndarray, after: np.ndarray, east: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each candidate: how far off it is, and whether it needs a wall on the imaginary axis."""
-    expected = law.next(before, keys)
-    across = np.where(after.real == 0, 0, expected.real - after.real)
-    along = expected.imag - after.imag
-    blocked = (after.imag == 0) & (np.abs(along) > 3 * _PRINT_STEP)
-    return np.hypot(across, np.where(blocked, 0, along)), blocked * np.sign(along)
+    """(3, T) each: how far off each vertical key is, and on which side it needs a wall.
+
+    Where ``east`` is NaN, each takes the horizontal key that suits it best.
+    """
+    misses, blocked = np.empty((3, len(east)), np.float32), np.zeros((3, len(east)), np.int8)
+    for row in range(len(east)):
+        known = not math.isnan(east[row])
+        for key in range(3):
+            least = math.inf
+            for option in range(1 if known else 3):
+                across = east[row] if known else option - 1.0
+                x, y = _off(law, law.push, before[row], after[row], across, key - 1.0)
+                stopped = after[row].imag == 0 and abs(y) > 3 * _PRINT_STEP
+                miss = x * x * (after[row].real != 0) + y * y * (not stopped)
+                if miss < least:
+                    least, blocked[key, row] = miss, stopped * (1 if y > 0 else -1)
+            misses[key, row] = math.sqrt(least)
+    return misses, blocked
 
 
 @compiled
@@ -156,9 +184,9 @@ def _decode(
     # Heavy tails: a knock-back fits no key, and then the neighbouring frames decide.
     costs = 2 * np.log1p((misses / noise) ** 2)
     # A stop needs a wall. The ray may miss a corner that the body catches, so only lean on it.
-    wall = np.where(blocked < 0, walls[0], walls[1])
-    costs += (blocked != 0) * np.where(wall <= _TOUCHING, 0.1, np.where(np.isnan(wall), 0.5, 1.5))
-    return _cheapest_path(costs.astype(np.float32), switch) - 1
+    behind, ahead = np.where(walls <= _TOUCHING, 0.1, np.where(np.isnan(walls), 0.5, 1.5))
+    costs += (blocked < 0) * behind + (blocked > 0) * ahead
+    return _cheapest_path(costs, switch) - 1
 
 
 def recover_vertical_key(
@@ -182,24 +210,21 @@ def recover_vertical_key(
     rows = np.flatnonzero(follows[:-1] & sane[:-1] & sane[1:] & np.isfinite(east[:-1]))
     if not len(rows):
         return south, {"score": None, "rows": 0}
-    before, after = velocity[rows].astype(np.complex64), velocity[rows + 1].astype(np.complex64)
+    before, after = velocity[rows], velocity[rows + 1]
     east, walls = east[rows], walls[:, rows + 1]
     law = _fit_walking(before, after, east)
     changes = (np.count_nonzero(np.diff(east)) + 1) / (len(rows) + 10)
     switch = float(np.log(2 / changes))
 
-    keys = (east + 1j * _KEYS[:, None]).astype(np.complex64)
-    misses, blocked = _misses(law, before, after, keys)
+    misses, blocked = _misses(law, before, after, east)
     changing = misses.min(axis=0)[before != after]
     noise = max(2 * _PRINT_STEP, 2 * float(np.median(changing)) if len(changing) else 0)
     south[rows] = _decode(misses, blocked, walls[[1, 3]], noise, switch)
 
     middle = max(len(rows) - _SCORE_ROWS, 0) // 2
     part = slice(middle, middle + _SCORE_ROWS)
-    any_keys = (_KEYS[:, None, None] + 1j * _KEYS[:, None]).astype(np.complex64)
-    misses, blocked = _misses(law, 1j * before[part].conj(), 1j * after[part].conj(), any_keys)
-    best = misses.argmin(axis=0)[None]
-    misses, blocked = (np.take_along_axis(each, best, 0)[0] for each in (misses, blocked))
+    swapped_before, swapped_after = (1j * each[part].conj() for each in (before, after))
+    misses, blocked = _misses(law, swapped_before, swapped_after, np.full(len(east[part]), np.nan))
     right = _decode(misses, blocked, walls[[2, 0], part], noise, switch) == east[part]
     return south, {
         "score": round(float(right.mean()), 4) if east[part].any() else None,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rltoolkit._compile import compiled
 from rltoolkit._files.inputs import natural_key
 from rltoolkit.games.ntt import facts, fields
 from rltoolkit.games.ntt.log import Log
@@ -68,17 +69,34 @@ def rewards_of(
     return rewards
 
 
+# NumPy would first copy these small codes to 64 bits, which takes longer than the work itself.
+@compiled
+def _in_use(codes: np.ndarray, count: int) -> np.ndarray:
+    used = np.zeros(count + 1, np.bool_)
+    for code in codes:
+        used[code] = True
+    return used[:count]  # The spare place took the -1s.
+
+
+@compiled
+def _looked_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    found = np.empty(len(codes), table.dtype)
+    for position, code in enumerate(codes):
+        found[position] = table[code]
+    return found
+
+
 def _categorical(
     codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
 ) -> pd.Categorical:
     """``names[codes]``, with only the categories in use."""
     known = {str(number): name for number, name in (numbered or {}).items()}
-    in_use = np.flatnonzero(np.bincount(codes + 1)[1:])
+    in_use = np.flatnonzero(_in_use(codes, len(names)))
     labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
     categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
     recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
     recoding[in_use] = [categories[label] for label in labels]
-    return _from_codes(recoding.take(codes), tuple(categories))
+    return _from_codes(_looked_up(recoding, codes), tuple(categories))
 
 
 def _from_codes(codes: np.ndarray, categories: tuple[str, ...]) -> pd.Categorical:
@@ -113,6 +131,13 @@ def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame
     return pd.DataFrame(columns, copy=False)
 
 
+@compiled
+def _scale_where(values: np.ndarray, chosen: np.ndarray, factor: np.float32) -> None:
+    """In place, which is safe as an entity belongs to one run. NumPy's ``where=`` is far slower."""
+    for position in range(len(values)):
+        values[position] *= factor if chosen[position] else np.float32(1)
+
+
 def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) -> pd.DataFrame:
     """The entities of ``rows``; ``offsets`` is where each row of the log's own begin."""
     counts = log.entity_counts[rows]
@@ -130,7 +155,7 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
     coarse = lists == _SCALED_LIST
     columns: dict[str, Any] = {
         "frame": frames,
-        "kind": _from_codes(_KIND_OF_LIST.take(lists), KINDS),
+        "kind": _from_codes(_looked_up(_KIND_OF_LIST, lists), KINDS),
         "x": raw["x"],
         "y": raw["y"],
         "type": _categorical(
@@ -146,8 +171,7 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
     if (raw["lifetime"] > 0).any():  # The game has no such thing, but a mod's bullet may.
         columns["lifetime"] = raw["lifetime"]
     for name in columns.keys() & _SCALES.keys():
-        # In place: these entities belong to this run alone.
-        columns[name] *= 1 + coarse * np.float32(_SCALES[name] - 1)
+        _scale_where(columns[name], coarse, np.float32(_SCALES[name]))
     return pd.DataFrame(columns, copy=False)
 
 
