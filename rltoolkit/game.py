@@ -35,7 +35,7 @@ class Track:
 
     Attributes:
         frames: (T,) rising frame numbers. Where they rise by more than 1 there is a gap, which
-            no delay or history crosses. In a game with no fps, rows follow on regardless.
+            no delay or history crosses.
         observations: (T, D) finite float32, with every group of the game's `Features`. Row t may
             depend on nothing later than frame t's state.
         actions: for each head, (T,) inputs given on seeing that row, NaN where unknown. Circular
@@ -44,6 +44,7 @@ class Track:
         actor: whose they are, as in ``steps``.
         menu: (T,) true where the game was not being played, if that is known.
         view: how the world was shown, if there is more than one way; see `Spec`.
+        turns: whether the rows are the actor's turns, which follow on whatever their frames.
     """
 
     frames: np.ndarray
@@ -53,6 +54,7 @@ class Track:
     actor: Any = 0
     menu: np.ndarray | None = None
     view: Mapping[str, Any] = field(default_factory=dict)
+    turns: bool = False
 
 
 @dataclass(frozen=True)

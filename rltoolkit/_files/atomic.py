@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 StrPath = str | os.PathLike[str]
 
 #: Unfinished output has a name with this prefix, and `load` passes over it.
@@ -60,5 +62,10 @@ def write_bytes(path: StrPath, content: bytes, *, durable: bool = True) -> None:
         partial.write_bytes(content)
 
 
+def json_text(document: Any) -> str:
+    """NumPy's scalars, which users' own games are full of, are written as plain numbers."""
+    return json.dumps(document, indent=1, default=np.generic.item)
+
+
 def write_json(path: StrPath, document: Any) -> None:
-    write_bytes(path, (json.dumps(document, indent=1) + "\n").encode("utf-8"))
+    write_bytes(path, (json_text(document) + "\n").encode("utf-8"))

@@ -87,7 +87,7 @@ def clone(
         epochs = min(max(math.ceil(_DEFAULT_UPDATES / updates), _FEWEST_EPOCHS), _MOST_EPOCHS)
     if patience is None:
         patience = max(math.ceil(_PATIENCE_UPDATES / updates), _LEAST_PATIENCE)
-    hidden = [hidden] * 2 if isinstance(hidden, int) else list(hidden)
+    widths = np.broadcast_to(hidden, np.shape(hidden) or 2).tolist()
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
@@ -96,13 +96,13 @@ def clone(
     scaling = Scaling.fit(train.spec, train._states(train._spread(_SCALING_ROWS)))
     ranges = value_ranges(train.spec.heads, inputs)
     with seeded(seed):
-        model = Network(train.spec, train.history, scaling, ranges, network, hidden)
+        model = Network(train.spec, train.history, scaling, ranges, network, widths)
     weights = _class_weights(train, class_weights)
     config = {
         "seed": int(seed),
         "epochs": int(epochs),
         "network": model.recipe["body"],
-        "hidden": [int(width) for width in hidden],
+        "hidden": widths,
         "batch_size": int(batch_size),
         "learning_rate": float(learning_rate),
         "class_weights": {train.spec.heads[c].name: w.tolist() for c, w in weights.items()} or None,
@@ -203,7 +203,8 @@ class _Trainer:
         cuda = [self.device] if self.device.type == "cuda" else []
         with torch.random.fork_rng(devices=cuda), torch.enable_grad():
             torch.manual_seed(random.integers(1 << 62))  # For dropout in a user's module.
-            for update, batch in enumerate(batches, len(self.rows) * len(batches) + 1):
+            shown = progress(batches, f"Epoch {len(self.rows) + 1}", "batch")
+            for update, batch in enumerate(shown, len(self.rows) * len(batches) + 1):
                 rate = self.config["learning_rate"] * min(update / _WARM_UP_UPDATES, 1)
                 self.optimizer.param_groups[0]["lr"] = rate
                 positions = self._tensor(batch)

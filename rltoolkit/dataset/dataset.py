@@ -287,8 +287,10 @@ class Dataset:
     def _fingerprint(self) -> str:
         """Tells whether a run is being resumed on the data that it began with."""
         digest = hashlib.sha256(f"{self.spec.names} {self.delay} {self.history}".encode())
-        digest.update(self._inputs())
-        digest.update(self._windows(self._spread(1024)))
+        # Rounded, since another processor may differ in a feature's last bit.
+        means = self._states(slice(None, None, len(self) // 1024 + 1)).mean(axis=0, dtype=float)
+        for values in (self._labels(), means):
+            digest.update(np.round(values * 100).astype("<i8"))
         digest.update(b"" if self._weights is None else self._weights)
         return digest.hexdigest()[:16]
 

@@ -15,7 +15,7 @@ def piece_of(track: Track, inputs: np.ndarray, spec: Spec, episode_fps: float | 
     rewards = np.nan_to_num(np.asarray(track.rewards, np.float32))
     menu = np.zeros(len(frames), bool) if track.menu is None else np.asarray(track.menu, bool)
     observations = np.asarray(track.observations, np.float32)
-    begins = np.r_[True, np.diff(frames) != 1] if episode_fps else np.arange(len(frames)) == 0
+    begins = np.r_[True, (np.diff(frames) != 1) & (not track.turns)]
     if episode_fps and spec.fps and episode_fps > spec.fps:
         ticks = np.floor(frames * (spec.fps / episode_fps) + 1e-9)
         kept = np.flatnonzero(begins | np.r_[True, np.diff(ticks) > 0])

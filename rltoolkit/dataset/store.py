@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -126,7 +125,7 @@ def finish_folder(store: Store, folder: Path, settings: dict[str, Any]) -> None:
         "actors": store.actor_names,
         **settings,
     }
-    write_json(folder / DOCUMENT, json.loads(json.dumps(document, default=np.generic.item)))
+    write_json(folder / DOCUMENT, document)
 
 
 def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:

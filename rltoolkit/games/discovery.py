@@ -64,8 +64,9 @@ def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job]
             jobs.append(Job(candidate, recording, passed_over))
         unclaimed = [file for file in unclaimed if file not in claimed]
     what = f"not a recording of {' or '.join(candidate.name for candidate in games)}"
+    remedy = "Check that it is the right file. Dataset.load opens .npz files."
     problems = listing.problems + [
-        Problem(str(file), "start", what, "the whole file", "Check that it is the right file.")
+        Problem(str(file), "start", what, "the whole file", remedy)
         for file in unclaimed
         if file in listing.named or (game is None and file.name.endswith(_RECORDING_EXTENSIONS))
     ]

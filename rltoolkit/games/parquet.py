@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow
 
-from rltoolkit._files.atomic import StrPath, atomic_folder
+from rltoolkit._files.atomic import StrPath, atomic_folder, json_text
 from rltoolkit._files.content import read_bytes, read_text, text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.episode import Episode
@@ -57,7 +57,7 @@ def _write_episode(episode: Episode, folder: Path) -> None:
         "problems": [dataclasses.asdict(problem) for problem in episode.problems],
         "tables": tables,
     }
-    (folder / _DOCUMENT).write_text(json.dumps(document, indent=1), encoding="utf-8")
+    (folder / _DOCUMENT).write_text(json_text(document), encoding="utf-8")
 
 
 def _find(files: Sequence[File]) -> list[Recording]:

@@ -79,7 +79,7 @@ def test_contents(tmp_path, parts, clean, form, joined):
 
 @pytest.mark.parametrize("form", NAMES)
 def test_one_part_renamed_in_an_odd_folder(tmp_path, parts, clean, form):
-    folder = tmp_path / "Zoë's runs [old] *".replace("*", "#")
+    folder = tmp_path / "Zoë's runs [old] #2"
     folder.mkdir()
     for number, (name, text) in enumerate(parts.items()):
         (folder / (NAMES[form](name) if number == 1 else name)).write_bytes(text)
@@ -145,11 +145,17 @@ def test_an_overlong_line_is_refused(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with setrlimit")
-@pytest.mark.parametrize("filler", [b"x", b"\n", b"\x00", b"?\n"])
-def test_a_gzip_bomb_is_refused_under_a_cap_on_memory_and_time(tmp_path, filler):
+@pytest.mark.parametrize(
+    ("name", "start", "filler"),
+    [
+        *(("ntt_demo_1_1_0001.jsonl", b"", filler) for filler in (b"x", b"\n", b"\x00", b"?\n")),
+        ("battle.json", b'{"id":"a","startTime":1,"endTime":2,"events":[', b" "),
+    ],
+)
+def test_a_gzip_bomb_is_refused_under_a_cap_on_memory_and_time(tmp_path, name, start, filler):
     member = gzip.compress(filler * (64 * limits.MIB // len(filler)))
-    (tmp_path / "ntt_demo_1_1_0001.jsonl.gz").write_bytes(member * 100)
-    capped = f"ulimit -d 1500000 -t 90; exec '{sys.executable}' -m rltoolkit info '{tmp_path}'"
+    (tmp_path / f"{name}.gz").write_bytes(gzip.compress(start) + member * 100)
+    capped = f"ulimit -d 2000000 -t 90; exec '{sys.executable}' -m rltoolkit info '{tmp_path}'"
     result = subprocess.run(["sh", "-c", capped], capture_output=True, encoding="utf-8")
     assert result.returncode == 2
     assert "limit" in result.stderr

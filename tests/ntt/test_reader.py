@@ -171,3 +171,10 @@ def test_a_newer_format_is_refused(tmp_path):
     path = write(tmp_path, ['{"format":"rltoolkit-ntt","version":99}', row(0)])
     with pytest.raises(rl.FormatError, match="Upgrade"):
         rl.load(path)
+
+
+def test_a_player_who_only_teleports_has_no_rate_and_gaps_still_count(tmp_path):
+    lines = [row(0), row(1, x=500, hspeed=3), row(2, x=500), row(9), row(10), row(11)]
+    demos = rl.load(write(tmp_path, lines))
+    assert demos[0].fps is None
+    assert len(rl.featurize(demos, delay=1)) == 2

@@ -70,7 +70,9 @@ def tracks(
     frames, rewards = steps.frame.to_numpy(), steps.reward.to_numpy()
     for actor, rows in steps.groupby("actor").indices.items():
         heads = {"action": actions[rows], "target": targets[rows]}
-        yield Track(frames[rows], observations[rows], heads, rewards[rows], actor=int(actor))
+        yield Track(
+            frames[rows], observations[rows], heads, rewards[rows], actor=int(actor), turns=True
+        )
 
 
 def _steps_with_worlds(

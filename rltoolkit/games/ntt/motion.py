@@ -21,11 +21,12 @@ _PRINT_STEP = 0.01  # The recorder prints two decimals.
 _FIT_ROWS, _SCORE_ROWS = 128, 2048
 _COMMON_RATES = (30, 60, 75, 90, 120, 144, 165, 240)
 _NARROWING_SEARCH = [span ** np.linspace(-1, 1, 15) for span in (12.0, 1.4, 1.05)]
+_FEWEST_FOR_ODD_RATE = 30
 _TOUCHING = 2 * RAY_STEP
 
 
 def estimate_fps(position: np.ndarray, velocity: np.ndarray, follows: np.ndarray) -> float | None:
-    """The frame rate, from how far a frame carries the player; None if they never move.
+    """The frame rate, from how far a frame carries the player; None if they hardly move.
 
     ``follows[t]`` says that row t + 1 is the very next frame.
     """
@@ -36,7 +37,12 @@ def estimate_fps(position: np.ndarray, velocity: np.ndarray, follows: np.ndarray
         return None
     rate = NATIVE_FPS / float(np.median(travel[moving] / speed[moving]))
     common = min(_COMMON_RATES, key=lambda candidate: abs(candidate - rate))
-    return float(common if abs(rate / common - 1) < 0.04 else max(round(rate), 1))
+    if abs(rate / common - 1) < 0.04:
+        return float(common)
+    # A few odd frames are a teleport or a shove, and the game never runs below its native rate.
+    return (
+        float(round(rate)) if rate > NATIVE_FPS and moving.sum() >= _FEWEST_FOR_ODD_RATE else None
+    )
 
 
 class _Walking(NamedTuple):

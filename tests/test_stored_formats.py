@@ -1,0 +1,61 @@
+"""What a release stored opens in every later one. Nothing under tests/stored is ever rewritten."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rltoolkit as rl
+from rltoolkit.cli import main
+
+V1 = Path(__file__).parent / "stored" / "v1"
+
+
+@pytest.mark.parametrize("folder", ["policy", "run"])
+def test_a_policy_gives_the_scores_that_it_gave(cases, folder):
+    scores = rl.evaluate(rl.load_policy(V1 / folder), rl.load(cases / "ntt/chunked"))
+    expected = [2.2114, 3.1593, 0.5831, 0.2271, 0.4442, 1.1203]
+    assert scores["nll"].tolist() == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_run_opens_and_resumes(cases, tmp_path):
+    assert rl.compare([V1 / "run"])["seeds"].item() == 1
+    parts = rl.featurize(rl.load(cases / "ntt/chunked"), delay=4, history=2).split()
+    folder = shutil.copytree(V1 / "run", tmp_path / "run")
+    settings = {"patience": 60, "hidden": 8, "batch_size": 32}
+    resumed = rl.clone(*parts, epochs=61, folder=folder, resume=True, **settings)
+    assert resumed.history[:60].equals(rl.Run.load(V1 / "run").history)
+    assert len(resumed.history) == 61
+
+
+def test_datasets():
+    assert rl.Dataset.load(V1 / "dataset").arrays()[1][:, 0].tolist() == [8, 8, 8, 3, 3, 3]
+    assert rl.Dataset.load(V1 / "npz").arrays()[1][:, 0].tolist() == [8, 8, 8, 8, 3, 3, 3]
+
+
+def test_an_episode_as_parquet():
+    (episode,) = rl.load(V1 / "parquet", strict=True)
+    assert (episode.steps.loc[0, "weapon"], len(episode.entities)) == ("laser-gun", 64)
+    assert len(rl.featurize(episode)) == 7
+
+
+def test_a_recording_of_our_mod_s():
+    (episode,) = rl.load(V1 / "recording", strict=True)
+    assert (len(episode.entities), len(episode.table("floor"))) == (307, 326)
+    assert (episode.steps["move"].sum(), episode.meta["ending"]) == (298, "quit")
+
+
+def test_an_index_opens_and_grows(cases, tmp_path):
+    index = rl.Index(tmp_path / "index.duckdb")
+    index.path.write_bytes(gzip.decompress((V1 / "index.duckdb.gz").read_bytes()))
+    assert (len(index.sql("FROM kills")), len(index.sql("FROM player_stats"))) == (3, 8)
+    index.add(cases / "battle")
+    assert len(index.sql("FROM replays")) == 3
+
+
+def test_a_campaign_opens_and_resumes(tmp_path):
+    assert [len(episode.steps) for episode in rl.load(V1 / "old.validation")] == [12, 12]
+    flags = ["--runs", tmp_path, "--resume", V1 / "old.validation", "--minimum-free-gb", 0]
+    assert main(["campaign", "run", "new", "--frames", "3", *map(str, flags)]) == 0
+    assert rl.load(tmp_path, game="xenon")[0].first_frame == 11
