@@ -55,7 +55,7 @@ class DataWarning(UserWarning):
 
 def check_format_version(file: object, found: object, newest: int) -> None:
     """Refuse a stored file whose format version this release does not know."""
-    if not isinstance(found, int) or isinstance(found, bool) or not 1 <= found <= newest:
+    if isinstance(found, bool) or found not in range(1, newest + 1):
         raise FormatError(
             file,
             "format version",

@@ -46,8 +46,8 @@ class Environment:
         self.run("rltoolkit", "install-mod", "game")
         installed = self.folder / "game/mods/nt_recorder.mod.gml"
         assert installed.read_bytes() == (ROOT / "mods/nt_recorder.mod.gml").read_bytes()
-        code = f"import rltoolkit as rl; rl.replay(rl.load({recordings})[0]).to_html('a.html'); print(rl.__file__)"
-        shown = self.run("python", "-c", code)
+        replay = f"rl.replay(rl.load({recordings})[0]).to_html('a.html')"
+        shown = self.run("python", "-c", f"import rltoolkit as rl; {replay}; print(rl.__file__)")
         assert str(self.package) in shown
         assert "<script" in (self.folder / "a.html").read_text("utf-8")
         return shown

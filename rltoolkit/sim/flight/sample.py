@@ -23,7 +23,7 @@ _ROSTER = {
     "swift_42": ("biplane", 0.0),
     "[NJ] Nightjar": ("miranda", 0.02),
     "Puffin": ("loopy", 0.06),
-    "Hayabusa 隼": ("biplane", 0.02),
+    "Сокол": ("biplane", 0.02),
     "Condor": ("explodet", 0.0),
     "wren": ("miranda", 0.06),
     "Dodo": ("bomber", 0.12),
