@@ -42,7 +42,6 @@ dependencies:
   - nbval
   - psutil
   - pytest
-  - pytest-xdist
   - ruff
   - pip:
       - -e .
