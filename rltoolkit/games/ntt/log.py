@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from rltoolkit._files.inputs import File
 from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.ntt import fields, scanner
+from rltoolkit.games.ntt.scanner_keys import columns_seen
 from rltoolkit.games.ntt.values import name_of, number_of
 
 _BATCH_BYTES = 2 * limits.MIB
@@ -51,6 +53,8 @@ class Fault(NamedTuple):
 @dataclass
 class Log:
     """Rows and their entities, in file order. An absent value is NaN.
+
+    A column that no line has is a read-only view of one value, which takes no memory.
 
     Attributes:
         rows: a float64 array for each of `fields.ROW_COLUMNS`.
@@ -218,25 +222,31 @@ def _join(batches: list[_Batch], files: Sequence[File]) -> Log:
     codes: dict[str | None, int] = {None: -1, **{name: code for code, name in enumerate(names)}}
     recodings = [np.array([*map(codes.get, batch.names), -1], np.int32) for batch in batches]
 
-    def joined(columns: Sequence[str], tables: list[np.ndarray]) -> dict[str, np.ndarray]:
+    def joined(
+        columns: Sequence[str], tables: list[np.ndarray], seen: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """``tables`` are (columns, N) each. One large block is far quicker to fill than many."""
-        length = sum(table.shape[1] for table in tables)
-        numeric = [n for n, column in enumerate(columns) if column not in fields.NAME_COLUMNS]
-        numbers = np.empty((len(numeric), length), tables[0].dtype)
-        result = dict(zip((columns[n] for n in numeric), numbers, strict=True))
+        length, dtype = sum(table.shape[1] for table in tables), tables[0].dtype
+        numeric = [c for c in compress(columns, seen) if c not in fields.NAME_COLUMNS]
+        result = dict(zip(numeric, np.empty((len(numeric), length), dtype), strict=True))
         for n, column in enumerate(columns):
             if column in result:
                 np.concatenate([table[n] for table in tables], out=result[column])
-            else:
+            elif seen[n]:
                 pairs = zip(tables, recodings, strict=True)
                 result[column] = np.concatenate([_recoded(table[n], new) for table, new in pairs])
+            else:
+                absent = np.int32(-1) if column in fields.NAME_COLUMNS else dtype.type(np.nan)
+                result[column] = np.broadcast_to(absent, length)
         return result
 
     scans = [batch.scanned for batch in batches]
+    rows_seen, entities_seen = columns_seen(np.any([scan.met for scan in scans], axis=0))
+    rows_seen[_ACTOR] = True  # Each row without one was given 0.
     edges = np.cumsum([len(scan.rows) for scan in scans])[:-1]
     log = Log(
-        joined(fields.ROW_COLUMNS, [scan.rows.T for scan in scans]),
-        joined(fields.ENTITY_COLUMNS, [scan.entities for scan in scans]),
+        joined(fields.ROW_COLUMNS, [scan.rows.T for scan in scans], rows_seen),
+        joined(fields.ENTITY_COLUMNS, [scan.entities for scan in scans], entities_seen),
         np.concatenate([scan.entity_lists for scan in scans]),
         np.concatenate([np.diff(scan.row_spans[:, 1], prepend=0) for scan in scans]),
         names,

@@ -26,6 +26,7 @@ from rltoolkit.games.ntt.scanner_keys import (
     LIST,
     MASK,
     MASKS,
+    MET,
     NAME,
     NEXT,
     NOTE_KEY,
@@ -70,6 +71,7 @@ class Scanned(NamedTuple):
     symbols: np.ndarray  # (symbols, 2): first byte, length
     odd: np.ndarray  # (values, 4): IN_ROWS or the like, row, column, symbol
     others: np.ndarray  # (pieces, 3): NOTE or the like, first byte, end
+    met: np.ndarray  # For each record of KEYS, whether the text has that key
 
 
 def scan_text(text: bytes) -> Scanned:
@@ -81,6 +83,7 @@ def scan_text(text: bytes) -> Scanned:
     words = np.ndarray((len(text) - 7,), "<i8", text, strides=(1,))
     room = [len(text) // 500 + 8, len(text) // 50 + 8, 512, 512, 64]
     while True:
+        keys = KEYS.copy()
         out = Scanned(
             np.empty((room[0], len(fields.ROW_COLUMNS))),
             np.empty((room[0], 2), np.int64),
@@ -89,10 +92,11 @@ def scan_text(text: bytes) -> Scanned:
             np.empty((room[2], 2), np.int64),
             np.empty((room[3], 4), np.int64),
             np.empty((room[4], 3), np.int64),
+            keys[MET::STRIDE],
         )
         used = np.zeros(5, np.int64)
         buckets = np.full(2 * room[2], -1, np.int64)
-        if _scan(data, words, len(text) - len(PADDING), KEYS.copy(), buckets, used, *out):
+        if _scan(data, words, len(text) - len(PADDING), keys, buckets, used, *out[:-1]):
             rows, entities, symbols, odd, others = used
             return Scanned(
                 out.rows[:rows],
@@ -102,6 +106,7 @@ def scan_text(text: bytes) -> Scanned:
                 out.symbols[:symbols],
                 out.odd[:odd],
                 out.others[:others],
+                out.met > 0,
             )
         room = [
             size * 4 if count + _AMMO_COUNT >= size else size
@@ -304,7 +309,7 @@ def _take_key(
         return guess, at + _at(keys, guess + LENGTH)
     for key in range(0, len(keys), STRIDE):
         if _at(keys, key + SECTION) == section and _is_key(words, at, keys, key):
-            keys[previous + NEXT] = key
+            keys[previous + NEXT], keys[key + MET] = key, 1
             return key, at + _at(keys, key + LENGTH)
     return -1, _string_end(data, at) if _at(data, at) == _QUOTE else -1
 

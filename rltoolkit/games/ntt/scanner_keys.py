@@ -17,8 +17,9 @@ _SECTIONS = (*fields.ROW_KEYS, *fields.ENTITY_LISTS)
 TOP, PLAYER, FIRST_LIST = 0, _SECTIONS.index("player"), len(fields.ROW_KEYS)
 
 #: A record: the key that followed it last time; its role; the column that it fills or the section
-#: that it opens; the section that it is in; and ``"key"`` as a length, three words and their masks.
-NEXT, ROLE, TARGET, SECTION, LENGTH, WORD, MASK, STRIDE = 0, 1, 2, 3, 4, 5, 8, 11
+#: that it opens; the section that it is in; ``"key"`` as a length, three words and their masks;
+#: and whether it has been met.
+NEXT, ROLE, TARGET, SECTION, LENGTH, WORD, MASK, MET, STRIDE = 0, 1, 2, 3, 4, 5, 8, 11, 12
 
 #: For keeping the first 0 to 8 bytes of a word.
 MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1], dtype=np.int64)
@@ -41,8 +42,21 @@ def _records() -> np.ndarray:
         text = f'"{key}"'.encode()
         words = np.frombuffer(text.ljust(24, b"\0"), "<i8")
         masks = MASKS[np.clip(len(text) - np.arange(0, 24, 8), 0, 8)]
-        records.append([0, role, target, section, len(text), *words, *masks])
+        records.append([0, role, target, section, len(text), *words, *masks, 0])
     return np.array(records, np.int64).ravel()
 
 
 KEYS = _records()
+
+
+def columns_seen(met: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From a flag for each record, one for each of the rows' columns and each of the entities'."""
+    rows, entities = (
+        np.zeros(len(fields.ROW_COLUMNS), bool),
+        np.zeros(len(fields.ENTITY_COLUMNS), bool),
+    )
+    for role, target, section in KEYS.reshape(-1, STRIDE)[met][:, [ROLE, TARGET, SECTION]].tolist():
+        if role in (NUMBER, NAME, AMMO_LIST):
+            width = len(AMMO) if role == AMMO_LIST else 1
+            (entities if section >= FIRST_LIST else rows)[target : target + width] = True
+    return rows, entities

@@ -90,6 +90,7 @@ def _categorical(
     codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
 ) -> pd.Categorical:
     """``names[codes]``, with only the categories in use."""
+    codes = np.require(codes, requirements="WC")
     known = {str(number): name for number, name in (numbered or {}).items()}
     in_use = np.flatnonzero(_in_use(codes, len(names)))
     labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
@@ -127,7 +128,7 @@ def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame
         elif name in ("frame", "actor", "duration"):
             columns[name] = values.astype(np.int64)
         else:
-            columns[name] = values
+            columns[name] = np.require(values, requirements="W")
     return pd.DataFrame(columns, copy=False)
 
 
@@ -152,6 +153,8 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
         chosen = np.r_[chosen][np.lexsort((lists, frames))]
         lists = log.entity_lists[chosen]
     raw = {name: values[chosen] for name, values in log.entities.items()}
+    for name in ("x", "y", "health", "max_health", "hspeed", "vspeed", "damage"):
+        raw[name] = np.require(raw[name], requirements="WC")
     coarse = lists == _SCALED_LIST
     columns: dict[str, Any] = {
         "frame": frames,

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 
 _ABSENT = {"", "undefined", "null", "nan"}
 _OBJECT_REFERENCE = re.compile(r"^ref (?:object )?")
@@ -21,6 +22,7 @@ def _unquoted(token: str) -> str:
     return token
 
 
+@lru_cache(maxsize=4096)
 def name_of(token: str) -> str | None:
     """A weapon's, race's, area's or object's name or number as text; None for ``undefined``."""
     text = _unquoted(token)
