@@ -90,7 +90,7 @@ def _categorical(
     codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
 ) -> pd.Categorical:
     """``names[codes]``, with only the categories in use."""
-    codes = np.require(codes, requirements="WC")
+    codes = np.require(codes, requirements=["W", "C"])
     known = {str(number): name for number, name in (numbered or {}).items()}
     in_use = np.flatnonzero(_in_use(codes, len(names)))
     labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
@@ -154,7 +154,7 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
         lists = log.entity_lists[chosen]
     raw = {name: values[chosen] for name, values in log.entities.items()}
     for name in ("x", "y", "health", "max_health", "hspeed", "vspeed", "damage"):
-        raw[name] = np.require(raw[name], requirements="WC")
+        raw[name] = np.require(raw[name], requirements=["W", "C"])
     coarse = lists == _SCALED_LIST
     columns: dict[str, Any] = {
         "frame": frames,
