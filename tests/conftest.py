@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Networks this small gain nothing from threads, which crawl when another process wants a core.
+# One thread also gives the same weights whatever the number of cores. Notebooks inherit it.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # Seeded, and never timed: a busy machine must not fail a property.
 settings.register_profile(
     "seeded",
