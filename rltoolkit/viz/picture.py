@@ -272,7 +272,7 @@ class _Painter:
                 pen.box((start, y + 1, end - wide, y + _LANE - 1), color, 0.3 if wide else 0.6)
                 text, room = table.get("text", row, ""), end - start - 6
                 # "Turn 12" is still worth showing as "12"; a few letters of a word are not.
-                for version in (text, *re.findall(r"\d+$", text)):
+                for version in (text, *re.findall(r"(?<= )\d+$", text)):
                     if pen.width_of(version) <= room or room > 50:
                         pen.text(start + 3, y + _LANE / 2, version, most=room)
                         break

@@ -26,7 +26,7 @@ export function spanStart(table, frame, way) {
 /** "Turn 12" is still worth showing as "12"; a few letters of a word are not. */
 function shortened(pen, text, room) {
   if (room > 50) return fitText(pen, text, room);
-  const versions = [text, text.match(/\d+$/)?.[0] ?? ""];
+  const versions = [text, text.match(/(?<= )\d+$/)?.[0] ?? ""];
   return versions.find((version) => pen.measureText(version).width <= room) ?? "";
 }
 
