@@ -15,7 +15,7 @@ dependencies:
   - numba
   - numpy
   - orjson
-  - pandas
+  - pandas>=3
   - pillow
   - platformdirs
   - protobuf
