@@ -20,7 +20,7 @@ from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.dataset.dataset import Dataset, Delay, check_window, examples_of
 from rltoolkit.dataset.resampling import piece_of
-from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, open_folder
+from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, mapped
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import Features, Track, resolve
@@ -76,9 +76,8 @@ def featurize(
         spec = merger.finish(store)
         if folder is None:
             return examples_of(store, spec, delay, history)
-        finish_folder(store, folder, {})
         # The mapping ends with this statement, since Windows cannot rename a folder in use.
-        settings = _settings(examples_of(open_folder(folder)[0], spec, delay, history))
+        settings = _settings(examples_of(mapped(store, folder), spec, delay, history))
         finish_folder(store, folder, settings)
     assert to is not None
     return Dataset.load(to)

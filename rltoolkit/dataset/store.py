@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +114,15 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
     )
 
 
+def mapped(store: Store, folder: Path) -> Store:
+    """``store`` with the observations that `build_store` has put in ``folder``."""
+    return replace(store, observations=_map(folder, (len(store), store.observations.shape[1])))
+
+
+def _map(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(np.memmap(folder / _OBSERVATIONS, "<f4", "r", shape=shape))
+
+
 def finish_folder(store: Store, folder: Path, settings: dict[str, Any]) -> None:
     """Write all but the observations, which `build_store` has put in ``folder``."""
     save_file({name: getattr(store, name) for name in _SMALL_ARRAYS}, folder / _LABELS)
@@ -132,9 +141,8 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
     """The store, memory-mapped, and the document that describes it."""
     document = read_stored_json(folder / DOCUMENT, "rltoolkit-dataset", FORMAT_VERSION)
     try:
-        observations = np.memmap(folder / _OBSERVATIONS, "<f4", "r", shape=tuple(document["shape"]))
         store = Store(
-            np.asarray(observations),
+            _map(folder, tuple(document["shape"])),
             **load_file(folder / _LABELS),
             episode_names=document["episodes"],
             actor_names=document["actors"],
