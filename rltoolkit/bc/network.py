@@ -70,7 +70,6 @@ class _Encoder(nn.Module):
 
     centre: torch.Tensor
     gain: torch.Tensor
-    columns: torch.Tensor
     coded: torch.Tensor
     codes: torch.Tensor
 

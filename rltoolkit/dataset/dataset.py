@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.dataset import labels
 from rltoolkit.dataset.store import Store, open_folder
-from rltoolkit.episode import matching
+from rltoolkit.episode import count_of, matching
 from rltoolkit.errors import NoExamplesError
 from rltoolkit.spec import Spec
 
@@ -296,10 +296,10 @@ class Dataset:
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
-        episodes = len(np.unique(self._episode_numbers))
+        episodes = count_of(len(np.unique(self._episode_numbers)), "episode")
         return (
-            f"<Dataset {self.spec.game}: {len(self):,} examples from {episodes:,} "
-            f"episode{'s' * (episodes != 1)}, {self.spec.width} features, heads ({heads}), "
+            f"<Dataset {self.spec.game}: {len(self):,} examples from {episodes}, "
+            f"{self.spec.width} features, heads ({heads}), "
             f"delay {self.delay}, history {self.history}>"
         )
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from rltoolkit.episode import count_of
 from rltoolkit.viz.packing import Timed
 from rltoolkit.viz.page import static_text
 from rltoolkit.viz.picture_map import MapPainter
@@ -164,7 +165,7 @@ class _Painter:
                 )
                 x -= pen.text(x, middle, item["label"], "muted", align="r", most=90) + 16
         if count := scene["problemCount"]:
-            x -= pen.text(x, middle, f"{count:,} problem{'s' * (count > 1)}", "red", align="r") + 16
+            x -= pen.text(x, middle, count_of(count, "problem"), "red", align="r") + 16
         start = _MARGIN + pen.text(_MARGIN, middle, scene["game"], "muted", most=width / 5) + 8
         pen.text(start, middle, scene["name"], bold=True, most=x - start)
 

@@ -17,6 +17,7 @@ from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit._files.content import byte_chunks
 from rltoolkit._files.inputs import File
+from rltoolkit.episode import count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, Update
 
@@ -180,7 +181,7 @@ def report_invalid(
     what = "not a valid Altitude message"
     found = []
     if skipped:
-        lost = f"{len(skipped):,} record{'s' * (len(skipped) > 1)}"
+        lost = count_of(len(skipped), "record")
         found.append(Problem(file, f"record {skipped[0]:,}", what, lost, _RECOPY))
     if fatal is not None:
         found.append(Problem(file, f"record {fatal:,}", what, "the rest of the file", _RECOPY))

@@ -11,6 +11,7 @@ from typing import Any
 from rltoolkit import limits
 from rltoolkit._files.content import read_text, text_head
 from rltoolkit._files.inputs import File
+from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.battle import gojson
 from rltoolkit.games.battle.records import BattleEvent, BattleRecord, split_fields
@@ -89,7 +90,7 @@ def _record(document: Any, file: File, problems: list[Problem]) -> BattleRecord:
         except ValueError as error:
             faults.append((f"event {number}", str(error)))
     if faults:
-        lost = f"{len(faults):,} event{'s' * (len(faults) > 1)}"
+        lost = count_of(len(faults), "event")
         problems.append(Problem(str(file), *faults[0], lost, _RESTORE))
     for key in list(header):
         try:

@@ -15,6 +15,7 @@ import pandas as pd
 from rltoolkit import limits
 from rltoolkit._files.content import READ_ERRORS, read_text, text_blocks, text_head
 from rltoolkit._files.inputs import File
+from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.xenon.keys import EVENT_KEYS, KEYS, Vocabulary, convert, fold, json_text
 
@@ -62,7 +63,7 @@ class Lines:
         for (what, remedy), line in self._first_faults.items():
             count = self._fault_counts[what, remedy]
             place = f"line {line:,}" + (" and later" if count > 1 else "")
-            lost = f"{count:,} line{'s' * (count > 1)}"
+            lost = count_of(count, "line")
             self._problems.append(Problem(str(self._file), place, what, lost, remedy))
 
     def _text(self) -> Iterator[bytes]:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.episode import count_of
 from rltoolkit.viz.plot import style
 from rltoolkit.viz.plot.distributions import class_names
 from rltoolkit.viz.plot.following import png_of
@@ -186,7 +187,7 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set_xlabel("delay (steps" + (f" of {1000 / fps:.0f} ms)" if fps else ")"))
     ax.set_ylabel("jump in a new input's\nprobability")
     ax.grid(axis="y", color=style.color("line"))
-    found = f"{dataset.delay} step{'s' * (dataset.delay != 1)}"
+    found = count_of(dataset.delay, "step")
     found += f", {1000 * dataset.delay / fps:.0f} ms" if fps else ""
     clear = curve.idxmax() == dataset.delay and curve.max() > 0
     return style.finish(ax, f"Reaction delay: {found if clear else 'no clear peak, so 0 is used'}")
