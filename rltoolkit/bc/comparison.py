@@ -74,7 +74,7 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
 
     ``runs`` holds runs or their folders, perhaps by name, or is a folder of such folders. The
     columns are the settings that differ, ``seeds``, ``val_loss`` and its ``val_loss_std``, each
-    head's accuracy or error, ``best_epoch`` and ``seconds``.
+    head's accuracy or error, the lowest ``val_decoder_loss``, ``best_epoch`` and ``seconds``.
     """
     if isinstance(runs, str | os.PathLike):
         runs = sorted(found.parent for found in Path(runs).expanduser().rglob("run.json"))
@@ -84,10 +84,12 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
         if isinstance(run, Run):
             history, config = run.history, run.config
         else:
-            history, config, _ = read_progress(Path(run).expanduser())
+            history, config, *_ = read_progress(Path(run).expanduser())
         if len(history):
             best = history["val_loss"].idxmin()
             score = history.loc[best].drop("train_loss").to_dict()
+            if "val_decoder_loss" in history:
+                score["val_decoder_loss"] = history["val_decoder_loss"].min()
             scores.append({**score, "best_epoch": best, "seconds": history["seconds"].sum()})
             shown = {
                 k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in config.items()

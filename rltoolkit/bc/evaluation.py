@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from rltoolkit.bc.policy import Policy
+from rltoolkit.bc.class_decoder import MEMORY
+from rltoolkit.bc.player import actions_around
+from rltoolkit.bc.policy import Policy, readings
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.labels import angle_between, as_labels
@@ -32,7 +34,8 @@ def evaluate(policy: Policy, data: Dataset | Demos, *, by: Breakdown = "head") -
         by: what a row is.
             ``"head"``: ``accuracy`` with its 95% interval over episodes, ``nll``, the baselines
             ``majority`` and ``repeat_last``, and ``change_accuracy``; for angles and values, the
-            mean ``error`` and its baselines.
+            mean ``error`` and its baselines. Those are of the network, which sees the state alone;
+            ``nll_with_memory`` is of the decoder that plays.
             ``"episode"``: each episode's accuracy, or error, for each head.
             ``"class"``: each class's ``count``, ``recall`` and ``precision``.
             ``"group"``: how much each head's ``nll`` rises when a feature group is shuffled.
@@ -103,14 +106,8 @@ class Scored:
 
     def places(self) -> pd.DataFrame:
         """Where each example's input was given."""
-        store, rows = self.data._store, self.data._rows + self.data.delay
-        return pd.DataFrame(
-            {
-                "episode": pd.Index(store.episode_names).take(store.episodes[rows]),
-                "frame": store.frames[rows],
-                "actor": pd.Index(store.actor_names).take(store.actors[rows]),
-            }
-        )
+        steps = self.data.steps[["episode", "frame", "actor"]]
+        return steps.assign(episode=pd.Index(self.data._store.episode_names).take(steps["episode"]))
 
 
 def _mean(values: np.ndarray) -> float:
@@ -126,6 +123,18 @@ def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
     picks = np.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))
     low, high = np.quantile(sums[picks].sum(axis=1) / counts[picks].sum(axis=1), [0.025, 0.975])
     return float(low), float(high)
+
+
+@torch.no_grad()
+def _nll_with_memory(policy: Policy, data: Dataset) -> dict[int, float]:
+    """By class head's position, given the player's last actions and this step's earlier heads."""
+    player, total = policy._player, torch.zeros(())
+    if not player.classes:
+        return {}
+    for batch, _, context in readings(player.network, data, np.arange(len(data))):
+        actions = torch.from_numpy(actions_around(data, batch, -MEMORY, MEMORY + 1))
+        total = total + player.class_losses(context, actions[:, :-1], actions[:, -1]).sum(dim=0)
+    return dict(zip(player.class_columns, (total / len(data)).tolist(), strict=True))
 
 
 def _by_head(scored: Scored) -> pd.DataFrame:
@@ -153,7 +162,9 @@ def _by_head(scored: Scored) -> pd.DataFrame:
         if not head.discrete:
             row["error_low"], row["error_high"] = _interval(error, data._episode_numbers)
         rows[head.name] = row
-    return pd.DataFrame(rows.values(), pd.Index(rows, name="head"))
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="head"))
+    with_memory = _nll_with_memory(scored.policy, data)
+    return table.assign(nll_with_memory=[with_memory.get(n, np.nan) for n in range(len(table))])
 
 
 def _by_episode(scored: Scored) -> pd.DataFrame:

@@ -12,7 +12,7 @@ The Cauchy's heavy tails let the network commit to one of two targets and not ai
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -20,6 +20,9 @@ from torch import nn
 from torch.nn import functional
 
 from rltoolkit.spec import Head
+
+#: A user's loss for one head, from its outputs and targets, as those of ``torch.nn`` are.
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 # A circular label is spread over nearby bins, by this many bins as a standard deviation, so that
 # a near miss costs less than a wild one, across 0 degrees too.
@@ -62,15 +65,44 @@ class Heads(nn.Module):
         return torch.stack(list(self._losses(outputs, inputs, soften=False)), dim=1)
 
     def loss(
-        self, outputs: torch.Tensor, inputs: torch.Tensor, class_weights: Mapping[int, torch.Tensor]
+        self,
+        outputs: torch.Tensor,
+        inputs: torch.Tensor,
+        class_weights: Mapping[int, torch.Tensor],
+        own: Mapping[int, Loss] | None = None,
     ) -> torch.Tensor:
-        """(B,) what training minimises: `nll` over all heads, with circular labels spread."""
+        """(B,) what training minimises: `nll` over all heads, with circular labels spread.
+
+        ``class_weights`` and a user's ``own`` losses are by head's position.
+        """
         losses = list(self._losses(outputs, inputs, soften=True))
+        for column, function in (own or {}).items():
+            losses[column] = self._own_loss(function, column, outputs, inputs[:, column])
         for column, weights in class_weights.items():
             losses[column] = (
                 losses[column] * weights[_classes(self.specs[column], inputs[:, column])]
             )
         return torch.stack(losses).sum(dim=0)
+
+    def _own_loss(
+        self, function: Loss, column: int, outputs: torch.Tensor, given: torch.Tensor
+    ) -> torch.Tensor:
+        head, output = self.specs[column], outputs[:, self.places[column]]
+        if head.discrete:
+            return each_example(function, output, _classes(head, given))
+        if head.kind == "angle":
+            radians = torch.deg2rad(given)
+            return each_example(function, output, torch.stack([radians.cos(), radians.sin()], 1))
+        mean, spread, _, _ = self.ranges[column]
+        # This adds nothing to the loss, and keeps the spread learning for `nll` and sampling.
+        nll = self._normal_nll(column, output.detach(), given)
+        return each_example(function, output[:, 0], (given - mean) / spread) + nll - nll.detach()
+
+    def _normal_nll(self, column: int, output: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+        mean, spread, _, _ = self.ranges[column]
+        log_spread = self.log_spread(column)
+        miss = ((given - mean) / spread - output[:, 0]) / log_spread.exp()
+        return 0.5 * miss**2 + log_spread + math.log(spread * math.sqrt(2 * math.pi))
 
     def _losses(
         self, outputs: torch.Tensor, inputs: torch.Tensor, soften: bool
@@ -87,10 +119,7 @@ class Heads(nn.Module):
             elif head.discrete:
                 yield functional.cross_entropy(output, _classes(head, given), reduction="none")
             elif head.kind == "continuous":
-                mean, spread, _, _ = self.ranges[column]
-                log_spread = self.log_spread(column)
-                miss = ((given - mean) / spread - output[:, 0]) / log_spread.exp()
-                yield 0.5 * miss**2 + log_spread + math.log(spread * math.sqrt(2 * math.pi))
+                yield self._normal_nll(column, output, given)
             else:
                 length = (output.square().sum(dim=1) + 1e-12).sqrt()
                 radians = torch.deg2rad(given)
@@ -125,6 +154,14 @@ class Heads(nn.Module):
                     )
                 actions[:, column] = np.degrees(radians) % 360
         return actions
+
+
+def each_example(function: Loss, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """(B,) losses, also from a function that gives only their mean, since weights need them all."""
+    losses = function(outputs, targets)
+    if not losses.ndim:
+        losses = torch.vmap(function, randomness="different")(outputs[:, None], targets[:, None])
+    return losses.reshape(len(outputs), -1).mean(dim=1)
 
 
 def _classes(head: Head, given: torch.Tensor) -> torch.Tensor:

@@ -3,66 +3,25 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from rltoolkit.bc.heads import Heads
+from rltoolkit.bc.scaling import Scaling
 from rltoolkit.spec import Group, Spec
 
-#: ``"set"``, ``"flat"``, a module, or a function from (inputs, outputs) to a module.
-Body = str | nn.Module | Callable[[int, int], nn.Module]
+#: ``"set"``, ``"flat"``, a module, or a function that makes one from (inputs, outputs) or from
+#: (history, inputs, outputs).
+Body = str | nn.Module | Callable[..., nn.Module]
 
-_MOST_CATEGORIES = 32
 _CLIP = 10.0
 _ENTITY_WIDTH = 32
 _NEAREST_SLOTS = 2
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """What is fitted to the training part's features, as JSON values.
-
-    Attributes:
-        centre, gain: for each column. The gain is 0 where it never varied, so that a weight
-            that was never trained has no effect.
-        vocabularies: for each ``"group.column"`` of categories, its commonest codes.
-    """
-
-    centre: list[float]
-    gain: list[float]
-    vocabularies: dict[str, list[float]]
-
-    @classmethod
-    def fit(cls, spec: Spec, observations: np.ndarray) -> Scaling:
-        """``observations`` is (N, D). A set's slots share one scale, from those that are filled."""
-        centre, gain = np.zeros(spec.width), np.zeros(spec.width)
-        vocabularies = {}
-        for group, place in spec.layout():
-            rows = observations[:, place].reshape(-1, len(group.columns))
-            if group.slots:
-                rows = rows[rows[:, 0] > 0]
-            if not len(rows):
-                continue
-            columns = np.ascontiguousarray(rows.T)
-            means, spreads = columns.mean(axis=1), columns.std(axis=1)
-            gains = (np.ptp(columns, axis=1) > 0) / np.maximum(spreads, 1e-12)
-            if group.slots:
-                means[0], gains[0] = 0, 1
-            for name in group.categories:
-                position = group.columns.index(name)
-                codes, counts = np.unique(columns[position], return_counts=True)
-                commonest = codes[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
-                if len(codes) > 1:
-                    vocabularies[f"{group.name}.{name}"] = commonest.tolist()
-                gains[position] = 0
-            centre[place], gain[place] = (np.tile(v, max(group.slots, 1)) for v in (means, gains))
-        return cls(centre.tolist(), gain.tolist(), vocabularies)
 
 
 class _Encoder(nn.Module):
@@ -111,15 +70,13 @@ def _perceptron(widths: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(*list(itertools.chain.from_iterable(layers))[:-1])
 
 
-class _Standard(nn.Module):
-    """A perceptron over all groups. With ``pool``, a set is its nearest slots and a summary.
+class _Encoders(nn.Module):
+    """Every group of a state side by side. With ``pool``, a set is its nearest slots and a summary.
 
     Pooling alone would blur the nearest enemy into the crowd, and it matters most.
     """
 
-    def __init__(
-        self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], pool: bool
-    ) -> None:
+    def __init__(self, spec: Spec, scaling: Scaling, history: int, pool: bool) -> None:
         super().__init__()
         encoders = [_Encoder(group, place, scaling) for group, place in spec.layout()]
         encoders = [encoder for encoder in encoders if encoder.used] or encoders[:1]
@@ -133,9 +90,9 @@ class _Standard(nn.Module):
             else:
                 width += encoder.width * max(encoder.slots, 1)
         self.width = width * history
-        self.layers = _perceptron([self.width, *widths])
 
-    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+    def encode(self, windows: torch.Tensor) -> torch.Tensor:
+        """(B, history, D) to (B, width)."""
         states, parts = windows.flatten(0, 1), []
         for number, encoder in enumerate(self.encoders):
             encoded = encoder(states)
@@ -144,7 +101,45 @@ class _Standard(nn.Module):
                 parts.append(each.sum(dim=1) / encoder.slots)
                 encoded = encoded[:, :_NEAREST_SLOTS]
             parts.append(encoded.flatten(1))
-        return self.layers(torch.cat(parts, dim=1).reshape(-1, self.width))
+        return torch.cat(parts, dim=1).reshape(-1, self.width)
+
+
+# Each body gives (outputs, encoded features, its last hidden layer).
+_Read = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
+class _Standard(_Encoders):
+    """A perceptron on the encoders."""
+
+    def __init__(
+        self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], pool: bool
+    ) -> None:
+        super().__init__(spec, scaling, history, pool)
+        self.layers = _perceptron([self.width, *widths])
+
+    def forward(self, windows: torch.Tensor) -> _Read:
+        *layers, last = self.layers
+        encoded = hidden = self.encode(windows)
+        for layer in layers:
+            hidden = layer(hidden)
+        return last(hidden), encoded, hidden
+
+
+class _OnEncoders(_Encoders):
+    """A user's module between the encoders and a linear layer, given (B, history, encoded)."""
+
+    def __init__(
+        self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], make: Any
+    ) -> None:
+        super().__init__(spec, scaling, history, pool=True)
+        self.shape = (history, self.width // history)
+        self.module = _checked(make(*self.shape, widths[-2]), self.shape, widths[-2])
+        self.last = nn.Linear(widths[-2], widths[-1])
+
+    def forward(self, windows: torch.Tensor) -> _Read:
+        encoded = self.encode(windows)
+        hidden = self.module(encoded.reshape(-1, *self.shape))
+        return self.last(hidden), encoded, hidden
 
 
 class _Custom(nn.Module):
@@ -168,11 +163,12 @@ class _Custom(nn.Module):
         self.register_buffer("gain", torch.tensor(scaling.gain), persistent=False)
         self.register_buffer("codes", codes, persistent=False)
 
-    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+    def forward(self, windows: torch.Tensor) -> _Read:
         scaled = ((windows - self.centre) * self.gain).clamp(-_CLIP, _CLIP)
         for rank, codes in enumerate(self.codes, 1):
             scaled = scaled + rank * (windows == codes)
-        return self.module(scaled.flatten(1))
+        outputs = self.module(scaled.flatten(1))
+        return outputs, scaled.flatten(1).clamp(max=_CLIP), outputs
 
 
 class Network(nn.Module):
@@ -189,18 +185,18 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.heads = Heads(spec.heads, ranges)
+        widths = [*hidden, self.heads.width]
         self.body: nn.Module
         if isinstance(body, str):
             if body not in ("set", "flat"):
                 raise ValueError(f"network is 'set', 'flat' or a torch module, not {body!r}.")
-            self.body = _Standard(
-                spec, scaling, history, [*hidden, self.heads.width], body == "set"
-            )
+            self.body = _Standard(spec, scaling, history, widths, body == "set")
+        elif _takes_history(body):
+            self.body = _OnEncoders(spec, scaling, history, widths, body)
         else:
             inputs, outputs = history * spec.width, self.heads.width
             module = copy.deepcopy(body) if isinstance(body, nn.Module) else body(inputs, outputs)
-            _check_shapes(module.cpu(), inputs, outputs)
-            self.body = _Custom(spec, scaling, module)
+            self.body = _Custom(spec, scaling, _checked(module, (inputs,), outputs))
         #: All that is needed, beside the spec, to build it again, as JSON values.
         self.recipe: dict[str, Any] = {
             "body": body if isinstance(body, str) else "custom",
@@ -210,16 +206,37 @@ class Network(nn.Module):
         }
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
-        return self.body(windows)
+        return self.body(windows)[0]
+
+    def read(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs, and for the decoders the encoded features and the last hidden layer.
+
+        No gradient comes back through those, so the network learns as it would alone.
+        """
+        outputs, *context = self.body(windows)
+        return outputs, torch.cat(context, dim=1).detach()
 
 
-def _check_shapes(module: nn.Module, inputs: int, outputs: int) -> None:
+def _takes_history(body: Any) -> bool:
+    if isinstance(body, nn.Module):
+        return False
+    try:
+        inspect.signature(body).bind("inputs", "outputs")
+    except TypeError:
+        return True
+    return False
+
+
+def _checked(module: nn.Module, inputs: tuple[int, ...], outputs: int) -> nn.Module:
     """This also gives a lazy module its shapes."""
-    needed = f"The network must take (batch, {inputs}) and give (batch, {outputs})"
+    taken = ", ".join(map(str, inputs))
+    needed = f"The network must take (batch, {taken}) and give (batch, {outputs})"
     try:
         with torch.no_grad():
-            shape = tuple(module.eval()(torch.zeros(2, inputs)).shape)
+            given = module.cpu().eval()(torch.zeros(2, *inputs))
     except RuntimeError as error:
         raise ValueError(f"{needed}, but it failed: {error}") from error
+    shape = tuple(given.shape) if isinstance(given, torch.Tensor) else f"a {type(given).__name__}"
     if shape != (2, outputs):
-        raise ValueError(f"{needed}: every head's outputs, side by side. It gave {shape}.")
+        raise ValueError(f"{needed}, but it gave {shape}.")
+    return module

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import logging
+import math
 import warnings
 
 import torch
@@ -12,6 +14,7 @@ from torch import nn
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit.bc.network import Network
+from rltoolkit.bc.player import remember
 from rltoolkit.bc.policy import Policy
 
 
@@ -31,15 +34,56 @@ class _ByHead(nn.Module):
         )
 
 
-def write_onnx(policy: Policy, path: StrPath) -> None:
+class WholePlayer(nn.Module):
+    """`Policy.act` for B episodes at once, with all that it keeps in one (B, state_width) tensor.
+
+    That holds the last observations, the memory and the plan. It is all NaN as an episode begins.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.player, self.history = copy.deepcopy(policy._player), policy.history
+        if self.player.sampling.likeliest:
+            self.player.network = policy.network
+        self.shapes = [
+            (policy.delay + policy.history, policy.spec.width),
+            *(tuple(each.shape[1:]) for each in self.player.start(1)),
+        ]
+        self.sizes = [math.prod(shape) for shape in self.shapes]
+        self.state_width, self.noise_width = sum(self.sizes), max(self.player.noise_width, 1)
+
+    def forward(
+        self, observation: torch.Tensor, state: torch.Tensor, noise: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        parts = zip(state.split(self.sizes, dim=1), self.shapes, strict=True)
+        seen, memory, plan = (part.unflatten(1, shape) for part, shape in parts)
+        seen = remember(torch.where(seen.isnan(), observation[:, None], seen), observation)
+        action, *kept = self.player(seen[:, : self.history], memory, plan, noise)
+        return action, torch.cat(
+            [part.flatten(1) for part in (seen, *kept) if part.shape[2]], dim=1
+        )
+
+
+def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
     """The input is ``observation``, unscaled, with any batch size. Each output has its head's name.
 
     Classes give logits, a continuous head its value, and an angle the vector (east, north). The
-    model's metadata holds the spec, delay and history as JSON under ``rltoolkit``.
+    ``whole`` player also takes ``state`` and ``noise``, and gives ``action`` and ``next_state``.
+    The model's metadata holds the spec, delay and history as JSON under ``rltoolkit``.
     """
     onnx = import_extra("onnx", "onnx")
     import_extra("onnxscript", "onnx")
-    shape = (policy.spec.width,) if policy.history == 1 else (policy.history, policy.spec.width)
+    module: nn.Module
+    shapes: dict[str, tuple[int, ...]] = {"observation": (policy.spec.width,)}
+    if whole:
+        module, outputs = WholePlayer(policy), ["action", "next_state"]
+        shapes |= {"state": (module.state_width,), "noise": (module.noise_width,)}
+    else:
+        module = _ByHead(policy.network, policy.history)
+        outputs = [head.name for head in policy.spec.heads]
+        if policy.history > 1:
+            shapes["observation"] = (policy.history, policy.spec.width)
+    batch = torch.export.Dim("batch")
     exporter_log = logging.getLogger("torch.onnx")
     level = exporter_log.level
     # The exporter talks of packages that it could have used, and of its own deprecations.
@@ -47,11 +91,11 @@ def write_onnx(policy: Policy, path: StrPath) -> None:
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(
-                _ByHead(policy.network, policy.history).eval(),
-                (torch.zeros(2, *shape),),
-                input_names=["observation"],
-                output_names=[head.name for head in policy.spec.heads],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                module.eval(),
+                tuple(torch.zeros(2, *shape) for shape in shapes.values()),
+                input_names=list(shapes),
+                output_names=outputs,
+                dynamic_shapes=tuple({0: batch} for _ in shapes),
                 dynamo=True,
                 verbose=False,
             )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import hashlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,11 @@ from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath, write_bytes, write_json
 from rltoolkit._files.documents import read_stored_json
-from rltoolkit.bc.network import Body, Network, Scaling
+from rltoolkit.bc.masks import Mask, penalties_of
+from rltoolkit.bc.network import Body, Network
+from rltoolkit.bc.player import Player, remember
+from rltoolkit.bc.sampling import Sampling
+from rltoolkit.bc.scaling import Scaling
 from rltoolkit.dataset.arrays import ARRAYS
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
@@ -24,8 +30,9 @@ from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError
 from rltoolkit.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "policy.json"
+_PLAYER = "player/"
 _BATCH = 2048
 
 
@@ -35,51 +42,134 @@ class Policy:
     Attributes:
         spec: the features and heads that it was trained on, with their version and rate.
         delay, history: as in its dataset.
-        network: the torch module, from unscaled (B, history, D) to every head's outputs.
+        network: the torch module, from unscaled (B, history, D) to every head's outputs. It sees
+            the state alone. The decoders that play by default also see their own last actions.
     """
 
     def __init__(
-        self, spec: Spec, delay: int, history: int, network: Network, commonest: Sequence[float]
+        self,
+        spec: Spec,
+        delay: int,
+        history: int,
+        network: Network,
+        commonest: Sequence[float],
+        player: Player | None = None,
     ) -> None:
         self.spec, self.delay, self.history = spec, delay, history
         self.network = network.cpu().eval()
+        # It has a network of its own, from the epoch at which its decoders were kept.
+        self._player = (player or Player(spec, history, network, None)).cpu().eval()
         # Each head's commonest input in training, or its mean: the majority baseline.
         self._commonest = list(commonest)
-        self._width, self._full_width = spec.width, spec.full_width
+        self._widths = spec.width, spec.full_width
         self._random = np.random.default_rng()
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. ``seed`` makes sampled actions repeatable."""
-        self._window: np.ndarray | None = None
-        self._decided: deque[Any] = deque()
+        # The last delay + 1 calls: each one's window, its ``sample`` and any action chosen then.
+        self._calls: deque[tuple[np.ndarray, bool | None, np.ndarray | None]]
+        self._calls = deque(maxlen=self.delay + 1)
+        self._memory, self._plan = self._player.start(1)
         if seed is not None:
             self._random = np.random.default_rng(seed)
 
-    def act(self, observation: ArrayLike, *, sample: bool = False) -> Any:
-        """The input to apply now: the decision made ``delay`` calls ago, or else the first.
+    @torch.inference_mode()
+    def act(
+        self, observation: ArrayLike, *, sample: bool | None = None, mask: Mask | None = None
+    ) -> Any:
+        """The input to apply now, decided on the observation of ``delay`` calls ago, or the first.
 
-        ``observation`` is one unscaled state, with or without the omitted groups. The result is
-        an int for a single head of classes, and otherwise an array with an entry a head.
+        The result is an int for a single head of classes, and otherwise a new array with an entry
+        a head.
+
+        Args:
+            observation: one unscaled state, with or without the omitted groups.
+            sample: None plays in the policy's own way. False gives the network's likeliest input
+                for the state alone, and True draws from the network's distribution.
+            mask: the classes that this result may have, as booleans: for some heads by name, for
+                each head in turn, or in one array for all heads side by side.
         """
-        state = np.asarray(observation, np.float32).reshape(-1)
-        if len(state) != self._width:
-            if len(state) != self._full_width:
-                raise ValueError(
-                    f"This policy takes {self._width} features, not {len(state)}: {self.spec!r}."
-                )
-            state = state[self.spec.kept_columns]
-        if self._window is None:
-            self._window = np.tile(state, (1, self.history, 1))
+        window = self._window_with(observation)
+        penalties = None if mask is None else penalties_of(mask, self.network.heads)
+        if sample is None and self._player.sampling.likeliest:
+            sample = False
+        self._calls.append(
+            (window, sample, None if sample is None else self._choose(window, sample))
+        )
+        window, sample, action = self._calls[0]
+        if sample is None:
+            action = self._play(window, penalties)
         else:
-            self._window[0, :-1] = self._window[0, 1:]
-            self._window[0, -1] = state
+            if action is None or penalties is not None:
+                action = self._choose(window, sample, penalties)
+            if not self._player.sampling.likeliest:
+                self._memory = remember(self._memory, torch.from_numpy(action[None]).float())
+        if not self.network.heads.discrete:
+            return action.copy()
+        return int(action[0]) if len(action) == 1 else action.astype(np.int64)
+
+    def probabilities(self, observation: ArrayLike) -> dict[str, np.ndarray]:
+        """For each head of classes, by name, the network's probabilities from the state alone.
+
+        ``observation`` is a state, which follows those that `act` has seen, or (history, D) states.
+        They are for the input ``delay`` steps later. The policy is left as it was.
+        """
+        states = np.asarray(observation, np.float32)
+        if self.history > 1 and states.size in np.multiply(self.history, self._widths):
+            window = np.stack([self._state(each) for each in states.reshape(self.history, -1)])[
+                None
+            ]
+        else:
+            window = self._window_with(states)
         with torch.inference_mode():
-            outputs = self.network(torch.from_numpy(self._window)).numpy()
-        heads = self.network.heads
-        action = heads.choose(outputs, self._random if sample else None)[0]
-        self._decided.append(int(action[0]) if heads.discrete and len(action) == 1 else action)
-        return self._decided.popleft() if len(self._decided) > self.delay else self._decided[0]
+            outputs = self.network(torch.from_numpy(window))[0]
+        return {
+            head.name: outputs[place].softmax(dim=0).numpy()
+            for head, place in zip(self.spec.heads, self.network.heads.places, strict=True)
+            if head.discrete
+        }
+
+    def _state(self, observation: ArrayLike) -> np.ndarray:
+        state = np.asarray(observation, np.float32).reshape(-1)
+        if len(state) not in self._widths:
+            raise ValueError(
+                f"This policy takes {self.spec.width} features, not {len(state)}: {self.spec!r}."
+            )
+        if len(state) != self.spec.width:
+            state = state[self.spec.kept_columns]
+        if not (finite := np.isfinite(state)).all():
+            column = int(finite.argmin())
+            raise ValueError(
+                f"The observation's {self.spec.names[column]} is {state[column]}. Give a finite "
+                "number, as the recordings did."
+            )
+        return state
+
+    def _window_with(self, observation: ArrayLike) -> np.ndarray:
+        """(1, history, D): the last call's window, moved on by one state."""
+        state = self._state(observation)[None, None]
+        if not self._calls:
+            return state.repeat(self.history, axis=1)
+        return np.concatenate([self._calls[-1][0][:, 1:], state], axis=1)
+
+    def _choose(
+        self, window: np.ndarray, sample: bool, penalties: np.ndarray | None = None
+    ) -> np.ndarray:
+        outputs = self.network(torch.from_numpy(window)).numpy()
+        outputs = outputs if penalties is None else outputs + penalties
+        return self.network.heads.choose(outputs, self._random if sample else None)[0]
+
+    def _play(self, window: np.ndarray, penalties: np.ndarray | None) -> np.ndarray:
+        noise = self._random.standard_normal((1, self._player.noise_width), np.float32)
+        action, self._memory, self._plan = self._player(
+            torch.from_numpy(window),
+            self._memory,
+            self._plan,
+            torch.from_numpy(noise),
+            None if penalties is None else torch.from_numpy(penalties),
+        )
+        return action[0].numpy()
 
     def predict(self, source: Episode | Dataset, actor: Any = None) -> pd.DataFrame:
         """What it would have done, beside what the player did, for all actors or one.
@@ -95,10 +185,9 @@ class Policy:
     def save(self, path: StrPath) -> None:
         """Write a folder of ``policy.json`` and safetensors weights, replacing an earlier one."""
         folder = Path(path).expanduser()
-        weights = safetensors.torch.save(plain_tensors(self.network.state_dict()))
         # The document goes last and names its weights, so a crash leaves one policy or the other.
-        name = f"weights-{hashlib.sha256(weights).hexdigest()[:12]}.safetensors"
-        write_bytes(folder / name, weights)
+        name = f"weights-{self._fingerprint()}.safetensors"
+        write_bytes(folder / name, self._weights())
         document = {
             "format": "rltoolkit-policy",
             "version": FORMAT_VERSION,
@@ -108,20 +197,35 @@ class Policy:
             "commonest": self._commonest,
             "spec": self.spec.to_json(),
             "network": self.network.recipe,
+            "decoders": self._player.recipe,
+            "sampling": dataclasses.asdict(self._player.sampling),
         }
         write_json(folder / _DOCUMENT, document)
         for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
             if earlier.name != name:
                 earlier.unlink()
 
-    def to_onnx(self, path: StrPath) -> None:
-        """Write the network, scaling included, for onnxruntime. Needs the ``onnx`` extra."""
+    def _weights(self) -> bytes:
+        tensors = self.network.state_dict()
+        if self._player.recipe is not None:
+            tensors |= self._player.state_dict(prefix=_PLAYER)
+        return safetensors.torch.save(plain_tensors(tensors))
+
+    def _fingerprint(self) -> str:
+        """The same as in the name of its stored weights."""
+        return hashlib.sha256(self._weights()).hexdigest()[:12]
+
+    def to_onnx(self, path: StrPath, *, player: bool = False) -> None:
+        """Write the network, scaling included, for onnxruntime. Needs the ``onnx`` extra.
+
+        With ``player`` it is all that `act` does by default: history, delay, memory and sampling.
+        """
         from rltoolkit.bc.onnx import write_onnx
 
-        write_onnx(self, path)
+        write_onnx(self, path, player)
 
     def to_ppo(self, env: Any, **options: Any) -> Any:
-        """A Stable-Baselines3 PPO that starts as this policy. Needs the ``sb3`` extra."""
+        """A Stable-Baselines3 PPO that starts as its network. Needs the ``sb3`` extra."""
         from rltoolkit._extras import import_extra
 
         import_extra("stable_baselines3", "sb3")
@@ -131,7 +235,11 @@ class Policy:
 
     def _outputs(self, data: Dataset) -> torch.Tensor:
         """(N, outputs) for every example."""
-        check_features(self.spec, data.spec, "this dataset")
+        self._check_dataset(data, "this dataset")
+        return outputs_of(self.network, data)
+
+    def _check_dataset(self, data: Dataset, what: str) -> None:
+        check_features(self.spec, data.spec, what)
         if (data.delay, data.history, data.spec.fps or self.spec.fps) != (
             self.delay,
             self.history,
@@ -139,27 +247,35 @@ class Policy:
         ):
             raise ValueError(
                 f"The policy has delay {self.delay}, history {self.history} and fps "
-                f"{self.spec.fps}, but this dataset {data.delay}, {data.history} and "
+                f"{self.spec.fps}, but {what} {data.delay}, {data.history} and "
                 f"{data.spec.fps}. Make it with featurize(demos, like=policy)."
             )
-        return outputs_of(self.network, data)
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
-        size = sum(parameter.numel() for parameter in self.network.parameters())
+        size = sum(parameter.numel() for parameter in self._player.parameters())
         return (
             f"<Policy {self.spec.game}: {self.spec.width} features to ({heads}), "
-            f"delay {self.delay}, history {self.history}, {size:,} parameters>"
+            f"delay {self.delay}, history {self.history}, {size:,} parameters, "
+            f"sampling: {self._player.sampling.describe(self.network.heads)}>"
         )
+
+
+def readings(
+    network: Network, data: Dataset, positions: np.ndarray
+) -> Iterator[tuple[np.ndarray, torch.Tensor, torch.Tensor]]:
+    """``positions`` in batches, each with what `Network.read` gives, on the network's device."""
+    device = next(network.parameters()).device
+    size = max(_BATCH // data.history, 1)
+    for batch in np.split(positions, range(size, len(positions), size)):
+        with torch.no_grad():
+            read = network.read(torch.from_numpy(data._windows(batch)).to(device))
+        yield batch, *read
 
 
 def outputs_of(network: Network, data: Dataset) -> torch.Tensor:
     """(N, outputs) on the network's device."""
-    device = next(network.parameters()).device
-    size = max(_BATCH // data.history, 1)
-    batches = (data._windows(slice(at, at + size)) for at in range(0, len(data), size))
-    with torch.no_grad():
-        return torch.cat([network(torch.from_numpy(batch).to(device)) for batch in batches])
+    return torch.cat([outputs for _, outputs, _ in readings(network, data, np.arange(len(data)))])
 
 
 def check_features(trained: Spec, offered: Spec, what: str, *, live: bool = False) -> None:
@@ -197,6 +313,14 @@ def plain_tensors(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in state.items()}
 
 
+def stored_scaling(folder: Path) -> Scaling | None:
+    """That of the policy in ``folder``, if there is one: a resumed run must keep its own."""
+    if not (folder / _DOCUMENT).exists():
+        return None
+    document = read_stored_json(folder / _DOCUMENT, "rltoolkit-policy", FORMAT_VERSION)
+    return Scaling(**document["network"]["scaling"])
+
+
 def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
     """Open what `Policy.save` wrote, or a run's best policy.
 
@@ -215,11 +339,16 @@ def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
             remedy = "Pass the same module again: load_policy(path, network=...)."
             raise FormatError(folder, "network", "it was trained with a module of your own", remedy)
         scaling, history = Scaling(**recipe["scaling"]), document["history"]
+        tensors = safetensors.torch.load((folder / Path(document["weights"]).name).read_bytes())
+        of_player = {n[len(_PLAYER) :]: tensors.pop(n) for n in [*tensors] if n.startswith(_PLAYER)}
         with seeded(0):
             built = Network(spec, history, scaling, recipe["ranges"], body, recipe["hidden"])
-        weights = (folder / Path(document["weights"]).name).read_bytes()
-        built.load_state_dict(safetensors.torch.load(weights))
-        return Policy(spec, document["delay"], history, built, document["commonest"])
+            player = None
+            if decoders := document.get("decoders"):  # Version 1 has none.
+                player = Player(spec, history, copy.deepcopy(built), decoders)
+                player.use(Sampling(**document["sampling"])).load_state_dict(of_player)
+        built.load_state_dict(tensors)
+        return Policy(spec, document["delay"], history, built, document["commonest"], player)
     except (KeyError, TypeError, OSError, RuntimeError, safetensors.SafetensorError) as error:
         what = f"the policy is incomplete or does not fit its network ({error!r})"
         raise FormatError(folder, "weights", what, "Copy the whole folder again.") from error

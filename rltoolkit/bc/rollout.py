@@ -25,7 +25,7 @@ def rollout(
     *,
     episodes: int = 10,
     seed: int = 0,
-    sample: bool = False,
+    sample: bool | None = None,
     max_steps: int = 100_000,
 ) -> Demos:
     """Play, and return the episodes. Their `summary` has ``return``, ``seed`` and ``terminated``.
@@ -34,7 +34,7 @@ def rollout(
         policy: a `Policy`, or a baseline: ``"random"``, or ``"scripted"`` in our environments.
         env: an environment, which is left open, or its id.
         seed: the first episode's; each later one takes the next.
-        sample: draw each input from the policy's distribution, in place of the likeliest.
+        sample: as for `Policy.act`; by default the policy plays in its own way.
         max_steps: cut an episode here, in case the environment never does.
     """
     made = make_env(env)
@@ -82,7 +82,7 @@ def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
 
 
 def _player(
-    policy: Player, env: gymnasium.Env, sample: bool
+    policy: Player, env: gymnasium.Env, sample: bool | None
 ) -> Callable[[int], Callable[..., Any]]:
     """A function from an episode's seed to that episode's function from observation to action."""
     space = env.action_space

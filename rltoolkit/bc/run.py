@@ -17,12 +17,18 @@ from rltoolkit._files.documents import read_stored_json
 from rltoolkit.bc.network import Body
 from rltoolkit.bc.policy import Policy, load_policy, plain_tensors
 from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT, _CHECKPOINT = "run.json", "last.safetensors"
-# These say how long and where to train, so they may change when a run is resumed.
-_MAY_CHANGE = ("epochs", "device")
+# These do not alter an update, so they may change when a run is resumed.
+_MAY_CHANGE = ("epochs", "device", "play", "waits_for_decoders")
+# What every run of version 1 had, without saying so.
+_VERSION_1_CONFIG = {
+    **dict.fromkeys(("init", "optimizer", "weight_decay", "loss", "play")),
+    **dict.fromkeys(("decoders", "waits_for_decoders"), False),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,32 +36,38 @@ class Run:
     """What `clone` returns.
 
     Attributes:
-        policy: the weights of the epoch with the lowest ``val_loss``.
-        history: a row an epoch, from 1: ``train_loss``, ``val_loss``, ``seconds``, and for each
-            head ``val_accuracy_<head>``, or ``val_error_<head>`` if it is continuous.
+        policy: its network is from the epoch with the lowest ``val_loss``, unless play chose.
+        history: a row an epoch, from 1. For the network: ``train_loss``, ``val_loss``, and for
+            each head ``val_accuracy_<head>``, or ``val_error_<head>`` if it is continuous. Then
+            ``val_decoder_loss`` and ``seconds``.
         config: every setting, the data's included.
         stopped: ``"finished"``, ``"early"``, ``"interrupted"`` or ``"running"``.
+        played: after ``clone(play=)``, a row a candidate: ``checkpoint``, ``sampling``,
+            ``episodes``, mean ``return``, its standard ``error``, and whether it was ``chosen``.
     """
 
     policy: Policy
     history: pd.DataFrame
     config: dict[str, Any]
     stopped: str
+    played: pd.DataFrame | None = None
 
     @classmethod
     def load(cls, folder: StrPath, *, network: Body | None = None) -> Run:
         """Open what ``clone(..., folder=)`` wrote. ``network`` is as for `load_policy`."""
         path = Path(folder).expanduser()
-        history, config, stopped = read_progress(path)
-        return cls(load_policy(path / "best", network=network), history, config, stopped)
+        progress = read_progress(path)
+        return cls(load_policy(path / "best", network=network), *progress)
 
     def __repr__(self) -> str:
         if self.history.empty:
             return f"<Run: {self.stopped} in its first epoch>"
         losses = self.history["val_loss"]
+        chosen = [] if self.played is None else self.played.query("chosen").itertuples()
+        by_play = "".join(f"; play chose {row.checkpoint}, {row.sampling}" for row in chosen)
         return (
-            f"<Run: {len(losses)} epochs ({self.stopped}), "
-            f"best val_loss {losses.min():.3f} at epoch {losses.idxmin()}>"
+            f"<Run: {count_of(len(losses), 'epoch')} ({self.stopped}), "
+            f"best val_loss {losses.min():.3f} at epoch {losses.idxmin()}{by_play}>"
         )
 
 
@@ -64,11 +76,21 @@ def history_table(rows: list[dict[str, float]]) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="epoch"), columns)
 
 
-def read_progress(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], str]:
-    """A stored run's history, config and state, without building its network."""
+def _read_document(folder: Path) -> dict[str, Any]:
     document = read_stored_json(folder / _DOCUMENT, "rltoolkit-run", FORMAT_VERSION)
-    _, rows, stopped = read_checkpoint(folder)
-    return history_table(rows), document["config"], stopped
+    return {**document, "config": {**_VERSION_1_CONFIG, **document["config"]}}
+
+
+def has_decoders(folder: Path) -> bool:
+    """False for a run begun in version 1, which goes on as it began."""
+    return not (folder / _DOCUMENT).exists() or _read_document(folder)["config"]["decoders"]
+
+
+def read_progress(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], str, pd.DataFrame | None]:
+    """All of a stored `Run` but its policy."""
+    config = _read_document(folder)["config"]
+    _, rows, stopped, played = read_checkpoint(folder)
+    return history_table(rows), config, stopped, played
 
 
 def begin_folder(
@@ -82,7 +104,7 @@ def begin_folder(
     if folder.exists() and any(folder.iterdir()):
         if not resume:
             raise FileExistsError(f"{folder} is not empty. Pass resume=True, or another folder.")
-        stored = read_stored_json(folder / _DOCUMENT, "rltoolkit-run", FORMAT_VERSION)
+        stored = _read_document(folder)
         differing = [
             f"{key} was {stored['config'].get(key)!r}"
             for key, value in json.loads(json.dumps(config)).items()
@@ -101,19 +123,36 @@ def write_checkpoint(
     """The checkpoint alone is enough to resume, so a crash between these writes is harmless."""
     run.policy.save(folder / "best")
     metadata = {"history": json.dumps(rows), "stopped": run.stopped}
+    if run.played is not None:
+        metadata["played"] = json.dumps(run.played.to_dict("list"))
     write_bytes(folder / _CHECKPOINT, safetensors.torch.save(plain_tensors(tensors), metadata))
     write_bytes(folder / "history.csv", run.history.to_csv(lineterminator="\n").encode("utf-8"))
 
 
-def read_checkpoint(folder: Path) -> tuple[dict[str, torch.Tensor], list[dict[str, float]], str]:
-    """The tensors, the history's rows and the run's state; empty before the first epoch ends."""
+def read_checkpoint(
+    folder: Path,
+) -> tuple[dict[str, torch.Tensor], list[dict[str, float]], str, pd.DataFrame | None]:
+    """The tensors, the history's rows, the state and ``played``; empty until an epoch has ended."""
     path = folder / _CHECKPOINT
     if not path.exists():
-        return {}, [], "running"
+        return {}, [], "running", None
     try:
         with safetensors.safe_open(path, "pt") as stored:
             tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
-            return tensors, json.loads(stored.metadata()["history"]), stored.metadata()["stopped"]
+            about = stored.metadata()
+        played = pd.DataFrame(json.loads(about["played"])) if "played" in about else None
+        return _upgraded(tensors), json.loads(about["history"]), about["stopped"], played
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         remedy = "Restore it, or delete it to train from the start."
         raise FormatError(path, "header", f"the checkpoint is damaged ({error})", remedy) from error
+
+
+def _upgraded(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Version 1 stored bare networks, where there are now players that hold them."""
+    if any(name.startswith("player/") for name in tensors):
+        return tensors
+    best = {"player" + n[4:]: t for n, t in tensors.items() if n.startswith("best/")}
+    return {
+        name if name.startswith("optimizer") else name.replace("/", "/network.", 1): tensor
+        for name, tensor in {**tensors, **best}.items()
+    }

@@ -54,7 +54,7 @@ class Play:
             fps = max(round(self._policy.spec.fps or 0), NATIVE_FPS)
             self._env = ArenaEnv(fps=fps, seconds=None)
             self._frames_a_decision = fit_to_policy(self._policy, self._env)
-            self._policy.reset()
+            self._policy.reset(seed)
         self._observation, self._info = self._env.reset(seed=seed, options={"level": level})
         self.fps = self._env.world.physics.fps
         self._recorder = Recorder("ntt_demo_synthetic_campaign", original=False)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from rltoolkit.dataset.labels import as_inputs
 from rltoolkit.dataset.store import Piece, Store, build_store
 from rltoolkit.spec import Group, Head, Spec
 
@@ -70,6 +72,24 @@ def store_of_arrays(
     return store, Spec(ARRAYS, 1, (Group("observation", columns),), head_specs)
 
 
+def store_like(
+    spec: Spec,
+    observations: Sequence[ArrayLike],
+    actions: Sequence[ArrayLike],
+    rewards: Sequence[ArrayLike] | None,
+) -> Store:
+    """As `store_of_arrays`, for arrays that must fit ``spec``."""
+    store, _ = store_of_arrays(observations, actions, rewards, continuous=True)
+    found = store.observations.shape[1], store.inputs.shape[1]
+    if found != (spec.width, len(spec.heads)):
+        raise ValueError(
+            f"The arrays have (features, heads) {found}, but like= has "
+            f"{(spec.width, len(spec.heads))}: {spec!r}."
+        )
+    _check_classes(store, spec.heads)
+    return replace(store, inputs=as_inputs(store.inputs, spec.heads))
+
+
 def _widths(piece: Piece) -> tuple[int, int]:
     return piece.observations.shape[1], piece.inputs.shape[1]
 
@@ -122,12 +142,19 @@ def _class_heads(
     if len(limits) != len(names):
         raise ValueError(f"sizes must hold a number for each of the {len(names)} heads.")
     limits = np.minimum(limits, _MOST_CLASSES)
-    wrong = (store.inputs < 0) | (store.inputs >= limits) | (store.inputs % 1 != 0)
+    heads = tuple(Head(name, int(size)) for name, size in zip(names, limits, strict=True))
+    _check_classes(store, heads)
+    return heads
+
+
+def _check_classes(store: Store, heads: Sequence[Head]) -> None:
+    inputs = store.inputs
+    wrong = (inputs < 0) | (inputs >= [head.size for head in heads]) | (inputs % 1 != 0)
+    wrong &= np.array([head.discrete for head in heads])
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
             f"{store.episode_names[store.episodes[row]]}, step {store.frames[row]}: "
-            f"{names[column]} is {store.inputs[row, column]:g}, but classes are whole numbers "
-            f"from 0 to {max(int(limits[column]) - 1, 0)}. Renumber them, or pass continuous=True."
+            f"{heads[column].name} is {inputs[row, column]:g}, but classes are whole numbers "
+            f"from 0 to {max(heads[column].size - 1, 0)}. Renumber them, or pass continuous=True."
         )
-    return tuple(Head(name, int(size)) for name, size in zip(names, limits, strict=True))

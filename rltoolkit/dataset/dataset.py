@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -16,12 +16,14 @@ from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.dataset import labels
+from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
 from rltoolkit.errors import NoExamplesError
 from rltoolkit.spec import Spec
 
 Delay = int | Literal["auto"]
+DelayBasis = Literal["peak", "hump", "assumed"]
 
 _GAP_STEPS = 30
 _IDLE_SECONDS, _FROZEN_STEPS = 5.0, 30
@@ -41,7 +43,9 @@ class Dataset:
         history: states in an observation, oldest first. At the start of an episode, and after a
             gap, the first state stands in for those before it.
         delay_curve: if the delay was estimated, for each candidate, how much a new input's
-            predicted probability rises on the state that many steps before it. The peak won.
+            predicted probability rises on the state that many steps before it.
+        delay_basis: what an estimated delay rests on: a ``"peak"`` of that curve, the middle of
+            a ``"hump"``, or nothing, if it was ``"assumed"``.
     """
 
     spec: Spec
@@ -52,7 +56,8 @@ class Dataset:
     _rows: np.ndarray
     _mirrored: np.ndarray | None = None
     _weights: np.ndarray | None = None
-    delay_curve: pd.Series | None = field(default=None)
+    delay_curve: pd.Series | None = None
+    delay_basis: DelayBasis | None = None
 
     @classmethod
     def from_arrays(
@@ -67,6 +72,7 @@ class Dataset:
         heads: Sequence[str] | None = None,
         delay: Delay = 0,
         history: int = 1,
+        like: Any = None,
     ) -> Dataset:
         """A dataset from lists of arrays, one an episode.
 
@@ -77,9 +83,14 @@ class Dataset:
             sizes: each head's number of classes; by default its largest label + 1.
             continuous: whether actions are values or classes, where floats leave that unclear.
             names, heads: names for the D features and for the heads.
+            like: a `Policy` or `Dataset` whose features, heads, delay and history replace all
+                of those from ``sizes`` on. Actions are then as its `arrays` gives them.
         """
-        from rltoolkit.dataset.arrays import store_of_arrays
+        from rltoolkit.dataset.arrays import store_like, store_of_arrays
 
+        if like is not None:
+            store = store_like(like.spec, observations, actions, rewards)
+            return examples_of(store, like.spec, like.delay, like.history)
         store, spec = store_of_arrays(
             observations, actions, rewards, sizes, continuous, names, heads
         )
@@ -95,7 +106,8 @@ class Dataset:
         store, document = open_folder(Path(path).expanduser())
         data = examples_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
         if curve := document["delay_curve"]:
-            return replace(data, delay_curve=pd.Series(curve, name="jump").rename_axis("delay"))
+            curve = pd.Series(curve, name="jump").rename_axis("delay")
+            return replace(data, delay_curve=curve, delay_basis=document.get("delay_basis"))
         return data
 
     @classmethod
@@ -113,6 +125,28 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def __add__(self, more: Dataset) -> Dataset:
+        """Both datasets' examples, with their weights. Unless they are views of one dataset,
+        their features are copied into memory.
+        """
+        if not isinstance(more, Dataset):
+            return NotImplemented
+        if (self.delay, self.history) != (more.delay, more.history):
+            raise ValueError(f"{self!r} and {more!r} differ in delay or history. {LIKE_REMEDY}")
+        spec, store, offset = joined_spec(self.spec, more.spec), self._store, 0
+        if more._store is not store:
+            store, offset = joined_store(store, more._store, spec), len(store)
+
+        def joined(name: str, default: np.generic) -> np.ndarray | None:
+            parts = [(getattr(data, name), len(data)) for data in (self, more)]
+            if all(part is None for part, _ in parts):
+                return None
+            return np.concatenate([np.full(n, default) if p is None else p for p, n in parts])
+
+        rows = np.r_[self._rows, more._rows + offset]
+        mirrored, weights = joined("_mirrored", np.False_), joined("_weights", np.float32(1))
+        return Dataset(spec, self.delay, self.history, store, rows, mirrored, weights)
 
     def __getitem__(self, key: Any) -> tuple[np.ndarray, np.ndarray]:
         """Observations and actions, shaped as in `arrays`, for a position or several."""
@@ -153,6 +187,22 @@ class Dataset:
             index=pd.Index(present, name="episode"),
         )
 
+    @property
+    def steps(self) -> pd.DataFrame:
+        """A row an example: ``episode`` (as in the index of `episodes`), ``actor``, the ``frame``
+        and ``reward`` of its action, and its ``weight``.
+        """
+        store, rows = self._store, self._rows + self.delay
+        return pd.DataFrame(
+            {
+                "episode": self._episode_numbers,
+                "actor": pd.Index(store.actor_names).take(store.actors[rows]),
+                "frame": store.frames[rows],
+                "reward": store.rewards[rows],
+                "weight": np.float32(1) if self._weights is None else self._weights,
+            }
+        )
+
     def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(rest, held out), with about ``fraction`` of the examples held out.
 
@@ -175,24 +225,44 @@ class Dataset:
         return self._subset(moments < cut - gap), self._subset(moments >= cut)
 
     def filter(self, keep: str | ArrayLike) -> Dataset:
-        """Keep the `episodes` that match a pandas query, or a boolean for each of them."""
-        episodes = self.episodes
-        chosen = episodes[
-            matching(episodes, keep) if isinstance(keep, str) else np.asarray(keep, bool)
-        ]
-        return self._subset(np.isin(self._episode_numbers, chosen.index))
+        """Keep what matches a pandas query, or a boolean for each of `episodes` or of `steps`.
+
+        A query that names ``actor``, ``frame`` or ``reward`` goes by step, and may name the
+        columns of `episodes` too.
+        """
+        if isinstance(keep, str):
+            try:
+                keep = matching(self.episodes, keep)
+            except pd.errors.UndefinedVariableError:
+                about = self.episodes.drop(columns="weight")
+                keep = matching(self.steps.join(about, on="episode"), str(keep))
+        return self._subset(self._by_step(np.asarray(keep, bool), "booleans"))
 
     def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:
-        """Weight the loss by episode: a number for each of `episodes`, or for some by name."""
-        episodes = self.episodes
+        """Weight the loss: a number for each of `episodes` or of `steps`, or for some episodes by
+        name. This replaces any earlier weights.
+        """
         if isinstance(weights, Mapping):
-            if unknown := set(weights) - set(episodes["name"]):
+            names = self.episodes["name"]
+            if unknown := set(weights) - set(names):
                 raise ValueError(f"No episode here is named {', '.join(sorted(unknown))}.")
-            weights = [weights.get(name, 1.0) for name in episodes["name"]]
-        given = np.asarray(weights, np.float32)
-        if given.shape != (len(episodes),) or not (given.min() >= 0 and 0 < given.sum() < np.inf):
-            raise ValueError(f"Give {len(episodes)} weights, none negative and not all zero.")
-        return replace(self, _weights=given[np.searchsorted(episodes.index, self._episode_numbers)])
+            weights = [weights.get(name, 1.0) for name in names]
+        given = self._by_step(np.array(weights, np.float32), "weights")
+        if not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            raise ValueError("Give finite weights, none negative and not all zero.")
+        return replace(self, _weights=given)
+
+    def _by_step(self, values: np.ndarray, what: str) -> np.ndarray:
+        """(N,) from a value an episode or a value an example."""
+        numbers, places = np.unique(self._episode_numbers, return_inverse=True)
+        if values.shape == numbers.shape:
+            return values[places]
+        if values.shape != (len(self),):
+            raise ValueError(
+                f"Give {len(numbers)} {what}, one an episode, or {len(self)}, one a step; "
+                f"not an array of shape {values.shape}."
+            )
+        return values
 
     def trim_idle(self, seconds: float = _IDLE_SECONDS) -> Dataset:
         """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
@@ -241,15 +311,17 @@ class Dataset:
             windows[flipped] = windows[flipped][..., columns] * signs
         return windows
 
-    def _inputs(self, positions: Any = slice(None), after: int | None = None) -> np.ndarray:
+    def _inputs(self, positions: Any = slice(None), after: Any = None) -> np.ndarray:
         """(B, heads) inputs ``after`` steps from each state, by default its label's.
 
-        NaN where that is in another stretch. Circular heads are in degrees.
+        With K numbers for ``after`` it is (B, K, heads). NaN where that is in another stretch.
+        Circular heads are in degrees.
         """
         store, rows = self._store, self._rows[positions]
+        rows = rows[:, None] if np.ndim(after) else rows
         wanted = rows + (self.delay if after is None else after)
         nearest = wanted.clip(0, len(store) - 1)
-        inputs = store.inputs[nearest]
+        inputs = store.inputs.take(nearest, axis=0)
         inputs[(nearest != wanted) | (store.starts[nearest] != store.starts[rows])] = np.nan
         if self._mirrored is not None:
             flipped = self._mirrored[positions]
@@ -331,8 +403,10 @@ def examples_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset
     if delay == "auto":
         from rltoolkit.dataset.delay import estimate_delay  # It loads torch.
 
-        found, curve = estimate_delay(examples_of(store, spec, 0, 1))
-        return replace(examples_of(store, spec, found, history), delay_curve=curve)
+        found, curve, basis = estimate_delay(examples_of(store, spec, 0, 1))
+        return replace(
+            examples_of(store, spec, found, history), delay_curve=curve, delay_basis=basis
+        )
     known = ~np.isnan(store.inputs)
     rows = np.flatnonzero(known.all(axis=1) & (np.arange(len(store)) - delay >= store.starts))
     if not len(rows):

@@ -4,6 +4,8 @@ One probe learns to predict, from a state, the input given 0, 1, 2... steps late
 cannot tell the delay: inputs repeat, and states show their effects. But at the player's own delay,
 its belief in a new input jumps on exactly the step that the player reacted to. A feature that
 echoes the last input changes only afterwards, so it adds nothing to any such jump.
+
+A person's reaction time varies, so their jumps make a broad hump and no peak.
 """
 
 from __future__ import annotations
@@ -14,48 +16,79 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch.nn.functional import cross_entropy
 
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.dataset import Dataset, DelayBasis
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
+from rltoolkit.episode import count_of
 from rltoolkit.errors import DataWarning
 from rltoolkit.spec import Spec
 
 _LONGEST_SECONDS, _LONGEST_STEPS = 0.5, 15
 _TRAIN_ROWS, _HELD_OUT_ROWS, _FEWEST_ROWS = 60_000, 15_000, 200
 _NEAREST_SLOTS = 2
-_BLOCKS, _LEAST_JUMP = 20, 0.02
+_BLOCKS, _LEAST_JUMP, _ALONE = 20, 0.02, 5
+#: Near the middle of the hump of HaxBall's players, and the usual figure for a visual reaction.
+HUMAN_SECONDS = 0.2
 
 
-def estimate_delay(data: Dataset) -> tuple[int, pd.Series]:
-    """The delay in steps, and the curve it is the peak of. Warns and gives 0 if none is clear."""
+def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
+    """The delay in steps, the curve of jumps, and what in that curve the delay rests on."""
     longest = round(_LONGEST_SECONDS * data.spec.fps) if data.spec.fps else _LONGEST_STEPS
     longest = min(longest, int(np.median(data._rows - data._store.starts[data._rows])))
     whole = np.isfinite(data._inputs(after=-1) + data._inputs(after=longest)).all(axis=1)
     if whole.sum() < _FEWEST_ROWS or longest < 2:
-        return _unclear("there are too few steps", pd.Series([np.nan]))
-    jumps = _jumps(*data._subset(whole).split(0.2, seed=0), longest)
-    curve = pd.Series(jumps.mean(axis=0), dtype=float)
-    peak = int(curve.argmax())
+        return _assumed("there are too few steps", [np.nan], data.spec, longest)
+    jumps, leads = _jumps(*data._subset(whole).split(0.2, seed=0), longest)
+    curve = jumps.mean(axis=0)
+    peak, delays = int(curve.argmax()), np.arange(longest + 1)
+    far = np.abs(delays - peak) >= max(longest // 3, 1)
+    # A state that shows the first trace of a person's input also makes a peak, at 0. But there the
+    # probe still prefers the old input, and their hump is nearly as high.
+    true = leads[peak] > 0 or curve[peak] > _ALONE * curve[far].max()
+    if true and curve[peak] >= _LEAST_JUMP and _above(jumps, delays == peak, far, 3):
+        if peak < longest:
+            return peak, _named(curve), "peak"
+        return _assumed(f"the curve is still rising at {longest} steps", curve, data.spec, longest)
+    if (hump := _hump(jumps)) is not None:
+        return hump, _named(curve), "hump"
+    reason = "no delay predicts the inputs clearly better than the others"
+    return _assumed(reason, curve, data.spec, longest)
+
+
+def _hump(jumps: np.ndarray) -> int | None:
+    """The middle of the highest third of the curve past 0, if it stands above both ends."""
+    curve, delays = jumps.mean(axis=0), np.arange(jumps.shape[1])
+    reach, end = len(delays) // 6, max(len(delays) // 8, 1)
+    early, late = (delays > 0) & (delays <= end), delays >= len(delays) - end
+    spans = [(np.abs(delays - middle) <= reach) & (delays > end) for middle in delays[end + 1 :]]
+    span = max(spans, key=lambda span: curve[span].mean())
+    if not (_above(jumps, span, early, 2) and _above(jumps, span, late, 3)):
+        return None
+    return round(float(np.average(delays[1:], weights=curve[1:].clip(min=1e-9))))
+
+
+def _above(jumps: np.ndarray, some: np.ndarray, others: np.ndarray, errors: int) -> bool:
+    """Whether the curve is higher at some delays than at others, by so many standard errors."""
+    lead = jumps[:, some].mean(axis=1) - jumps[:, others].mean(axis=1)
     # Neighbouring steps are alike, so the error comes from long blocks of them.
-    far = np.abs(np.arange(longest + 1) - peak) >= max(longest // 3, 1)
-    lead = jumps[:, peak] - jumps[:, far].mean(axis=1)
     blocks = [block.mean() for block in np.array_split(lead, min(_BLOCKS, len(lead)))]
-    if curve[peak] < _LEAST_JUMP or lead.mean() <= 3 * np.std(blocks) / np.sqrt(len(blocks)):
-        return _unclear("no delay predicts the inputs clearly better than the others", curve)
-    if peak == longest:
-        return _unclear(f"the curve is still rising at {longest} steps", curve)
-    return peak, _named(curve)
+    return bool(lead.mean() > errors * np.std(blocks) / np.sqrt(len(blocks)))
 
 
-def _named(curve: pd.Series) -> pd.Series:
-    return curve.rename("jump").rename_axis("delay")
+def _named(curve: ArrayLike) -> pd.Series:
+    return pd.Series(curve, dtype=float, name="jump").rename_axis("delay")
 
 
-def _unclear(reason: str, curve: pd.Series) -> tuple[int, pd.Series]:
-    message = f"The reaction delay has no clear peak: {reason}. Using 0; see .delay_curve."
+def _assumed(
+    reason: str, curve: ArrayLike, spec: Spec, longest: int
+) -> tuple[int, pd.Series, DelayBasis]:
+    delay = min(round(HUMAN_SECONDS * (spec.fps or 0)), longest)
+    used = f"{count_of(delay, 'step')}, for a person's usual {HUMAN_SECONDS:g} s" if delay else "0"
+    message = f"The reaction delay has no clear peak: {reason}. Using {used}; see .delay_curve."
     warnings.warn(message, DataWarning, stacklevel=5)
-    return 0, _named(curve)
+    return delay, _named(curve), "assumed"
 
 
 def _telling_columns(spec: Spec) -> list[int]:
@@ -73,11 +106,11 @@ def _telling_columns(spec: Spec) -> list[int]:
     ]
 
 
-def _jumps(train: Dataset, held_out: Dataset, longest: int) -> np.ndarray:
-    """(held-out steps, longest + 1), with the curve as its mean.
+def _jumps(train: Dataset, held_out: Dataset, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """(held-out steps, longest + 1) jumps, with the curve as their mean, and (longest + 1,) leads.
 
-    Where the input so many steps later is a new one, an entry is how much more likely the probe
-    found it than a step earlier, summed over heads.
+    Where the input so many steps later is a new one, a jump is how much more likely the probe
+    found it than a step earlier, summed over heads. A lead is how much more than the old input.
     """
     sizes, classes_of = class_maker(train)
     columns = _telling_columns(train.spec)
@@ -101,13 +134,16 @@ def _jumps(train: Dataset, held_out: Dataset, longest: int) -> np.ndarray:
 
     steps = int(np.clip(len(fitted) // 50, 100, 800))
     probe = fit_probe(features, sum(sizes) * (longest + 1), loss, steps)
-    rises = [
-        (later.softmax(1) - earlier.softmax(1)).gather(1, new[:, None, 1:].clamp(min=0))[:, 0]
-        for earlier, later, new in zip(
-            by_head(probe(before)), by_head(probe(now)), given.unbind(1), strict=True
-        )
-    ]
     old, new = given[..., :-1], given[..., 1:]
+
+    def chances(states: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+        heads = zip(by_head(probe(states)), classes.clamp(min=0).unbind(1), strict=True)
+        return torch.cat([head.softmax(1).gather(1, each[:, None]) for head, each in heads], dim=1)
+
     changes = (old != new) & (old >= 0) & (new >= 0)
-    changes_a_step = changes.sum(dim=(0, 1)).clamp(min=1) / len(tested)
-    return ((torch.stack(rises, dim=1) * changes).sum(dim=1) / changes_a_step).numpy()
+    shares = changes * len(tested) / changes.sum(dim=(0, 1)).clamp(min=1)
+    jumps, leads = (
+        ((chances(now, new) - other) * shares).sum(dim=1).numpy()
+        for other in (chances(before, new), chances(now, old))
+    )
+    return jumps, leads.mean(axis=0)

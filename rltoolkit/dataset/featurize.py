@@ -19,6 +19,7 @@ from rltoolkit._files.atomic import StrPath, atomic_folder
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.dataset.dataset import Dataset, Delay, check_window, examples_of
+from rltoolkit.dataset.joining import joined_view
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, mapped
 from rltoolkit.episode import Episode
@@ -92,6 +93,7 @@ def _settings(data: Dataset) -> dict[str, Any]:
         "spec": data.spec.to_json(),
         "delay_and_history": [data.delay, data.history],
         "delay_curve": None if data.delay_curve is None else data.delay_curve.tolist(),
+        "delay_basis": data.delay_basis,
     }
 
 
@@ -220,9 +222,7 @@ class _Merger:
                 f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
                 f"game at a time, as in load(path, game={game!r})."
             )
-        view = dict(spec.view)
-        for key, value in episode.spec.view.items():
-            view[key] = value if view.get(key, value) == value else "mixed"
+        view = joined_view(spec.view, episode.spec.view)
         self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
         for column, own in episode.classes.items():
             shared = self._classes.setdefault(column, {})

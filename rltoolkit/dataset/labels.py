@@ -10,12 +10,20 @@ from rltoolkit.spec import Head, Spec
 
 
 def as_labels(inputs: np.ndarray, heads: Sequence[Head]) -> np.ndarray:
-    """(N, heads) inputs with each circular head's degrees replaced by their bin. NaN stays."""
+    """(..., heads) inputs with each circular head's degrees replaced by their bin. NaN stays."""
     labels = inputs.copy()
     for column, head in enumerate(heads):
         if head.kind == "circular":
-            labels[:, column] = np.floor(inputs[:, column] * (head.size / 360) + 0.5) % head.size
+            labels[..., column] = (
+                np.floor(inputs[..., column] * (head.size / 360) + 0.5) % head.size
+            )
     return labels
+
+
+def as_inputs(labels: np.ndarray, heads: Sequence[Head]) -> np.ndarray:
+    """The reverse of `as_labels`: a circular head's bin becomes the degrees at its centre."""
+    degrees = [360 / head.size if head.kind == "circular" else 1 for head in heads]
+    return (labels * degrees).astype(np.float32)
 
 
 def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -26,9 +34,9 @@ def angle_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def mirrored_inputs(inputs: np.ndarray, heads: Sequence[Head]) -> np.ndarray:
     mirrored = inputs.copy()
     for column, head in enumerate(heads):
-        values = inputs[:, column]
+        values = inputs[..., column]
         if head.kind in ("circular", "angle"):
-            mirrored[:, column] = (180 - values) % 360
+            mirrored[..., column] = (180 - values) % 360
         elif head.mirror:
             known = ~np.isnan(values)
             mirrored[known, column] = np.take(head.mirror, values[known].astype(int))

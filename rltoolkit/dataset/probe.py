@@ -12,6 +12,7 @@ from torch import nn
 
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_labels
+from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.spec import Head
 
 _HIDDEN, _BATCH = 128, 256
@@ -20,10 +21,14 @@ _SEED_LOCK = threading.RLock()
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's global CPU generator for a moment, and leave the user's state as it was."""
-    with _SEED_LOCK, torch.random.fork_rng(devices=[]):
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's global generators, one thread at a time, and then restore the user's state."""
+    cuda = [device] if device is not None and device.type == "cuda" else []
+    with _SEED_LOCK, torch.random.fork_rng(devices=cuda):
         torch.default_generator.manual_seed(seed)
+        for each in cuda:
+            with torch.cuda.device(each):
+                torch.cuda.manual_seed(seed)
         yield
 
 
@@ -56,7 +61,8 @@ def standardized(fitted_on: np.ndarray, *others: np.ndarray) -> Sequence[torch.T
     varying = np.ptp(fitted_on, axis=0) > 0
     if not varying.any():
         return [torch.zeros(len(values), 1) for values in (fitted_on, *others)]
-    mean, spread = fitted_on.mean(axis=0)[varying], fitted_on.std(axis=0)[varying] + 1e-12
+    mean, spread = centres_and_spreads(fitted_on[:, varying])
+    spread += 1e-12
     return [
         torch.from_numpy(((values[:, varying] - mean) / spread).clip(-6, 6))
         for values in (fitted_on, *others)

@@ -58,7 +58,7 @@ def test_ppo_with_more_classes_than_were_shown_and_with_a_box(run):
     policy = rl.clone(data, data, epochs=1, hidden=8).policy
     model = policy.to_ppo(Script(states[0], gymnasium.spaces.Box(-99, 99, (1,))), device="cpu")
     assert ppo_distribution(model, states[0][:1]).mean.item() == pytest.approx(
-        policy.act(states[0][0])[0]
+        policy.act(states[0][0], sample=False)[0]
     )
 
 

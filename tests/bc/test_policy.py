@@ -61,7 +61,8 @@ def test_rollout_honours_delay_and_history():
     observations, actions = compass(delay=3)
     data = rl.Dataset.from_arrays(observations, actions, delay=3, history=4)
     policy = rl.clone(*data.split(), epochs=3, hidden=16).policy
-    played = rl.rollout(policy, Script(observations[0], gymnasium.spaces.Discrete(4)), episodes=2)
+    env = Script(observations[0], gymnasium.spaces.Discrete(4))
+    played = rl.rollout(policy, env, episodes=2, sample=False)
     offline = policy.predict(data).query("episode == 'episode 0'").set_index("frame")["policy"]
     for episode in played:
         assert episode.steps["action"][3:].tolist() == offline.loc[3:298].tolist()

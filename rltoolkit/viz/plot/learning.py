@@ -189,5 +189,12 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     ax.grid(axis="y", color=style.color("line"))
     found = count_of(dataset.delay, "step")
     found += f", {1000 * dataset.delay / fps:.0f} ms" if fps else ""
-    clear = curve.idxmax() == dataset.delay and curve.max() > 0
-    return style.finish(ax, f"Reaction delay: {found if clear else 'no clear peak, so 0 is used'}")
+    peaks = curve.idxmax() == dataset.delay and curve.max() > 0
+    titles = {
+        "peak": found,
+        "hump": f"it varies, around {found}",
+        "assumed": f"no clear peak, so {count_of(dataset.delay, 'step')} assumed",
+    }
+    # A dataset stored by an earlier release does not say.
+    basis = dataset.delay_basis or ("peak" if peaks else "assumed")
+    return style.finish(ax, f"Reaction delay: {titles[basis]}")

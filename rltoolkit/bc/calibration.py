@@ -1,0 +1,196 @@
+"""Fitting a policy's `Sampling` to the player's recorded play.
+
+Drawn as they are, a decoder's classes repeat the player's slips along with their skill. A lower
+temperature removes slips, but it also freezes the policy, since "carry on" is nearly always the
+likeliest choice. So each class gets two biases, fitted until the policy enters it as often, and
+holds it as long, as the player did. What is left of the temperature is better timing and choice.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from rltoolkit.bc.chunk_decoder import CHUNK
+from rltoolkit.bc.class_decoder import MEMORY
+from rltoolkit.bc.network import Network
+from rltoolkit.bc.player import Player, actions_around, remember
+from rltoolkit.bc.policy import outputs_of
+from rltoolkit.bc.sampling import Sampling
+from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.labels import angle_between
+
+TEMPERATURE, GUIDANCE = 0.7, 1.0
+_ROUND_STEPS, _GAINS = 20, (0.6, 0.6, 0.6, 0.6, 0.5, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.12)
+_FEWEST_LANES, _MOST_LANES = 32, 256
+_NEVER, _AVOIDED_STEPS = -50.0, 30
+
+_FEWEST_CHANGES, _LEAST_LEAD, _CHANGE_RATIOS, _MOST_MISUSE = 10, 0.1, (0.5, 1.25), 0.15
+
+_MOST_CHUNK_STEPS = 4
+# A chunk is played for as long as its error is under this share of a constant guess's.
+_TRUSTED_ERROR = 0.25
+_CHUNK_ROWS = 2048
+
+
+def plain_sampling(player: Player) -> Sampling:
+    """The decoders' own distribution, which needs no fitting."""
+    return Sampling(float(bool(player.classes)), chunk_steps=int(bool(player.chunks)))
+
+
+def default_sampling(player: Player, network: Network, val: Dataset) -> Sampling:
+    """It has yet to be `calibrated`. ``network`` is the policy's."""
+    sampling = Sampling(chunk_steps=_trusted_steps(player, val) if player.chunks else 0)
+    if not player.classes:
+        return sampling
+    decided = _decided_heads(player, network, val)
+    return replace(sampling, temperature=TEMPERATURE, guidance=GUIDANCE, decided=decided)
+
+
+def _decided_heads(player: Player, network: Network, data: Dataset) -> list[int]:
+    """The heads that the state decides, as it does a program's. Sampling would only add slips.
+
+    When such a head changes, the network already prefers the new class, and its likeliest class
+    has the player's style. A person's changes come too irregularly for the first.
+    """
+    outputs, decided = outputs_of(network, data), []
+    labels, follows = data._labels().astype(int), ~data._stretch_ends()[:-1]
+    for column, size in zip(player.class_columns, player.sizes, strict=True):
+        chances = outputs[:, network.heads.places[column]].softmax(dim=1).numpy()
+        given, likeliest = labels[:, column], chances.argmax(axis=1)
+        changes, own = (np.flatnonzero(np.diff(each) * follows) + 1 for each in (given, likeliest))
+        if len(changes) < _FEWEST_CHANGES:
+            continue
+        leads = chances[changes, given[changes]] - chances[changes, given[changes - 1]]
+        uses = np.bincount(given, minlength=size)
+        misused = np.abs(np.bincount(likeliest, minlength=size) - uses).sum() / 2
+        if (
+            leads.mean() - 2 * leads.std() / np.sqrt(len(leads)) > _LEAST_LEAD
+            and _CHANGE_RATIOS[0] < len(own) / len(changes) < _CHANGE_RATIOS[1]
+            and misused < _MOST_MISUSE * (uses.sum() - uses.max())
+        ):
+            decided.append(column)
+    return decided
+
+
+def _avoided_pairs(player: Player, data: Dataset) -> list[list[int]]:
+    """Those that the player never gave, though chance would have put them together often."""
+    weights = data.steps["weight"].to_numpy()
+    labels, pairs = data._labels()[weights > 0].astype(int), []
+    for first, second in itertools.combinations(player.class_columns, 2):
+        counts = [np.bincount(labels[:, column]) for column in (first, second)]
+        common = [np.flatnonzero(each >= _AVOIDED_STEPS) for each in counts]
+        together = set(np.unique(labels[:, first] * len(counts[1]) + labels[:, second]).tolist())
+        expected = np.outer(counts[0][common[0]], counts[1][common[1]]) / len(labels)
+        for row, column in np.argwhere(expected >= _AVOIDED_STEPS):
+            one, other = int(common[0][row]), int(common[1][column])
+            if one * len(counts[1]) + other not in together:
+                pairs.append([first, one, second, other])
+    return pairs
+
+
+@torch.no_grad()
+def calibrated(player: Player, sampling: Sampling, data: Dataset) -> Sampling:
+    """``sampling`` with its biases, from playing along recorded states with its own memory.
+
+    With the player's memory in place of its own, it would come out changing too seldom.
+    """
+    if not sampling.temperature:
+        return sampling
+    sampling = replace(sampling, avoided=_avoided_pairs(player, data))
+    entry_rates, leave_rates, used = _rates(player, data)
+    random, weights = np.random.default_rng(0), data.steps["weight"].to_numpy(float)
+    lanes = int(np.clip(len(data) // _ROUND_STEPS, _FEWEST_LANES, _MOST_LANES))
+    positions = random.choice(len(data), lanes, p=weights / weights.sum())
+    begins = np.roll(data._stretch_ends(), 1)
+    memory = torch.from_numpy(actions_around(data, positions, -MEMORY, MEMORY))
+    enter, stay = np.where(used, 0, _NEVER), np.where(used, 0, _NEVER)
+    for gain in _GAINS:
+        player.use(replace(sampling, enter=enter.tolist(), stay=stay.tolist()))
+        steps, entries, holds, leaves = np.zeros((4, len(used)))
+        for _ in range(_ROUND_STEPS):
+            recorded = torch.from_numpy(actions_around(data, positions, -MEMORY, MEMORY + 1))
+            anew = torch.from_numpy(begins[positions])[:, None, None]
+            memory = torch.where(anew, recorded[:, :-1], memory)
+            held = player.sampler.held(memory[:, -1]).numpy()
+            chances, action = _step(
+                player, data._windows(positions), memory, recorded[:, -1], random
+            )
+            counted = weights[positions] / weights.mean() * held.any(axis=1)
+            steps += counted.sum()
+            entries += counted @ (chances * ~held)
+            holds += counted @ held
+            leaves += counted @ ((1 - chances) * held)
+            memory, positions = remember(memory, action), (positions + 1) % len(data)
+        # The 1 keeps a class that was hardly met from being moved far.
+        enter += gain * np.log((entry_rates * steps + 1) / (entries + 1))
+        stay += gain * np.log((leaves + 1) / (leave_rates * holds + 1))
+    return replace(sampling, enter=enter.tolist(), stay=stay.tolist())
+
+
+def _step(
+    player: Player,
+    windows: np.ndarray,
+    memory: torch.Tensor,
+    recorded: torch.Tensor,
+    random: np.random.Generator,
+) -> tuple[np.ndarray, torch.Tensor]:
+    """(B, classes) probabilities, and the ``recorded`` action with the policy's classes."""
+    outputs, context = player.network.read(torch.from_numpy(windows))
+    noise = torch.from_numpy(random.standard_normal((len(windows), player.noise_width), np.float32))
+    drawn_from: list[torch.Tensor] = []
+    choose = player.sampler.chooser(outputs, memory[:, -1], noise, drawn_from=drawn_from)
+    _, action = player.class_logits(context, memory, recorded, choose)
+    return torch.cat([logits.softmax(dim=1) for logits in drawn_from], dim=1).numpy(), action
+
+
+def _rates(player: Player, data: Dataset) -> list[np.ndarray]:
+    """For every class: changes to it a step, the chance of leaving it, and whether it is used."""
+    labels, previous = data._labels(), data._labels(after=data.delay - 1)
+    weights, rates = data.steps["weight"].to_numpy(float), []
+    for column, size in zip(player.class_columns, player.sizes, strict=True):
+        counted = weights * ~np.isnan(previous[:, column])
+        new, old = labels[:, column].astype(int), np.nan_to_num(previous[:, column]).astype(int)
+        changed = counted * (new != old)
+        entries = np.bincount(new, changed, size) / (counted.sum() + 1e-9)
+        leaves = np.bincount(old, changed, size) / (np.bincount(old, counted, size) + 1e-9)
+        rates.append((entries, leaves, np.bincount(new, weights, size) > 0))
+    return [np.concatenate(each) for each in zip(*rates, strict=True)]
+
+
+@torch.no_grad()
+def _trusted_steps(player: Player, data: Dataset) -> int:
+    """How many steps of a chunk to play, from its errors on held-out play.
+
+    It is 0 if even the first is no better than the network's likeliest value, as for a player who
+    follows the state exactly, or after little training.
+    """
+    positions, columns = data._spread(_CHUNK_ROWS), player.value_columns
+    actions = actions_around(data, positions, -1, CHUNK + 1)
+    outputs, context = player.network.read(torch.from_numpy(data._windows(positions)))
+    noises = np.random.default_rng(0).standard_normal((2, len(positions), player.noise_width))
+    first, second = (
+        player.plan(
+            context, torch.from_numpy(actions[:, 0]), torch.from_numpy(noise).float()
+        ).numpy()
+        for noise in noises
+    )
+    given = actions[:, 1:, columns]
+    angles = [data.spec.heads[column].kind == "angle" for column in columns]
+
+    def apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """(steps, heads) mean distances."""
+        distances = np.where(angles, angle_between(some, others), np.abs(some - others))
+        return np.ma.masked_invalid(distances).mean(axis=0).filled(np.inf)
+
+    # The energy score: it compares a sample with a single guess fairly, in the head's own units.
+    errors = (apart(first, given) + apart(second, given) - apart(first, second)) / 2
+    likeliest = apart(player.likeliest(outputs).numpy()[:, None, columns], given[:, :1])
+    constant = apart(np.random.default_rng(0).permutation(given[:, :1]), given[:, :1]) / 2 + 1e-9
+    if (errors[:1] / constant).mean() >= (likeliest / constant).mean():
+        return 0
+    trusted = (errors / constant).mean(axis=1)[:_MOST_CHUNK_STEPS] < _TRUSTED_ERROR
+    return max(int(trusted.cumprod().sum()), 1)

@@ -1,0 +1,66 @@
+"""The layers that both decoders are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from rltoolkit.spec import Head
+
+EMBEDDING = 16
+# Narrower layers lose more in converting to bfloat16 than they gain.
+_NARROWEST_IN_BFLOAT16 = 128
+
+
+def _has_bfloat16() -> bool:
+    """Whether this processor multiplies bfloat16 itself, about four times as fast as float32."""
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+class Residual(nn.Module):
+    """A residual perceptron from (B, inputs) to (B, width)."""
+
+    def __init__(self, inputs: int, width: int, blocks: int) -> None:
+        super().__init__()
+        self.first, self.norm = nn.Linear(inputs, width), nn.LayerNorm(width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width)
+            )
+            for _ in range(blocks)
+        )
+        self._trains_in_bfloat16 = width >= _NARROWEST_IN_BFLOAT16 and _has_bfloat16()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if self.training and self._trains_in_bfloat16:
+            with torch.autocast("cpu", torch.bfloat16):
+                hidden = self._hidden(inputs)
+        else:
+            hidden = self._hidden(inputs)
+        return self.norm(hidden.float())
+
+    def _hidden(self, inputs: torch.Tensor) -> torch.Tensor:
+        hidden = self.first(inputs)
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return hidden
+
+
+class ClassEmbedding(nn.Module):
+    """From (..., heads) classes, NaN where unknown, to a vector a head: (..., heads, width)."""
+
+    starts: torch.Tensor
+
+    def __init__(self, heads: Sequence[Head], width: int = EMBEDDING) -> None:
+        super().__init__()
+        # Each head has a row for "unknown" before those of its classes.
+        ends = np.cumsum([0, *(head.size + 1 for head in heads)])
+        self.table = nn.Parameter(0.5 * torch.randn(int(ends[-1]), width))
+        self.register_buffer("starts", torch.tensor(ends[:-1] + 1), persistent=False)
+
+    def forward(self, classes: torch.Tensor) -> torch.Tensor:
+        rows = classes.nan_to_num(-1).long() + self.starts
+        return self.table.index_select(0, rows.flatten()).unflatten(0, rows.shape)

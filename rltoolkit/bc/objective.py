@@ -1,0 +1,144 @@
+"""What a run minimises and how: class weights, a user's loss, the optimizer and its rate."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from rltoolkit.bc.heads import Loss
+from rltoolkit.dataset.dataset import Dataset
+
+ClassWeights = Literal["balanced"] | Mapping[str, Sequence[float] | Literal["balanced"]] | None
+Losses = Loss | Mapping[str, Loss] | None
+Rate = float | Callable[[float], float] | None
+MakeOptimizer = Callable[..., torch.optim.Optimizer] | None
+
+_RATE, _FINE_TUNING_RATE = 6e-3, 1e-3
+_WARM_UP_UPDATES = 30
+# The decoders are deeper than the network, and need smaller steps.
+_DECODER_RATE_SHARE = 1 / 3
+# Weight decay, as a time constant in epochs, so that more data means less decay.
+_DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 2, 0.5
+_CHUNK_WEIGHT_DECAY = 0.05
+_HEAVIEST_CLASS = 20.0
+
+
+def name_of(thing: Any) -> str:
+    """A function, class or module in words that are the same in every process."""
+    if isinstance(thing, functools.partial):
+        return f"{name_of(thing.func)}({_settings_of(thing.keywords)})"
+    if hasattr(thing, "__name__"):
+        return thing.__name__
+    return f"{type(thing).__name__}({_settings_of(getattr(thing, '__dict__', {}))})"
+
+
+def _settings_of(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={value!r}"
+        for key, value in values.items()
+        if isinstance(value, int | float | str | tuple) and key[0] != "_" and key != "training"
+    )
+
+
+def class_weights_by_column(train: Dataset, asked: ClassWeights) -> dict[int, torch.Tensor]:
+    """By head's position, scaled so that the mean weight over ``train`` is 1."""
+    columns = {head.name: n for n, head in enumerate(train.spec.heads) if head.discrete}
+    by_head: Any = dict.fromkeys(columns, asked) if isinstance(asked, str) else asked or {}
+    weights = {}
+    for name, given in by_head.items():
+        if name not in columns:
+            raise ValueError(f"class_weights can name only {', '.join(columns)}, not {name!r}.")
+        size = train.spec.heads[columns[name]].size
+        counts = np.bincount(train._labels()[:, columns[name]].astype(int), minlength=size)
+        if isinstance(given, str) and given == "balanced":
+            given = np.minimum(counts.max() / np.maximum(counts, 1), _HEAVIEST_CLASS)
+        if np.shape(given) != (size,) or min(given) < 0 or not np.dot(given, counts) > 0:
+            raise ValueError(f"class_weights for {name} must be 'balanced' or {size} weights.")
+        weights[columns[name]] = torch.tensor(given).float() / float(
+            np.average(given, weights=counts)
+        )
+    return weights
+
+
+def losses_by_column(train: Dataset, asked: Losses) -> dict[int, Loss]:
+    columns = {head.name: n for n, head in enumerate(train.spec.heads)}
+    if asked is None:
+        return {}
+    by_head = asked if isinstance(asked, Mapping) else dict.fromkeys(columns, asked)
+    if not (set(by_head) <= set(columns) and all(map(callable, by_head.values()))):
+        raise ValueError(
+            "loss is a function of (outputs, targets), such as torch.nn.CrossEntropyLoss(), or "
+            f"one by name for some of: {', '.join(columns)}."
+        )
+    return {columns[name]: function for name, function in by_head.items()}
+
+
+class Optimizing:
+    """The optimizer, with a group for each of ``parts``, and its learning rate at each update.
+
+    ``parts`` is the network, the class decoder and the chunk decoder, or None for one that is not
+    there. ``updates`` is how many make an epoch.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[torch.nn.Module | None],
+        make: MakeOptimizer,
+        rate: Rate,
+        weight_decay: float | None,
+        updates: int,
+        fine_tuning: bool,
+    ) -> None:
+        groups = [
+            {"params": [p for p in part.parameters() if p.requires_grad], "part": number}
+            for number, part in enumerate(parts)
+            if part is not None
+        ]
+        self.optimizer = (make or functools.partial(torch.optim.AdamW, fused=True))(groups)
+        if rate is None:
+            default = _FINE_TUNING_RATE if fine_tuning else _RATE
+            rate = self.optimizer.defaults["lr"] if make else default
+        self._rate = rate
+        rates = [float(rate(n / 10)) for n in range(11)] if callable(rate) else [float(rate)]
+        if not (min(rates) >= 0 and 0 < max(rates) < math.inf and (weight_decay or 0) >= 0):
+            raise ValueError("learning_rate must be positive, and weight_decay not negative.")
+        if weight_decay is not None and "weight_decay" not in self.optimizer.defaults:
+            raise ValueError(f"{type(self.optimizer).__name__} has no weight_decay. Leave it out.")
+        decay = min(1 / (max(rates) * updates * _DECAY_EPOCHS), _MOST_WEIGHT_DECAY)
+        for group in self.optimizer.param_groups:
+            if weight_decay is not None:
+                group["weight_decay"] = weight_decay
+            elif make is None:
+                group["weight_decay"] = _CHUNK_WEIGHT_DECAY if group["part"] == 2 else decay
+        own = f"{type(self.optimizer).__name__}({_settings_of(self.optimizer.defaults)})"
+        #: For the run's config. A schedule is its rate at each tenth of the training.
+        self.settings = {
+            "learning_rate": rates if callable(rate) else rates[0],
+            "optimizer": own if make else None,
+            "weight_decay": None if weight_decay is None else float(weight_decay),
+        }
+
+    def step(self, loss: torch.Tensor, update: int, total: int) -> None:
+        """``update`` counts from 1 to ``total``."""
+        rate = self._rate((update - 1) / total) if callable(self._rate) else self._rate
+        rate *= min(update / _WARM_UP_UPDATES, 1)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * _DECODER_RATE_SHARE if group["part"] else rate
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+
+    def states(self) -> dict[str, dict[str, torch.Tensor]]:
+        return {
+            f"optimizer{n}": {k: torch.as_tensor(v) for k, v in state.items() if v is not None}
+            for n, state in self.optimizer.state_dict()["state"].items()
+        }
+
+    def restore(self, states: Mapping[str, dict[str, torch.Tensor]]) -> None:
+        moments = {int(owner.removeprefix("optimizer")): state for owner, state in states.items()}
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})

@@ -1,0 +1,71 @@
+"""One spec and one store from two, for ``data + more``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rltoolkit.dataset.arrays import ARRAYS
+from rltoolkit.dataset.store import Store
+from rltoolkit.spec import Spec
+
+LIKE_REMEDY = "Make the second with like= the first."
+
+
+def joined_view(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """Both views' keys, with ``"mixed"`` where they differ."""
+    return {**first, **{k: v if first.get(k, v) == v else "mixed" for k, v in second.items()}}
+
+
+def joined_spec(first: Spec, second: Spec) -> Spec:
+    if first.game == second.game == ARRAYS and len(first.heads) == len(second.heads):
+        # Either may lack the highest class.
+        sizes = np.max([[head.size for head in spec.heads] for spec in (first, second)], axis=0)
+        first, second = (_with_sizes(spec, sizes.tolist()) for spec in (first, second))
+    for name in ("game", "version", "groups", "omitted", "heads", "fps"):
+        if getattr(first, name) != getattr(second, name):
+            raise ValueError(f"{first!r} and {second!r} differ in their {name}. {LIKE_REMEDY}")
+    return replace(first, view=joined_view(first.view, second.view))
+
+
+def _with_sizes(spec: Spec, sizes: Sequence[int]) -> Spec:
+    heads = (replace(head, size=size) for head, size in zip(spec.heads, sizes, strict=True))
+    return replace(spec, heads=tuple(heads))
+
+
+def joined_store(first: Store, second: Store, spec: Spec) -> Store:
+    """``first``'s steps and then ``second``'s, in memory.
+
+    A recording that is in both, as with two of its pilots, stays one episode, so that a split
+    keeps it whole. Episodes of plain arrays have only a number, and are numbered on.
+    """
+    count, more = len(first.episode_names), second.episode_names
+    if spec.game == ARRAYS:
+        more = [f"episode {count + number}" for number in range(len(more))]
+    episode_names, episodes = _extended(first.episode_names, more)
+    actor_names, actors = _extended(first.actor_names, second.actor_names)
+    second = replace(
+        second,
+        starts=second.starts + len(first),
+        episodes=episodes[second.episodes],
+        actors=actors[second.actors],
+    )
+    arrays: dict[str, Any] = {
+        name: np.concatenate([values, getattr(second, name)])
+        for name, values in vars(first).items()
+        if isinstance(values, np.ndarray)
+    }
+    return Store(**arrays, episode_names=episode_names, actor_names=actor_names, folder=None)
+
+
+def _extended(names: list[Any], more: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """``names`` with those of ``more`` that it lacks, and where each of ``more`` is in that."""
+    known, extended, places = {name: n for n, name in enumerate(names)}, list(names), []
+    for name in more:
+        places.append(known.get(name, len(extended)))
+        if name not in known:
+            extended.append(name)
+    return extended, np.array(places, np.int32)
