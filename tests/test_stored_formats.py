@@ -8,6 +8,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.cli import main
+from tests.bc.toys import play
 
 V1 = Path(__file__).parent / "stored" / "v1"
 
@@ -24,9 +25,28 @@ def test_a_run_opens_and_resumes(cases, tmp_path):
     parts = rl.featurize(rl.load(cases / "ntt/chunked"), delay=4, history=2).split()
     folder = shutil.copytree(V1 / "run", tmp_path / "run")
     settings = {"patience": 60, "hidden": 8, "batch_size": 32}
-    resumed = rl.clone(*parts, epochs=61, folder=folder, resume=True, **settings)
+    for epochs in 61, 63:  # The second goes on from what this release wrote.
+        resumed = rl.clone(*parts, epochs=epochs, folder=folder, resume=True, **settings)
     assert resumed.history[:60].equals(rl.Run.load(V1 / "run").history)
-    assert len(resumed.history) == 61
+    # As release 06587a3 goes on.
+    last = resumed.history.loc[63, ["train_loss", "val_loss"]]
+    assert last.tolist() == pytest.approx([0.77194, 13.17383], rel=1e-3)
+    assert repr(rl.load_policy(folder)).endswith("sampling: likeliest>")
+
+
+def test_a_policy_acts_as_it_did(cases):
+    policy = rl.load_policy(V1 / "policy")
+    states = rl.featurize(rl.load(cases / "ntt/chunked")).arrays()[0][None, ::20]
+    assert play(policy, states)[0, :, 0].tolist() == [5] * 7 + [8] * 3
+    assert play(policy, states, sample=True)[0, :, 1].tolist() == [2] * 5 + [9, 22, 18, 23, 8]
+
+
+def test_a_policy_without_decoders_gains_them_in_fine_tuning(cases):
+    old = rl.load_policy(V1 / "policy")
+    data = rl.featurize(rl.load(cases / "ntt/chunked"), like=old)
+    scores = rl.evaluate(rl.clone(data, data, init=old, epochs=1).policy, data)
+    assert scores["nll"].tolist() == pytest.approx(rl.evaluate(old, data)["nll"].tolist(), abs=0.05)
+    assert scores["nll_with_memory"].notna().all()
 
 
 def test_datasets():

@@ -19,7 +19,8 @@ from rltoolkit.spec import Head
 
 #: How many steps are predicted together.
 CHUNK = 16
-_SOLVER_STEPS = 5
+_SOLVER_STEPS, _LATEST_TIME = 5, 0.9
+_MODES, _LEAST_VARIANCE = 3, 0.05**2
 _TIME_FREQUENCIES = 4
 _LEAST_SCALE = 0.01
 _REST_SHARE, _MOST_RESTS = 0.03, 8
@@ -105,7 +106,10 @@ class ChunkDecoder(nn.Module):
         self.remembered = ClassEmbedding(class_heads) if class_heads else None
         seen = context + channels + 1 + EMBEDDING * bool(class_heads)
         self.trunk = Residual(seen + self.size + 2 * _TIME_FREQUENCIES, width, blocks)
-        self.last = nn.Linear(width, self.size)
+        self.last = nn.Linear(width, 3 * _MODES * self.size)
+        with torch.no_grad():  # The modes begin apart, with equal weights and unit spreads.
+            self.last.weight *= 0.1
+            self.last.bias.zero_().view(3, _MODES, -1)[1] = torch.linspace(-1, 1, _MODES)[:, None]
         for name in ("mean", "spread", "slope", "scale"):
             self.register_buffer(name, torch.ones(CHUNK, channels))
 
@@ -133,26 +137,44 @@ class ChunkDecoder(nn.Module):
         scale = self.spread + known[:, None] * (self.scale - self.spread)
         return torch.cat(seen, dim=1), anchor, scale
 
-    def _guess(self, seen: torch.Tensor, noisy: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
-        """The chunk that ``noisy`` is on its way to, at (B, 1) times from 0 to 1."""
+    def _denoised(
+        self, seen: torch.Tensor, noisy: torch.Tensor, time: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """For each entry of the chunk, a mixture of normals over what ``noisy`` may hide.
+
+        The layers give a mixture, and Bayes' rule adds the entry's own noisy value. Learning that
+        step too would take long, and until then samples would fall between the modes.
+
+        ``time`` is (B, 1), from 0 for pure noise to 1 for none. The log-weights, means and
+        variances are each (B, modes, size).
+        """
         phases = time * (math.pi / 2) * 2 ** torch.arange(_TIME_FREQUENCIES, device=time.device)
-        return self.last(self.trunk(torch.cat([seen, noisy, phases.sin(), phases.cos()], dim=1)))
+        hidden = self.trunk(torch.cat([seen, noisy, phases.sin(), phases.cos()], dim=1))
+        logits, means, log_spreads = self.last(hidden).unflatten(1, (3, _MODES, -1)).unbind(1)
+        variances, time = (2 * log_spreads).exp() + _LEAST_VARIANCE, time[:, None]
+        total = time**2 * variances + (1 - time) ** 2
+        miss = noisy[:, None] - time * means
+        weights = (logits - 0.5 * (miss**2 / total + total.log())).log_softmax(dim=1)
+        share = variances / total
+        return weights, means + time * share * miss, share * (1 - time) ** 2
 
     def loss(
         self, prepared: Sequence[torch.Tensor], chunks: torch.Tensor, random: torch.Generator
     ) -> torch.Tensor:
-        """(B,) for the player's (B, CHUNK, channels)."""
+        """(B,) for the player's (B, CHUNK, channels): the log-loss of denoising, an entry."""
         seen, anchor, scale = prepared
         target = ((chunks - anchor) / scale).flatten(1)
         noise = torch.randn(target.shape, generator=random).to(target.device)
-        time = torch.rand(len(target), 1, generator=random).to(target.device) * 0.9
-        guess = self._guess(seen, torch.lerp(noise, target, time), time)
-        return (guess - target).square().mean(dim=1)
+        time = torch.rand(len(target), 1, generator=random).to(target.device) * _LATEST_TIME
+        weights, means, variances = self._denoised(seen, torch.lerp(noise, target, time), time)
+        misses = (target[:, None] - means) ** 2 / variances + variances.log()
+        return -(weights - 0.5 * misses).logsumexp(dim=1).mean(dim=1)
 
     def sample(self, prepared: Sequence[torch.Tensor], noise: torch.Tensor) -> torch.Tensor:
         """(B, CHUNK, channels) from (B, size) standard normal noise."""
         seen, anchor, scale = prepared
         for step in range(_SOLVER_STEPS):
-            guess = self._guess(seen, noise, torch.full_like(noise[:, :1], step / _SOLVER_STEPS))
-            noise = noise + (guess - noise) / (_SOLVER_STEPS - step)
+            time = torch.full_like(noise[:, :1], step / _SOLVER_STEPS)
+            weights, means, _ = self._denoised(seen, noise, time)
+            noise = noise + ((weights.exp() * means).sum(dim=1) - noise) / (_SOLVER_STEPS - step)
         return anchor + scale * noise.reshape(anchor.shape)

@@ -24,7 +24,7 @@ _WARM_UP_UPDATES = 30
 _DECODER_RATE_SHARE = 1 / 3
 # Weight decay, as a time constant in epochs, so that more data means less decay.
 _DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 2, 0.5
-_CHUNK_WEIGHT_DECAY = 0.05
+_CHUNK_WEIGHT_DECAY = 0.2
 _HEAVIEST_CLASS = 20.0
 
 

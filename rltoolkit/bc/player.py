@@ -6,7 +6,7 @@ An action here is a row of floats with an entry a head: a class, a value or degr
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -59,11 +59,16 @@ class Player(nn.Module):
             self.coding = Coding([tuple(each[n] for each in about) for n in self.value_columns])
             with torch.no_grad():
                 context = network.eval().read(torch.zeros(2, history, spec.width))[1].shape[1]
-            shape = (class_heads, context, self.coding.width, recipe["width"])
+            # Our own hidden layer overfits on values, and the chunks with it. A user's is their
+            # choice, and they expect it to play.
+            own = network.recipe["body"] == "custom"
+            self._chunk_context = context if own else cast(int, network.body.width)
+            channels, width, blocks = self.coding.width, recipe["width"], recipe["blocks"]
             if self.class_columns:
-                self.classes = ClassDecoder(*shape, recipe["blocks"])
+                self.classes = ClassDecoder(class_heads, context, channels, width, blocks)
             if self.value_columns:
-                self.chunks = ChunkDecoder(*shape, recipe["blocks"] + 1)
+                seen = self._chunk_context
+                self.chunks = ChunkDecoder(class_heads, seen, channels, width, blocks + 1)
         self.noise_width = sum(self.sizes) + (self.chunks.size if self.chunks else 0)
         self.use(Sampling())
 
@@ -124,6 +129,7 @@ class Player(nn.Module):
         values = last[:, self.value_columns]
         known = (~values.isnan()).all(dim=1, keepdim=True).float()
         classes = last[:, self.class_columns] if self.class_columns else last
+        context = context[:, : self._chunk_context]
         return self.chunks.prepare(context, self.coding.encode(values), known, classes)
 
     def chunk_targets(self, future: torch.Tensor) -> torch.Tensor:

@@ -44,7 +44,7 @@ class Dataset:
             gap, the first state stands in for those before it.
         delay_curve: if the delay was estimated, for each candidate, how much a new input's
             predicted probability rises on the state that many steps before it.
-        delay_basis: what an estimated delay rests on: a ``"peak"`` of that curve, the middle of
+        delay_basis: what an estimated delay rests on: a ``"peak"`` of that curve, the quick end of
             a ``"hump"``, or nothing, if it was ``"assumed"``.
     """
 

@@ -29,8 +29,8 @@ _LONGEST_SECONDS, _LONGEST_STEPS = 0.5, 15
 _TRAIN_ROWS, _HELD_OUT_ROWS, _FEWEST_ROWS = 60_000, 15_000, 200
 _NEAREST_SLOTS = 2
 _BLOCKS, _LEAST_JUMP, _ALONE = 20, 0.02, 5
-#: Near the middle of the hump of HaxBall's players, and the usual figure for a visual reaction.
-HUMAN_SECONDS = 0.2
+#: The quick end of people's reactions, as in the hump of HaxBall's players.
+HUMAN_SECONDS = 0.15
 
 
 def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
@@ -58,7 +58,11 @@ def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
 
 
 def _hump(jumps: np.ndarray) -> int | None:
-    """The middle of the highest third of the curve past 0, if it stands above both ends."""
+    """The lower quartile of the curve past 0, if its highest third is above both of its ends.
+
+    A clone plays better from the quick end of a person's reactions than from their middle: a state
+    that is too old cannot explain the quick ones, and memory makes up for one that is too new.
+    """
     curve, delays = jumps.mean(axis=0), np.arange(jumps.shape[1])
     reach, end = len(delays) // 6, max(len(delays) // 8, 1)
     early, late = (delays > 0) & (delays <= end), delays >= len(delays) - end
@@ -66,7 +70,8 @@ def _hump(jumps: np.ndarray) -> int | None:
     span = max(spans, key=lambda span: curve[span].mean())
     if not (_above(jumps, span, early, 2) and _above(jumps, span, late, 3)):
         return None
-    return round(float(np.average(delays[1:], weights=curve[1:].clip(min=1e-9))))
+    area = curve[1:].clip(min=0).cumsum()
+    return 1 + int(np.searchsorted(area, area[-1] / 4))
 
 
 def _above(jumps: np.ndarray, some: np.ndarray, others: np.ndarray, errors: int) -> bool:

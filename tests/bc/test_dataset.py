@@ -142,6 +142,14 @@ def test_the_delay_is_found_despite_a_feature_that_echoes_the_last_input(delay):
     assert data.delay == data.delay_curve.idxmax() == delay
 
 
+def test_a_rate_gives_a_person_s_delay_where_the_data_cannot_tell(cases, tmp_path):
+    demos = rl.load(cases / "ntt/chunked")
+    with pytest.warns(rl.DataWarning, match="Using 4 steps, for a person's usual 0.15 s"):
+        data = rl.featurize(demos, delay="auto", to=tmp_path / "features")
+    assert (data.delay, data.delay_basis) == (4, "assumed")
+    assert "ms" not in rl.plot.delay(data).get_title("left")
+
+
 def test_no_clear_delay_is_said():
     observations, actions = compass()
     with pytest.warns(rl.DataWarning, match="no clear peak"):

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import rltoolkit as rl
-from tests.bc.toys import Script, compass
+from tests.bc.toys import Recurrent, Script, compass, keyboard_player
+from tests.test_stored_formats import V1
 
 
 @pytest.mark.slow
@@ -26,6 +27,48 @@ def test_onnxruntime_gives_the_same_logits_from_unscaled_features(
             json.loads(session.get_modelmeta().custom_metadata_map["rltoolkit"])["delay"]
             == policy.delay
         )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "network"),
+    [({}, "set"), ({"continuous": ["aim"], "history": 3}, Recurrent)],
+    ids=["keys", "a GRU, with keys and an angle"],
+)
+def test_the_whole_player_exports(ntt, tmp_path, options, network):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    train, val = rl.featurize(ntt, delay=2, **options).split()
+    policy = rl.clone(train, val, epochs=2, hidden=32, network=network).policy
+    policy.to_onnx(tmp_path / "network.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
+    outputs = session.run(None, {"observation": val.arrays()[0]})
+    np.testing.assert_allclose(np.hstack(outputs), policy._outputs(val), atol=1e-4)
+    assert_exported_player_acts_alike(policy, val._states(slice(100)), tmp_path)
+
+
+@pytest.mark.slow
+def test_a_stick_s_player_and_one_without_decoders_export(tmp_path):
+    states, keys = keyboard_player(10)
+    stick = np.clip(np.array(keys)[..., 0] - 0.5 + np.array(states)[..., 2], 0, 1)
+    policy = rl.clone(*rl.Dataset.from_arrays(states, stick).split(), epochs=20, hidden=32).policy
+    assert "of 16 steps" in repr(policy)
+    assert_exported_player_acts_alike(policy, states[0][:50], tmp_path)
+    old = rl.load_policy(V1 / "policy")
+    states = np.random.default_rng(0).random((20, old.spec.width), np.float32)
+    assert_exported_player_acts_alike(old, states, tmp_path)
+
+
+def assert_exported_player_acts_alike(policy, states, folder):
+    policy.to_onnx(folder / "player.onnx", player=True)
+    session = pytest.importorskip("onnxruntime").InferenceSession(folder / "player.onnx")
+    widths = {each.name: each.shape[1] for each in session.get_inputs()}
+    state, random = np.full((1, widths["state"]), np.nan, np.float32), np.random.default_rng(3)
+    policy.reset(3)
+    for observation in states:
+        noise = random.standard_normal((1, widths["noise"]), np.float32)
+        given = {"observation": observation[None], "state": state, "noise": noise}
+        action, state = session.run(["action", "next_state"], given)
+        np.testing.assert_allclose(action[0], policy.act(observation), atol=1e-2)
 
 
 def ppo_distribution(model, observations):

@@ -85,14 +85,14 @@ def _read(recording):
     )
 
 
-def _bodies(steps):
+def bodies_of(steps):
     return steps.iloc[:, :12].to_numpy(float).reshape(-1, 3, 4)
 
 
 def _tracks(episode):
     for actor, steps in episode.steps.groupby("actor"):
         actions = {head.name: steps[head.name] for head in HEADS}
-        yield rl.Track(steps["frame"], observe(_bodies(steps)), actions, steps["reward"], actor)
+        yield rl.Track(steps["frame"], observe(bodies_of(steps)), actions, steps["reward"], actor)
 
 
 GAME = rl.Game("haxball", _find, _read, rl.Features(GROUPS, HEADS, _tracks))
@@ -107,7 +107,7 @@ def matches(folder):
 
 def moments(demos):
     """(N, 3, 4): both players' views of every second of these matches."""
-    return np.concatenate([_bodies(episode.steps[::TICKS]) for episode in demos])
+    return np.concatenate([bodies_of(episode.steps[::TICKS]) for episode in demos])
 
 
 def chaser(bodies):

@@ -67,6 +67,12 @@ def test_the_delay_plot_claims_only_the_peak_that_was_used(data):
     assert ax.get_title("left") == "Reaction delay: 2 steps, 100 ms"
     assert ax.lines[0].get_ydata().tolist() == curve.tolist()
     assert "no clear peak" in plot.delay(replace(data, delay_curve=curve)).get_title("left")
+    for basis, words in (
+        ("hump", "varies, from about 2 steps, 100 ms"),
+        ("assumed", "2 steps assumed"),
+    ):
+        estimated = replace(data, spec=timed, delay=2, delay_curve=curve, delay_basis=basis)
+        assert plot.delay(estimated).get_title("left").endswith(words)
     assert "too few" in plot.delay(replace(data, delay_curve=curve * np.nan)).texts[0].get_text()
     with pytest.raises(ValueError, match="delay='auto'"):
         plot.delay(data)

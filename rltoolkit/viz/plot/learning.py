@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # These load torch.
 
 _METRICS = {
     "loss": "loss (nats a step)",
+    "decoder": "validation loss with memory",
     "accuracy": "validation accuracy",
     "error": "validation error (each head's units)",
 }
@@ -37,14 +38,16 @@ _MOST_WRITTEN, _MOST_CLASSES, _NUMBER_BINS = 12, 48, 40
 def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     """A run's curves by epoch, with the epoch that was kept.
 
-    ``metric`` is ``"loss"``, or for a line a head ``"accuracy"`` or, if continuous, ``"error"``.
+    ``metric`` is the network's ``"loss"``, or for a line a head its ``"accuracy"`` or, if
+    continuous, ``"error"``. ``"decoder"`` is the loss of the decoders, which play.
     """
     if metric not in _METRICS:
         raise ValueError(f"metric must be one of {', '.join(_METRICS)}, not {metric!r}.")
     history, ax = run.history, style.axes(ax, 6.5, 3.2)
     curves = _curves(run, metric)
     if history.empty or not curves:
-        reason = "No epoch has ended." if history.empty else f"No head has an {metric}."
+        lacking = "It has no decoders." if metric == "decoder" else f"No head has an {metric}."
+        reason = "No epoch has ended." if history.empty else lacking
         return style.nothing(ax, "Training", reason)
     handles = [
         ax.plot(
@@ -56,9 +59,11 @@ def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
         )[0]
         for position, column in enumerate(curves)
     ]
-    best = history["val_loss"].idxmin()
-    handles.append(ax.axvline(best, color=style.color("grey"), linewidth=0.8, zorder=0))
-    labels = [*(style.plain(label, 20) for label in curves.values()), f"kept: epoch {best}"]
+    labels = [style.plain(label, 20) for label in curves.values()]
+    if metric != "decoder":
+        kept = _kept_epoch(run)
+        handles.append(ax.axvline(kept, color=style.color("grey"), linewidth=0.8, zorder=0))
+        labels.append(f"kept: epoch {kept}")
     style.legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     last = run.config["epochs"] if run.stopped == "running" else len(history)
     ax.set(xlabel="epoch", ylabel=_METRICS[metric], xlim=(0.5, last + 0.5))
@@ -75,10 +80,20 @@ def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     )
 
 
+def _kept_epoch(run: Run) -> int:
+    """That of the policy's network."""
+    chosen = "" if run.played is None else run.played.query("chosen")["checkpoint"].item()
+    return (
+        int(chosen.split()[1]) if chosen.startswith("epoch") else run.history["val_loss"].idxmin()
+    )
+
+
 def _curves(run: Run, metric: str) -> dict[str, str]:
     """A label for each column of the history that shows ``metric``."""
     if metric == "loss":
         return {"train_loss": "training", "val_loss": "validation"}
+    if metric == "decoder":
+        return {name: "validation" for name in run.history if name == "val_decoder_loss"}
     prefix = f"val_{metric}_"
     return {name: name.removeprefix(prefix) for name in run.history if name.startswith(prefix)}
 
@@ -192,7 +207,7 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     peaks = curve.idxmax() == dataset.delay and curve.max() > 0
     titles = {
         "peak": found,
-        "hump": f"it varies, around {found}",
+        "hump": f"it varies, from about {found}",
         "assumed": f"no clear peak, so {count_of(dataset.delay, 'step')} assumed",
     }
     # A dataset stored by an earlier release does not say.

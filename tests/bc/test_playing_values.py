@@ -1,0 +1,69 @@
+"""A clone's sticks and angles on recorded states, beside the player's."""
+
+import dataclasses
+from functools import partial
+
+import numpy as np
+import pytest
+
+import rltoolkit as rl
+from tests.bc.toys import change_rate, compass, play
+
+clone = partial(rl.clone, epochs=40, hidden=64)
+
+
+@pytest.fixture(scope="module")
+def states():
+    return np.array(compass(episodes=200, steps=40)[0])
+
+
+def either_way(states, hold):
+    """(episodes, T) of -1 or 1, drawn anew with the chance ``1 / hold`` a step."""
+    random = np.random.default_rng(1)
+    signs = random.choice([-1.0, 1.0], states.shape[:2])
+    drawn = np.arange(states.shape[1]) * (random.random(signs.shape) < 1 / hold)
+    return np.take_along_axis(signs, np.maximum.accumulate(drawn, axis=1), axis=1)
+
+
+@pytest.mark.parametrize("hold", [1, 1000])
+def test_a_player_who_goes_either_way_is_not_cloned_as_the_middle(states, hold):
+    signs = either_way(states, hold)
+    actions = signs + np.random.default_rng(0).normal(0, 0.05, signs.shape)
+    policy = clone(*rl.Dataset.from_arrays(states, actions).split()).policy
+    played = play(policy, states[:30])
+    assert (np.abs(np.abs(played) - 1) < 0.4).mean() > 0.85
+    assert 0.25 < (played > 0).mean() < 0.75
+    assert change_rate(played > 0) == pytest.approx(change_rate(signs[..., None] > 0), abs=0.05)
+    assert np.abs(play(policy, states[:30], sample=False)).mean() < 0.5
+
+
+def test_a_stick_rests_at_exactly_0_or_1(states):
+    actions = (states[..., 0] + 0.6 * either_way(states, 8) + 0.5).clip(0, 1)
+    played = play(clone(*rl.Dataset.from_arrays(states, actions).split()).policy, states[:40])
+    for rest in (0, 1):
+        assert (played == rest).mean() == pytest.approx((actions[:40] == rest).mean(), abs=0.08)
+    assert len(np.unique(played)) > 200
+
+
+def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
+    signs = either_way(states, 10)
+    noise = np.random.default_rng(0).normal(0, 3, signs.shape)
+    actions = np.stack([signs > 0, (90 - 90 * signs + noise) % 360], axis=-1)
+    plain = rl.Dataset.from_arrays(states, actions)
+    heads = rl.Head("fire", 2), rl.Head("aim", 1, "angle")
+    like = dataclasses.replace(plain, spec=dataclasses.replace(plain.spec, heads=heads))
+    policy = clone(*rl.Dataset.from_arrays(states, actions, like=like).split()).policy
+    fire, aim = play(policy, states[:30]).reshape(-1, 2).T
+    east = np.cos(np.radians(aim))
+    assert ((aim >= 0) & (aim < 360)).all()
+    assert (np.abs(east) > 0.9).mean() > 0.9
+    assert 0.25 < (east > 0).mean() < 0.75
+    assert (fire == (east > 0)).mean() > 0.95
+
+
+def test_a_smooth_hand_plays_several_steps_of_a_chunk(states):
+    phases = np.random.default_rng(0).uniform(0, 7, (len(states), 1))
+    actions = np.sin(phases + np.arange(states.shape[1]) / 20)
+    policy = clone(*rl.Dataset.from_arrays(states, actions).split(), epochs=20).policy
+    assert "4 of 16 steps" in repr(policy)
+    assert np.abs(np.diff(play(policy, states[:10]), axis=1)).mean() < 0.1

@@ -1,0 +1,68 @@
+"""Clones of the two games' people, and their scores, for the benchmarks and the slow tests."""
+
+import numpy as np
+import torch
+
+import rltoolkit as rl
+from rltoolkit.bc.onnx import WholePlayer
+from tests.people import haxball, pusht
+
+
+def together(policy, count, seed):
+    """`Policy.act` for ``count`` episodes at once, which is many times quicker than `rollout`."""
+    player, random = WholePlayer(policy), torch.Generator().manual_seed(seed)
+    state = torch.full((count, player.state_width), torch.nan)
+
+    @torch.no_grad()
+    def act(observations):
+        nonlocal state
+        noise = torch.randn(count, player.noise_width, generator=random)
+        actions, state = player(torch.from_numpy(observations), state, noise)
+        return actions.numpy()
+
+    return act
+
+
+def haxball_play(policy, demos, points, seed=0):
+    """(points,) margins, changes a second, and the share of steps with no direction held."""
+    act = together(policy, points, seed)
+    margins, keys = haxball.play_together(
+        lambda bodies: act(haxball.observe(bodies)).astype(int),
+        haxball.moments(demos),
+        points,
+        seed,
+    )
+    return margins, *haxball.style(keys)
+
+
+def haxball_nlls(policy, train, demos):
+    """Of the whole input on ``demos``: the policy's, and a table's of what follows the last."""
+
+    def pairs(data):
+        last, now = (data._labels(data.delay + step) @ [6, 2, 1] for step in (-1, 0))
+        return last[~np.isnan(last)].astype(int), now[~np.isnan(last)].astype(int)
+
+    counts, held_out = np.full((18, 18), 0.5), rl.featurize(demos, like=policy)
+    np.add.at(counts, pairs(train), 1)
+    table = -np.log(counts / counts.sum(axis=1, keepdims=True))[pairs(held_out)].mean()
+    return rl.evaluate(policy, held_out)["nll_with_memory"].sum(), table
+
+
+def pusht_parts(folder, demonstrations, seed):
+    """(train, val) from so many of the 206, drawn by ``seed``. A tenth of them is held out."""
+    data = rl.Dataset.from_arrays(*pusht.demonstrations(folder), history=2, continuous=True)
+    drawn = np.random.default_rng(seed).permutation(206) < demonstrations
+    return data.filter(drawn).split(0.1, seed=seed)
+
+
+def pusht_play(policy, episodes, seed=0):
+    """(episodes,) best rewards, on the environment's seeds from ``seed * episodes``."""
+    act, envs = together(policy, episodes, seed), [pusht.make_env() for _ in range(episodes)]
+    seen = np.stack([env.reset(seed=seed * episodes + n)[0] for n, env in enumerate(envs)])
+    best = np.zeros(episodes)
+    for _ in range(envs[0].spec.max_episode_steps):
+        actions = act(seen)
+        for number in np.flatnonzero(best < 1):
+            seen[number], reward, *_ = envs[number].step(actions[number])
+            best[number] = max(best[number], reward)
+    return best
