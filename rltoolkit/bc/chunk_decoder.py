@@ -51,7 +51,8 @@ class Coding:
     def encode(self, actions: torch.Tensor) -> torch.Tensor:
         """(..., heads) to (..., width), which is 0 where they are NaN."""
         channels: list[torch.Tensor] = []
-        for (head, limits, rests), values in zip(self._heads, actions.unbind(-1), strict=True):
+        for column, (head, limits, rests) in enumerate(self._heads):
+            values = actions[..., column]
             if head.kind == "angle":
                 radians = values * (math.pi / 180)
                 channels += [radians.cos(), radians.sin()]

@@ -21,7 +21,7 @@ from torch.nn import functional
 
 from rltoolkit.spec import Head
 
-#: A user's loss for one head, from its outputs and targets, as those of ``torch.nn`` are.
+#: A user's loss for one head, from its outputs and targets to (B,).
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 # A circular label is spread over nearby bins, by this many bins as a standard deviation, so that
@@ -89,14 +89,14 @@ class Heads(nn.Module):
     ) -> torch.Tensor:
         head, output = self.specs[column], outputs[:, self.places[column]]
         if head.discrete:
-            return each_example(function, output, _classes(head, given))
+            return function(output, _classes(head, given))
         if head.kind == "angle":
             radians = torch.deg2rad(given)
-            return each_example(function, output, torch.stack([radians.cos(), radians.sin()], 1))
+            return function(output, torch.stack([radians.cos(), radians.sin()], 1))
         mean, spread, _, _ = self.ranges[column]
         # This adds nothing to the loss, and keeps the spread learning for `nll` and sampling.
         nll = self._normal_nll(column, output.detach(), given)
-        return each_example(function, output[:, 0], (given - mean) / spread) + nll - nll.detach()
+        return function(output[:, 0], (given - mean) / spread) + nll - nll.detach()
 
     def _normal_nll(self, column: int, output: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
         mean, spread, _, _ = self.ranges[column]
@@ -154,14 +154,6 @@ class Heads(nn.Module):
                     )
                 actions[:, column] = np.degrees(radians) % 360
         return actions
-
-
-def each_example(function: Loss, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """(B,) losses, also from a function that gives only their mean, since weights need them all."""
-    losses = function(outputs, targets)
-    if not losses.ndim:
-        losses = torch.vmap(function, randomness="different")(outputs[:, None], targets[:, None])
-    return losses.reshape(len(outputs), -1).mean(dim=1)
 
 
 def _classes(head: Head, given: torch.Tensor) -> torch.Tensor:

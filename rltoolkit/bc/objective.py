@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -65,7 +67,35 @@ def class_weights_by_column(train: Dataset, asked: ClassWeights) -> dict[int, to
     return weights
 
 
-def losses_by_column(train: Dataset, asked: Losses) -> dict[int, Loss]:
+@dataclass(frozen=True)
+class OwnLoss:
+    """A user's loss, made to give a value an example. A mean will do unless it is ``weighted``."""
+
+    function: Loss
+    name: str
+    weighted: bool
+
+    def __call__(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        losses = self.function(outputs, targets)
+        if losses.ndim:
+            return losses.reshape(len(outputs), -1).mean(dim=1)
+        if self.weighted:
+            raise ValueError(
+                f"The loss {self.name} gives one number for a batch, so it cannot be weighted. "
+                "Make it give one an example, as with reduction='none'."
+            )
+        return losses.expand(len(outputs))
+
+
+def _own_loss(function: Any, weighted: bool) -> OwnLoss:
+    name = name_of(function)
+    if weighted and hasattr(function, "reduction"):
+        function = copy.copy(function)
+        function.reduction = "none"
+    return OwnLoss(function, name, weighted)
+
+
+def losses_by_column(train: Dataset, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
     columns = {head.name: n for n, head in enumerate(train.spec.heads)}
     if asked is None:
         return {}
@@ -75,7 +105,7 @@ def losses_by_column(train: Dataset, asked: Losses) -> dict[int, Loss]:
             "loss is a function of (outputs, targets), such as torch.nn.CrossEntropyLoss(), or "
             f"one by name for some of: {', '.join(columns)}."
         )
-    return {columns[name]: function for name, function in by_head.items()}
+    return {columns[name]: _own_loss(function, weighted) for name, function in by_head.items()}
 
 
 class Optimizing:

@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import warnings
+from typing import Any
 
 import torch
 from torch import nn
@@ -64,6 +65,16 @@ class WholePlayer(nn.Module):
         )
 
 
+def _unbind(self: Any, dim: int = 0) -> list[Any]:
+    """onnxscript's own fails on an axis of length 1, as the state of a one-layer GRU has.
+
+    The exporter finds a translation by the names of the operator's parameters.
+    """
+    from onnxscript import opset18 as op
+
+    return [op.Gather(self, op.Constant(value_int=n), axis=dim) for n in range(self.shape[dim])]
+
+
 def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
     """The input is ``observation``, unscaled, with any batch size. Each output has its head's name.
 
@@ -90,12 +101,16 @@ def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
     exporter_log.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            warnings.filterwarnings(
+                "ignore", "# The axis name|The tensor attributes.*_flat_weights"
+            )
             program = torch.onnx.export(
                 module.eval(),
                 tuple(torch.zeros(2, *shape) for shape in shapes.values()),
                 input_names=list(shapes),
                 output_names=outputs,
                 dynamic_shapes=tuple({0: batch} for _ in shapes),
+                custom_translation_table={torch.ops.aten.unbind.int: _unbind},
                 dynamo=True,
                 verbose=False,
             )

@@ -22,7 +22,7 @@ from rltoolkit.bc.chunk_decoder import (
     value_of,
 )
 from rltoolkit.bc.class_decoder import MEMORY, Choose, ClassDecoder
-from rltoolkit.bc.heads import Loss, each_example
+from rltoolkit.bc.heads import Loss
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.sampling import ClassSampler, Sampling
 from rltoolkit.dataset.dataset import Dataset
@@ -117,7 +117,7 @@ class Player(nn.Module):
         given = action[:, self.class_columns].long().unbind(1)
         logits, _ = self.class_logits(context, memory, action, lambda _, done: given[len(done)])
         losses = [
-            each_example(own[column], head, label)
+            own[column](head, label)
             if own and column in own
             else functional.cross_entropy(head, label, reduction="none")
             for column, head, label in zip(self.class_columns, logits, given, strict=True)

@@ -185,9 +185,10 @@ class Policy:
     def save(self, path: StrPath) -> None:
         """Write a folder of ``policy.json`` and safetensors weights, replacing an earlier one."""
         folder = Path(path).expanduser()
+        weights = self._weights()
         # The document goes last and names its weights, so a crash leaves one policy or the other.
-        name = f"weights-{self._fingerprint()}.safetensors"
-        write_bytes(folder / name, self._weights())
+        name = f"weights-{_digest(weights)}.safetensors"
+        write_bytes(folder / name, weights)
         document = {
             "format": "rltoolkit-policy",
             "version": FORMAT_VERSION,
@@ -213,7 +214,7 @@ class Policy:
 
     def _fingerprint(self) -> str:
         """The same as in the name of its stored weights."""
-        return hashlib.sha256(self._weights()).hexdigest()[:12]
+        return _digest(self._weights())
 
     def to_onnx(self, path: StrPath, *, player: bool = False) -> None:
         """Write the network, scaling included, for onnxruntime. Needs the ``onnx`` extra.
@@ -259,6 +260,10 @@ class Policy:
             f"delay {self.delay}, history {self.history}, {size:,} parameters, "
             f"sampling: {self._player.sampling.describe(self.network.heads)}>"
         )
+
+
+def _digest(weights: bytes) -> str:
+    return hashlib.sha256(weights).hexdigest()[:12]
 
 
 def readings(

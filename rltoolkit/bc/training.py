@@ -103,7 +103,8 @@ def clone(
         parts, optimizer, learning_rate, weight_decay, updates, init is not None
     )
     weights = objective.class_weights_by_column(train, class_weights)
-    losses, heads = objective.losses_by_column(train, loss), train.spec.heads
+    losses = objective.losses_by_column(train, loss, bool(weights) or train._weights is not None)
+    heads = train.spec.heads
     waited = max(math.ceil(_PATIENCE_UPDATES / updates), _LEAST_PATIENCE)
     config = {
         "seed": int(seed),
@@ -114,7 +115,7 @@ def clone(
         "init": init and init._fingerprint(),
         "batch_size": int(batch_size),
         **optimizing.settings,
-        "loss": {heads[c].name: objective.name_of(f) for c, f in losses.items()} or None,
+        "loss": {heads[c].name: f.name for c, f in losses.items()} or None,
         "class_weights": {heads[c].name: w.tolist() for c, w in weights.items()} or None,
         "patience": int(waited if patience is None else patience),
         "waits_for_decoders": decoders and patience is None,

@@ -9,7 +9,20 @@ import rltoolkit as rl
 from rltoolkit.cli.printing import print_table, printable
 from rltoolkit.cli.recordings import add_source, scan_source
 
-_SCORES = ["accuracy", "nll", "majority", "repeat_last", "change_accuracy", "error"]
+_SCORES = [
+    "accuracy",
+    "nll",
+    "majority",
+    "repeat_last",
+    "change_accuracy",
+    "error",
+    "nll_with_memory",
+]
+_DELAY_BASES = {
+    "peak": "The delay is a clear peak in the player's reactions.",
+    "hump": "The player's reaction time varies, and the delay is its quick end.",
+    "assumed": "The recordings do not show the delay, so it is assumed. --delay sets it.",
+}
 
 
 def _steps_or_auto(text: str) -> int | str:
@@ -48,7 +61,8 @@ def _print_scores(scores: Any) -> None:
 
 def _train(arguments: argparse.Namespace) -> None:
     data = rl.featurize(scan_source(arguments), delay=arguments.delay, history=arguments.history)
-    print(repr(data)[1:-1], end="\n\n", flush=True)
+    print(repr(data)[1:-1])
+    print(f"{_DELAY_BASES[data.delay_basis]}\n" if data.delay_basis else "", flush=True)
     train, val = data.split(0.2, seed=arguments.seed)
     findings = rl.audit(train, val).fillna({"head": ""})
     print(f"Audit: {findings['flagged'].sum()} of {len(findings)} checks are flagged.")
@@ -64,7 +78,8 @@ def _train(arguments: argparse.Namespace) -> None:
         folder=arguments.out,
         resume=arguments.resume,
     )
-    print(f"\n{repr(run)[1:-1]}\n\nScores on {len(val):,} held-out examples:")
+    print(f"\n{repr(run)[1:-1]}\n{printable(repr(run.policy)[1:-1])}")
+    print(f"\nScores on {len(val):,} held-out examples:")
     _print_scores(rl.evaluate(run.policy, val))
     print(f"The run is in {arguments.out}" if arguments.out else "Pass --out FOLDER to keep it.")
 

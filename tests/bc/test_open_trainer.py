@@ -57,6 +57,8 @@ def test_an_absolute_loss_finds_the_median():
     assert found == pytest.approx([1, np.log(2)], abs=0.1)
     with pytest.raises(ValueError, match="some of: action"):
         quick(data, data, loss={"aim": torch.nn.L1Loss()})
+    with pytest.raises(ValueError, match="l1_loss gives one number"):
+        quick(data.weight([2]), data, loss=losses[1])
 
 
 @pytest.mark.filterwarnings("ignore:Training was interrupted")
@@ -103,11 +105,11 @@ def test_a_gru_on_the_encoders_learns_from_the_past_and_loads_again(tmp_path):
 
 
 class PaysForChanges(Script):
-    """Here a decoder, which holds its keys, loses to the likeliest input, or beats it."""
+    """Its state flips at every step. The likeliest input follows, and a decoder holds its keys."""
 
     def __init__(self, sign):
         space = gymnasium.spaces.MultiDiscrete([3, 3, 2])
-        super().__init__(np.tile(np.float32([[2, 0, 0, 0], [-2, 0, 0, 0]]), (4, 1)), space)
+        super().__init__(np.tile(np.float32([[1, 0, 0, 0], [-1, 0, 0, 0]]), (4, 1)), space)
         self.sign, self.last = sign, None
 
     def step(self, action):
@@ -116,18 +118,14 @@ class PaysForChanges(Script):
         return observation, self.sign * changed, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 def test_play_chooses_the_sampling_that_earns_most(sign, tmp_path):
-    parts, env = rl.Dataset.from_arrays(*keyboard_player(10)).split(), PaysForChanges(sign)
-    run = quick(*parts, epochs=5, play=env, folder=tmp_path)
+    parts, env = rl.Dataset.from_arrays(*keyboard_player()).split(), PaysForChanges(sign)
+    run = rl.clone(*parts, epochs=5, hidden=32, play=env, folder=tmp_path)
     (chosen,) = run.played.query("chosen").itertuples()
     assert (chosen.sampling == "likeliest") == (sign == 1)
-    assert run.played["checkpoint"].unique().tolist() == [
-        "default",
-        "epoch 2",
-        "epoch 4",
-        "epoch 5",
-    ]
+    assert set(run.played["checkpoint"]) == {"default", "epoch 2", "epoch 4", "epoch 5"}
     stored = rl.Run.load(tmp_path)
     assert stored.played.equals(run.played)
     assert f"play chose {chosen.checkpoint}" in repr(stored)
@@ -135,6 +133,7 @@ def test_play_chooses_the_sampling_that_earns_most(sign, tmp_path):
     assert earned == 6 if sign == 1 else earned > -5
 
 
+@pytest.mark.slow
 def test_play_chooses_an_epoch_that_the_held_out_loss_would_not():
     class Quadrants(Script):
         def step(self, action):

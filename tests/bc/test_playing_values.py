@@ -25,7 +25,7 @@ def either_way(states, hold):
     return np.take_along_axis(signs, np.maximum.accumulate(drawn, axis=1), axis=1)
 
 
-@pytest.mark.parametrize("hold", [1, 1000])
+@pytest.mark.parametrize("hold", [1, pytest.param(1000, marks=pytest.mark.slow)])
 def test_a_player_who_goes_either_way_is_not_cloned_as_the_middle(states, hold):
     signs = either_way(states, hold)
     actions = signs + np.random.default_rng(0).normal(0, 0.05, signs.shape)
@@ -37,6 +37,7 @@ def test_a_player_who_goes_either_way_is_not_cloned_as_the_middle(states, hold):
     assert np.abs(play(policy, states[:30], sample=False)).mean() < 0.5
 
 
+@pytest.mark.slow
 def test_a_stick_rests_at_exactly_0_or_1(states):
     actions = (states[..., 0] + 0.6 * either_way(states, 8) + 0.5).clip(0, 1)
     played = play(clone(*rl.Dataset.from_arrays(states, actions).split()).policy, states[:40])
@@ -45,6 +46,7 @@ def test_a_stick_rests_at_exactly_0_or_1(states):
     assert len(np.unique(played)) > 200
 
 
+@pytest.mark.slow
 def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
     signs = either_way(states, 10)
     noise = np.random.default_rng(0).normal(0, 3, signs.shape)

@@ -1,12 +1,9 @@
 """How well clones play, with default settings. No figure here is a time but the last ratio.
 
 A return is a mean over rollouts from seeds that no recording used. "Gain" is how far a clone gets
-from the random player's return to the scripted player's, who aims at any angle. The real
-demonstrations are read from ``RLTOOLKIT_THIRD_PARTY_DATA``, and left out if that is not set.
+from the random player's return to the scripted player's, who aims at any angle. In the arena
+it is that of the network's likeliest input, which shows what the features give.
 """
-
-import os
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -17,7 +14,6 @@ from rltoolkit.sim.arena.sample import record_run
 from rltoolkit.sim.arena.things import Physics
 from rltoolkit.sim.flight.sample import record_match
 from tests.benchmarks.measure import Figure, best_seconds
-from tests.third_party import cartpole, mountain_car
 
 ARENA = "rltoolkit/Arena-v0"
 OTHER_PHYSICS = (
@@ -30,8 +26,8 @@ OTHER_PHYSICS = (
 )
 
 
-def mean_return(policy, env, episodes=20):
-    return rl.rollout(policy, env, episodes=episodes).summary()["return"].mean()
+def mean_return(policy, env, episodes=20, sample=None):
+    return rl.rollout(policy, env, episodes=episodes, sample=sample).summary()["return"].mean()
 
 
 def recorded(folder, frames, **options):
@@ -68,7 +64,7 @@ def _arena():
         for seed in range(3):
             train, val = data.split(seed=seed)
             policy = rl.clone(train, val, seed=seed).policy
-            returns.append(mean_return(policy, ARENA))
+            returns.append(mean_return(policy, ARENA, sample=False))
             scores.append(rl.evaluate(policy, val).loc["move"])
         gain = 100 * (np.mean(returns) - floor) / (ceiling - floor)
         accuracy, changes = (
@@ -121,19 +117,8 @@ def _delays(scratch):
     )
 
 
-def _real_demonstrations(folder):
-    for demos, env, target in (
-        (mountain_car, "MountainCar-v0", -130),
-        (cartpole, "CartPole-v1", 475),
-    ):
-        policy = rl.clone(*rl.Dataset.from_arrays(*demos(folder)).split()).policy
-        yield Figure(f"{env}: return over 30 rollouts", mean_return(policy, env, 30), target, "")
-
-
 def run(scratch):
     yield from _recovered_moves(scratch)
     yield from _simple_player(scratch)
     yield from _delays(scratch)
-    if folder := os.environ.get("RLTOOLKIT_THIRD_PARTY_DATA"):
-        yield from _real_demonstrations(Path(folder))
     yield from _arena()

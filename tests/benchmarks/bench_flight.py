@@ -5,9 +5,9 @@ of real time, best of three. It is timed bare, and through ``gymnasium.make`` wi
 passing through Python.
 
 Cloning: ``featurize``, ``split(0.2)`` and ``clone`` on the sample with default settings, for three
-seeds, and again with the ``echo`` group switched. Each clone flies the same 100 episodes of the
-default ``Flight-v0``, whose maps are not the sample's. Its score is how far its mean return goes
-from a uniformly random pilot's to the scripted pilot's on those episodes.
+seeds, and again with the ``echo`` group switched. Each network's likeliest input flies the same 100
+episodes of the default ``Flight-v0``, whose maps are not the sample's. Its score is how far its
+mean return goes from a uniformly random pilot's to the scripted pilot's on those episodes.
 """
 
 import gymnasium
@@ -46,7 +46,8 @@ def speed():
 
 
 def returns(player):
-    return rl.rollout(player, FLIGHT, episodes=EPISODES, seed=0).summary()["return"].to_numpy()
+    played = rl.rollout(player, FLIGHT, episodes=EPISODES, seed=0, sample=False)
+    return played.summary()["return"].to_numpy()
 
 
 def cloning():
