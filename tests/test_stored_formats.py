@@ -10,7 +10,7 @@ import rltoolkit as rl
 from rltoolkit.cli import main
 from tests.bc.toys import play
 
-V1 = Path(__file__).parent / "stored" / "v1"
+V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
 
 
 @pytest.mark.parametrize("folder", ["policy", "run"])
@@ -47,6 +47,27 @@ def test_a_policy_without_decoders_gains_them_in_fine_tuning(cases):
     scores = rl.evaluate(rl.clone(data, data, init=old, epochs=1).policy, data)
     assert scores["nll"].tolist() == pytest.approx(rl.evaluate(old, data)["nll"].tolist(), abs=0.05)
     assert scores["nll_with_memory"].notna().all()
+
+
+def parts_of_the_second_version(cases):
+    return rl.featurize(rl.load(cases / "ntt/chunked"), delay=1, continuous=["aim"]).split()
+
+
+def test_a_policy_with_both_decoders_plays_as_it_did(cases):
+    states = parts_of_the_second_version(cases)[0].arrays()[0][None, ::20]
+    played = play(rl.load_policy(V2 / "run"), states)[0]
+    assert played[:, 0].tolist() == [3, 3, 3, 2, 6, 3, 3, 3]
+    assert played[:, 1].tolist() == pytest.approx(
+        [225.69, 226.65, 231.1, 236.24, 233.08, 229.77, 231.12, 227.82], abs=0.1
+    )
+
+
+def test_a_run_with_both_decoders_resumes(cases, tmp_path):
+    folder = shutil.copytree(V2 / "run", tmp_path / "run")
+    parts = parts_of_the_second_version(cases)
+    resumed = rl.clone(*parts, epochs=21, hidden=[8], batch_size=32, folder=folder, resume=True)
+    last = resumed.history.loc[21, ["val_loss", "val_decoder_loss"]]
+    assert last.tolist() == pytest.approx([5.86264, 5.45585], rel=1e-3)
 
 
 def test_datasets():

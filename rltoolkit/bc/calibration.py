@@ -102,6 +102,11 @@ def calibrated(player: Player, sampling: Sampling, data: Dataset) -> Sampling:
         return sampling
     sampling = replace(sampling, avoided=_avoided_pairs(player, data))
     entry_rates, leave_rates, used = _rates(player, data)
+    by_head = zip(player.class_columns, np.split(used, np.cumsum(player.sizes)[:-1]), strict=True)
+    if sampling.decided and all(n in sampling.decided or each.sum() == 1 for n, each in by_head):
+        # Nothing is left to draw. The decoder, which is slow, is needed only to avoid pairs.
+        decided = replace(sampling, decided=player.class_columns)
+        return decided if sampling.avoided else Sampling(chunk_steps=sampling.chunk_steps)
     random, weights = np.random.default_rng(0), data.steps["weight"].to_numpy(float)
     lanes = int(np.clip(len(data) // _ROUND_STEPS, _FEWEST_LANES, _MOST_LANES))
     positions = random.choice(len(data), lanes, p=weights / weights.sum())

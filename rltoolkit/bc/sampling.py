@@ -43,9 +43,15 @@ class Sampling:
         return not (self.temperature or self.chunk_steps)
 
     def describe(self, heads: Heads) -> str:
-        parts = [f"{heads.specs[column].name} likeliest" for column in self.decided]
-        if self.temperature and len(parts) < sum(head.discrete for head in heads.specs):
-            parts.append(f"temperature {self.temperature:g}")
+        parts = []
+        if self.temperature:
+            named = [f"{heads.specs[column].name} likeliest" for column in self.decided]
+            drawn = len(named) < sum(head.discrete for head in heads.specs)
+            parts = (
+                [*named, f"temperature {self.temperature:g}"]
+                if drawn
+                else ["likeliest, but no avoided pair"]
+            )
         if self.chunk_steps:
             parts.append(f"{self.chunk_steps} of {CHUNK} steps")
         return ", ".join(parts) or "likeliest"

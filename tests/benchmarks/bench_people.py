@@ -117,7 +117,7 @@ def _trial(game, variant, seed, scratch):
         if game == "haxball":
             about["nll"], about["table"] = scoring.haxball_nlls(policy, train, reported)
             samplings |= _haxball_samplings(policy, train) if variant == "default" else {}
-        elif variant == "default":
+        elif not short:
             samplings |= {
                 "1 step played": Sampling(chunk_steps=1),
                 "network's likeliest": Sampling(),
@@ -184,5 +184,6 @@ def run(scratch):
             yield _score(f"{game}: {sampling}", [trial[sampling] for trial in trials])
         for variant in variants:
             yield _score(f"{game}, short: {variant}", [results[game, variant, 0]["own"]])
-    fewer = [results["pusht", "90 demonstrations", seed]["own"] for seed in SEEDS]
-    yield _score("pusht: from 90 demonstrations", fewer)
+    fewer = [results["pusht", "90 demonstrations", seed] for seed in SEEDS]
+    for sampling in fewer[0]:
+        yield _score(f"pusht, from 90: {sampling}", [trial[sampling] for trial in fewer])
