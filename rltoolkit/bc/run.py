@@ -81,9 +81,9 @@ def _read_document(folder: Path) -> dict[str, Any]:
     return {**document, "config": {**_VERSION_1_CONFIG, **document["config"]}}
 
 
-def has_decoders(folder: Path) -> bool:
-    """False for a run begun in version 1, which goes on as it began."""
-    return not (folder / _DOCUMENT).exists() or _read_document(folder)["config"]["decoders"]
+def stored_config(folder: Path) -> dict[str, Any]:
+    """Empty if no run has begun there."""
+    return _read_document(folder)["config"] if (folder / _DOCUMENT).exists() else {}
 
 
 def read_progress(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], str, pd.DataFrame | None]:

@@ -91,7 +91,8 @@ def clone(
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
     path = None if folder is None else Path(folder).expanduser()
-    decoders = runs.has_decoders(path) if path and resume else True
+    # A run that was begun in version 1 goes on without them.
+    decoders = (runs.stored_config(path) if path and resume else {}).get("decoders", True)
     if init is not None:
         train = replace(train, spec=replace(train.spec, heads=init.spec.heads))
     scaling = stored_scaling(path / "best") if path and resume else None
@@ -192,13 +193,11 @@ def _model(
 ) -> Player:
     if init is not None and init._player.recipe is not None:
         return copy.deepcopy(init._player)
-    if init is None:
-        scaling = scaling or Scaling.fit(train)
-        ranges = value_ranges(train.spec.heads, train._inputs())
-        widths = np.broadcast_to(hidden, np.shape(hidden) or 2).tolist()
     with seeded(seed):
         if init is None:
-            assert scaling is not None
+            ranges = value_ranges(train.spec.heads, train._inputs())
+            widths = np.broadcast_to(hidden, np.shape(hidden) or 2).tolist()
+            scaling = scaling or Scaling.fit(train)
             network = Network(train.spec, train.history, scaling, ranges, body, widths)
         else:
             network = copy.deepcopy(init.network)

@@ -60,7 +60,13 @@ def _print_scores(scores: Any) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    data = rl.featurize(scan_source(arguments), delay=arguments.delay, history=arguments.history)
+    from rltoolkit.bc.run import stored_config  # It loads torch.
+
+    delay = arguments.delay
+    if delay == "auto" and arguments.resume and arguments.out:
+        # Another release may have estimated it otherwise.
+        delay = stored_config(arguments.out.expanduser()).get("delay", delay)
+    data = rl.featurize(scan_source(arguments), delay=delay, history=arguments.history)
     print(repr(data)[1:-1])
     print(f"{_DELAY_BASES[data.delay_basis]}\n" if data.delay_basis else "", flush=True)
     train, val = data.split(0.2, seed=arguments.seed)

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.dataset import labels
+from rltoolkit.dataset.idle import IDLE_SECONDS, idle_steps
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
@@ -26,8 +27,6 @@ Delay = int | Literal["auto"]
 DelayBasis = Literal["peak", "hump", "assumed"]
 
 _GAP_STEPS = 30
-_IDLE_SECONDS, _FROZEN_STEPS = 5.0, 30
-_CHUNK = 16_384
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -264,7 +263,7 @@ class Dataset:
             )
         return values
 
-    def trim_idle(self, seconds: float = _IDLE_SECONDS) -> Dataset:
+    def trim_idle(self, seconds: float = IDLE_SECONDS) -> Dataset:
         """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
         return self._subset(~self._idle(seconds))
 
@@ -343,18 +342,8 @@ class Dataset:
             return np.arange(len(self))
         return np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
 
-    def _idle(self, seconds: float = _IDLE_SECONDS) -> np.ndarray:
-        store = self._store
-        follows = store.starts < np.arange(len(store))
-        held = follows & np.r_[False, (store.inputs[1:] == store.inputs[:-1]).all(axis=1)]
-        frozen = held.copy()
-        for start in range(1, len(store), _CHUNK):
-            block = store.observations[start - 1 : start + _CHUNK]
-            frozen[start : start + _CHUNK] &= (block[1:] == block[:-1]).all(axis=1)
-        idle = store.menu | (_run_lengths(frozen) >= _FROZEN_STEPS)
-        if self.spec.fps:
-            idle |= _run_lengths(held) >= seconds * self.spec.fps
-        return idle[self._rows + self.delay]
+    def _idle(self, seconds: float = IDLE_SECONDS) -> np.ndarray:
+        return idle_steps(self._store, self.spec.fps, seconds)[self._rows + self.delay]
 
     def _fingerprint(self) -> str:
         """Tells whether a run is being resumed on the data that it began with."""
@@ -382,12 +371,6 @@ class Dataset:
         ]
         table = pd.DataFrame(rows, columns=["group", "shape", "columns"])
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table.to_html(index=False, border=0)}"
-
-
-def _run_lengths(continues: np.ndarray) -> np.ndarray:
-    """For each step, the length of its run; ``continues`` is false where a run begins."""
-    runs = np.cumsum(~continues)
-    return np.bincount(runs)[runs]
 
 
 def check_window(delay: Delay, history: int) -> None:

@@ -55,3 +55,11 @@ def test_convert(command, cases, tmp_path):
     )
     command("convert", cases / "battle", "--out", tmp_path / "b", "--to", "parquet")
     assert (len(rl.Dataset.load(tmp_path / "a")), len(rl.load(tmp_path / "b"))) == (199, 2)
+
+
+def test_a_resumed_run_keeps_its_delay(command, cases, tmp_path):
+    train = "train", cases / "ntt/chunked", "--out", tmp_path
+    command(*train, "--delay", 1, "--epochs", 1)
+    shown = command(*train, "--resume", "--epochs", 2)
+    assert "delay 1" in shown
+    assert "2 epochs" in shown
