@@ -70,8 +70,7 @@ def _unbind(self: Any, dim: int = 0) -> list[Any]:
 
     The exporter finds a translation by the names of the operator's parameters.
     """
-    from onnxscript import opset18 as op
-
+    op = import_extra("onnxscript", "onnx").opset18
     return [op.Gather(self, op.Constant(value_int=n), axis=dim) for n in range(self.shape[dim])]
 
 
