@@ -1,7 +1,7 @@
 """Short versions of the benchmark's two runs on real people's play, through `rollout`.
 
-The floors are some three standard errors under what these short runs reach, and far over what a
-clone without decoders does.
+The floors allow for short training and few episodes, and are far over what a clone without decoders
+does.
 """
 
 import numpy as np
