@@ -213,6 +213,6 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     # A dataset stored by an earlier release does not say.
     basis = dataset.delay_basis or ("peak" if peaks else "assumed")
     if basis == "hump" and curve.idxmax() == 0:
-        note = "not a reaction: the state\nalready shows the input"
+        note = "an echo of\nthe input"
         ax.annotate(note, (0, curve[0]), (8, 0), textcoords="offset points", va="top", size="small")
     return style.finish(ax, f"Reaction delay: {titles[basis]}")
