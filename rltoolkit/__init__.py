@@ -7,11 +7,12 @@ The public API is the names in ``__all__`` here, in ``rltoolkit.plot``, ``rltool
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rltoolkit import games, sim  # noqa: F401 (sim registers the Gymnasium environments)
+from rltoolkit import games  # noqa: F401 (it registers the Gymnasium environments)
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from rltoolkit import plot, scene
     from rltoolkit.bc.audit import audit
     from rltoolkit.bc.comparison import compare, sweep
     from rltoolkit.bc.evaluation import evaluate
@@ -25,11 +26,10 @@ if TYPE_CHECKING:
     from rltoolkit.episode import Demos, Episode
     from rltoolkit.errors import DataWarning, FormatError, Problem
     from rltoolkit.game import Features, Game, Recording, Track
-    from rltoolkit.games.loading import load, scan
     from rltoolkit.index import Index
-    from rltoolkit.sim.samples import sample
+    from rltoolkit.loading.reading import load, scan
+    from rltoolkit.loading.samples import sample
     from rltoolkit.spec import Group, Head
-    from rltoolkit.viz import plot
     from rltoolkit.viz.explore import explore
     from rltoolkit.viz.replay import replay
 
@@ -63,6 +63,7 @@ __all__ = [
     "rollout",
     "sample",
     "scan",
+    "scene",
     "sweep",
 ]
 
@@ -90,19 +91,19 @@ _HOMES = {
     "evaluate": "bc.evaluation",
     "explore": "viz.explore",
     "featurize": "dataset.featurize",
-    "load": "games.loading",
+    "load": "loading.reading",
     "load_policy": "bc.policy",
     "replay": "viz.replay",
     "rollout": "bc.rollout",
-    "sample": "sim.samples",
-    "scan": "games.loading",
+    "sample": "loading.samples",
+    "scan": "loading.reading",
     "sweep": "bc.comparison",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("rltoolkit.viz.plot")
+    if name in ("plot", "scene"):
+        return importlib.import_module(f"rltoolkit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'rltoolkit' has no attribute {name!r}")
     return getattr(importlib.import_module(f"rltoolkit.{_HOMES[name]}"), name)

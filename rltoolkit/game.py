@@ -84,6 +84,7 @@ class Game:
         scene: ``(episode) -> Scene``, what `replay` draws.
         sample: ``(folder) -> None``, writes the synthetic sample into an empty folder.
         index_tables: ``(episode) -> {table name: DataFrame}``, its rows for an `Index`.
+        folder: ``() -> path``, where the game saves recordings, for a `load` with no source.
     """
 
     name: str
@@ -93,3 +94,4 @@ class Game:
     scene: Hook | None = field(default=None, repr=False)
     sample: Hook | None = field(default=None, repr=False)
     index_tables: Hook | None = field(default=None, repr=False)
+    folder: Hook | None = field(default=None, repr=False)

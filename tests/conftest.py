@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.places import CASES
+
 # Networks this small gain nothing from threads, which crawl when another process wants a core.
 # One thread also gives the same weights whatever the number of cores. Notebooks inherit it.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -22,7 +24,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def cases():
     """The folder of small synthetic recordings whose right answers are known."""
-    return Path(__file__).parent / "cases"
+    return CASES
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,9 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.episode import REQUIRED_COLUMNS
-from rltoolkit.games.registry import built_in_games
+from rltoolkit.loading.registry import built_in_games
 from tests.comparing import assert_same_tables
-
-DATA = Path(__file__).parent.parent / "data"
+from tests.places import DATA
 
 
 @pytest.fixture(scope="module", params=built_in_games(), ids=lambda game: game.name)

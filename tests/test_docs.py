@@ -2,15 +2,14 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import matplotlib
 import pytest
 
 import rltoolkit as rl
 from rltoolkit.cli import parser
+from tests.places import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit.bc.evaluation import class_name
-from rltoolkit.bc.giveaways import Giveaway, find_giveaways
+from rltoolkit.bc.leaks import Giveaway, find_giveaways
 from rltoolkit.bc.policy import check_features
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import class_maker

@@ -38,8 +38,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    from rltoolkit.games.altitude.bot_config import BotConfig
-    from rltoolkit.sim.flight.server import EXHIBITION, serve
+    from rltoolkit.games.altitude.bot.config import BotConfig
+    from rltoolkit.games.altitude.sim.server import EXHIBITION, serve
 
     if arguments.seed < 0 or (arguments.ticks is not None and arguments.ticks < 1):
         raise ValueError("--seed must be 0 or more, and --ticks 1 or more.")

@@ -115,27 +115,29 @@ def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rltoolkit.campaign.driver import Settings, run_campaign
-    from rltoolkit.campaign.runs import save_to_resume
+    from rltoolkit.games.ntt.sim.campaign import ArenaCampaign
+    from rltoolkit.games.xenon.driver import Settings, run_campaign
     from rltoolkit.games.xenon.monitoring import Thresholds
+    from rltoolkit.games.xenon.runs import save_to_resume
 
     start = _given(arguments, "seed", "level", "lives")
     if arguments.resume and start:
         raise ValueError(f"A save has its own {next(iter(start))}; leave that out with --resume.")
     settings = Settings(
-        **start,
-        **_given(arguments, "policy", "frames", "stop_at_level", "minimum_free_gb"),
-        resume=save_to_resume(arguments.resume, arguments.runs) if arguments.resume else None,
+        **_given(arguments, "frames", "stop_at_level", "minimum_free_gb"),
         thresholds=Thresholds(**_given(arguments, *_THRESHOLD_FLAGS)),
     )
-    reason = run_campaign(arguments.runs, arguments.name, settings, partial(print, flush=True))
+    resume = save_to_resume(arguments.resume, arguments.runs) if arguments.resume else None
+    begin = partial(ArenaCampaign, policy=arguments.policy, resume=resume, **start)
+    say = partial(print, flush=True)
+    reason = run_campaign(arguments.runs, arguments.name, begin, settings, say)
     print(f"Stopped: {reason}.")
     return _EXIT_STATUS.get(reason, 0)
 
 
 def _open(arguments: argparse.Namespace, run: str) -> Episode:
-    from rltoolkit.campaign.runs import open_run
     from rltoolkit.games.xenon import Xenon
+    from rltoolkit.games.xenon.runs import open_run
 
     game = Xenon(keys=dict(arguments.key), events=dict(arguments.event))
     return open_run(run, arguments.runs, game)
@@ -160,8 +162,8 @@ def _slowdowns(arguments: argparse.Namespace) -> None:
 
 
 def _checkpoints(arguments: argparse.Namespace) -> None:
-    from rltoolkit.campaign.runs import full_path
     from rltoolkit.games import xenon
+    from rltoolkit.games.xenon.runs import full_path
 
     run, moment = _open(arguments, arguments.run), arguments.before
     if moment is None:
@@ -188,8 +190,8 @@ def _profile(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from rltoolkit.campaign.runs import full_path
     from rltoolkit.games import xenon
+    from rltoolkit.games.xenon.runs import full_path
 
     baseline, candidate = (_open(arguments, r) for r in (arguments.baseline, arguments.candidate))
     table = xenon.compare(baseline, candidate, tolerance=arguments.tolerance)

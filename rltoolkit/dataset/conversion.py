@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from rltoolkit._files.atomic import StrPath
-from rltoolkit.dataset.npz import write_npz
 from rltoolkit.episode import Episode
-from rltoolkit.games.parquet import write_parquet
+from rltoolkit.game import resolve
+from rltoolkit.loading.parquet import write_parquet
+from rltoolkit.loading.registry import NPZ_CONVERTER
 
 
 def convert(
@@ -26,7 +27,7 @@ def convert(
         delay: for ``"npz"``, the steps from a state to its input.
     """
     if to == "npz":
-        return write_npz(episodes, folder, delay=delay)
+        return resolve(f"{NPZ_CONVERTER}:write_npz")(episodes, folder, delay=delay)
     if to != "parquet" or delay:
         raise ValueError("to is 'npz' or 'parquet', and only 'npz' takes a delay.")
     return write_parquet(episodes, folder)

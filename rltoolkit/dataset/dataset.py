@@ -21,6 +21,8 @@ from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
 from rltoolkit.errors import NoExamplesError
+from rltoolkit.game import resolve
+from rltoolkit.loading.registry import NPZ_CONVERTER
 from rltoolkit.spec import Spec
 
 Delay = int | Literal["auto"]
@@ -98,10 +100,8 @@ class Dataset:
     @classmethod
     def load(cls, path: StrPath) -> Dataset:
         """Open a folder that ``featurize(..., to=)`` wrote, or the converter's ``.npz`` files."""
-        from rltoolkit.dataset.npz import holds_npz, store_of_npz
-
-        if holds_npz(Path(path).expanduser()):
-            return examples_of(*store_of_npz(Path(path).expanduser()), 0, 1)
+        if converted := resolve(f"{NPZ_CONVERTER}:read_npz")(Path(path).expanduser()):
+            return converted
         store, document = open_folder(Path(path).expanduser())
         data = examples_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
         if curve := document["delay_curve"]:

@@ -25,9 +25,9 @@ from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, ma
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import Features, Track, resolve
-from rltoolkit.games.discovery import Job
-from rltoolkit.games.loading import Scan
-from rltoolkit.games.registry import game_of
+from rltoolkit.loading.discovery import Job
+from rltoolkit.loading.reading import Scan
+from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Spec
 
 

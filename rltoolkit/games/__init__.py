@@ -1,8 +1,16 @@
-"""A folder a game, each with its reader, features and tables; the registry; `load`."""
+"""A folder for each of our games, with its ``reader``, ``features``, ``scene`` and ``sim``.
+
+Each ``sim`` is a synthetic stand-in for its game, with a scripted player and the sample.
+"""
 
 import importlib
 import importlib.util
 from typing import Any
+
+import gymnasium
+
+gymnasium.register("rltoolkit/Arena-v0", entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv")
+gymnasium.register("rltoolkit/Flight-v0", entry_point="rltoolkit.games.altitude.sim.env:FlightEnv")
 
 
 def __getattr__(name: str) -> Any:

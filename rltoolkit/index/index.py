@@ -20,10 +20,10 @@ from rltoolkit._progress import progress
 from rltoolkit.episode import Demos, Episode
 from rltoolkit.errors import DataWarning, FormatError
 from rltoolkit.game import Game
-from rltoolkit.games.discovery import Job, find_jobs
-from rltoolkit.games.loading import Scan
 from rltoolkit.index import database, rows, writing
 from rltoolkit.index.rows import Rows
+from rltoolkit.loading.discovery import Job, find_jobs
+from rltoolkit.loading.reading import Scan
 
 _FILE_NAME = "index.duckdb"
 

@@ -18,9 +18,9 @@ from rltoolkit._files.content import READ_ERRORS
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import resolve
-from rltoolkit.games.discovery import Job
-from rltoolkit.games.registry import game_of
 from rltoolkit.index.schema import ARROW_SCHEMAS, GAME_TABLES
+from rltoolkit.loading.discovery import Job
+from rltoolkit.loading.registry import game_of
 
 #: The scalars of an episode's ``meta`` that have a column in ``replays``, whatever its game.
 _META_COLUMNS: dict[str, Any] = {

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit.episode import Episode
-from rltoolkit.games.registry import game_of
+from rltoolkit.loading.registry import game_of
 from rltoolkit.scene import (
     COLORS,
     Card,

@@ -14,9 +14,7 @@ import traitlets
 from matplotlib.axes import Axes
 
 from rltoolkit.episode import Demos, Episode, count_of, matching
-from rltoolkit.viz import plot
-from rltoolkit.viz.plot import style
-from rltoolkit.viz.plot.distributions import heads_of
+from rltoolkit.viz.plot import distributions, maps, matches, style, timelines
 from rltoolkit.viz.plot.following import Picture
 from rltoolkit.viz.replay import Replay, close_earlier_runs, drop_references_to, replay
 
@@ -56,19 +54,19 @@ def _has_score(episode: Episode) -> bool:
 
 
 def _inputs(viewer: Replay, episode: Episode) -> Axes:
-    panels = plot.inputs(episode, actor=viewer.actor)
+    panels = distributions.inputs(episode, actor=viewer.actor)
     return next(iter(panels.values()), None) or style.nothing(style.axes(None), "", "No inputs.")
 
 
 #: Each tab: whether it suits an episode, how it is drawn, and whether its x values are frames.
 _TABS: dict[str, tuple[Callable[[Episode], bool], Callable[[Replay, Episode], Axes], bool]] = {
-    "Timeline": (lambda e: True, lambda v, e: plot.timeline(e, actor=v.actor), True),
-    "Path": (_has_positions, lambda v, e: plot.path(e, actor=v.actor, frame=v.frame), False),
-    "Heat map": (_has_positions, lambda v, e: plot.heatmap(e), False),
-    "Inputs": (lambda e: bool(len(e.steps) and heads_of(e)), _inputs, False),
-    "Score": (_has_score, lambda v, e: plot.score(e), True),
-    "Kills": (lambda e: _has_rows(e, "kills"), lambda v, e: plot.kills(e), False),
-    "Possession": (lambda e: _has_rows(e, "possession"), lambda v, e: plot.possession(e), True),
+    "Timeline": (lambda e: True, lambda v, e: timelines.timeline(e, actor=v.actor), True),
+    "Path": (_has_positions, lambda v, e: maps.path(e, actor=v.actor, frame=v.frame), False),
+    "Heat map": (_has_positions, lambda v, e: maps.heatmap(e), False),
+    "Inputs": (lambda e: bool(len(e.steps) and distributions.heads_of(e)), _inputs, False),
+    "Score": (_has_score, lambda v, e: matches.score(e), True),
+    "Kills": (lambda e: _has_rows(e, "kills"), lambda v, e: matches.kills(e), False),
+    "Possession": (lambda e: _has_rows(e, "possession"), lambda v, e: matches.possession(e), True),
 }
 
 

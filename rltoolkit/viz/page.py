@@ -11,8 +11,8 @@ from importlib import resources
 from typing import Any
 
 from rltoolkit.episode import Episode
+from rltoolkit.viz.manifest import stage
 from rltoolkit.viz.packing import pack
-from rltoolkit.viz.staging import stage
 
 THEMES = ("auto", "light", "dark")
 

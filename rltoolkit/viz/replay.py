@@ -16,9 +16,10 @@ from ipywidgets.widgets.widget_link import Link
 
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.episode import Episode
-from rltoolkit.viz import page, picture
+from rltoolkit.viz import page
+from rltoolkit.viz.manifest import Stage, stage
 from rltoolkit.viz.packing import pack
-from rltoolkit.viz.staging import Stage, stage
+from rltoolkit.viz.picture import frame as picture
 
 # Far below the 10 MiB that Jupyter's web server, and proxies before it, allow a message.
 _PIECE_BYTES = 1 << 20

@@ -24,7 +24,6 @@ import math
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import ptars
@@ -33,10 +32,11 @@ from isal import igzip
 import rltoolkit as rl
 from rltoolkit.games.altitude.schema import Update
 from rltoolkit.games.altitude.stream import delimited
-from tests.altitude.inference import inference_scores
 from tests.benchmarks.measure import Figure, best_seconds
+from tests.games.altitude.inference import inference_scores
+from tests.places import ROOT
 
-CASES = Path(__file__).parents[1] / "cases" / "altitude"
+CASES = ROOT / "tests" / "cases" / "altitude"
 UPDATES, PILOTS, SHOT_TICKS = 18_000, 8, 40
 TURN_RATES = (1.5, 3.0, 6.0, 12.0)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 import rltoolkit as rl
 from rltoolkit._files.atomic import atomic_folder
-from rltoolkit.sim.arena.sample import record_run
-from rltoolkit.sim.arena.things import Physics
-from rltoolkit.sim.flight.sample import record_match
+from rltoolkit.games.altitude.sim.sample import record_match
+from rltoolkit.games.ntt.sim.sample import record_run
+from rltoolkit.games.ntt.sim.things import Physics
 from tests.benchmarks.measure import Figure, best_seconds
 
 ARENA = "rltoolkit/Arena-v0"

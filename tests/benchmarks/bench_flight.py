@@ -16,7 +16,7 @@ import numpy as np
 import rltoolkit as rl
 from rltoolkit.games.altitude.features import GROUPS
 from rltoolkit.games.altitude.schema import TICKS_PER_SECOND
-from rltoolkit.sim.flight.match import Match, Pilot
+from rltoolkit.games.altitude.sim.match import Match, Pilot
 from tests.benchmarks.measure import Figure, best_seconds
 
 FLIGHT = "rltoolkit/Flight-v0"

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 import rltoolkit as rl
-from rltoolkit.sim.arena.sample import record_run
+from rltoolkit.games.ntt.sim.sample import record_run
 from tests.benchmarks.measure import Figure
-from tests.mod.crowd import crowded_game, work
+from tests.games.ntt.mod.crowd import crowded_game, work
 
 ARENA = "rltoolkit/Arena-v0"
 RUNS = 30

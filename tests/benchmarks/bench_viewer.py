@@ -14,11 +14,11 @@ place on every refresh. "Opens" is the time that `replay` takes, and then the pa
 import time
 
 import rltoolkit as rl
-from rltoolkit.sim.flight.sample import record_match
+from rltoolkit.games.altitude.sim.sample import record_match
 from rltoolkit.viz.page import script, static_text
 from tests.benchmarks.measure import Figure
 from tests.browser import chromium, new_tab, shown_frame
-from tests.viewer import episodes
+from tests.viz import episodes
 
 _COUNT_FRAMES = """async (scrub) => {
     const viewer = document.querySelector(".rl-viewer");

@@ -15,7 +15,7 @@ import subprocess
 import sys
 
 import rltoolkit as rl
-from rltoolkit.sim.xenon.script import campaign
+from rltoolkit.games.xenon.sim.script import campaign
 from tests.benchmarks.measure import Figure, best_seconds
 
 ROWS = 200_000

@@ -3,9 +3,9 @@
 import shutil
 
 from rltoolkit._files.atomic import atomic_folder
-from rltoolkit.sim.arena.recorders import Recorder
-from rltoolkit.sim.arena.scripted import ScriptedPlayer
-from rltoolkit.sim.arena.world import World
+from rltoolkit.games.ntt.sim.recorders import Recorder
+from rltoolkit.games.ntt.sim.scripted import ScriptedPlayer
+from rltoolkit.games.ntt.sim.world import World
 
 EPISODES, FRAMES = 17, 230_000
 # The known collection's lines average 2 KB, which takes levels this crowded.

@@ -12,9 +12,9 @@ from rltoolkit.game import Game, Recording
 
 # Imported on first use, so that looking for another game's files loads no protobuf or numba.
 _HOMES = {
-    "Bot": "bot_config",
-    "BotConfig": "bot_config",
-    "BotServer": "bot",
+    "Bot": "bot.config",
+    "BotConfig": "bot.config",
+    "BotServer": "bot.client",
     "Controls": "schema",
     "Hitboxes": "hitboxes",
     "Update": "schema",
@@ -36,7 +36,7 @@ def Altitude() -> Game:
         _read,
         features=FEATURES,
         scene="rltoolkit.games.altitude.scene:scene",
-        sample="rltoolkit.sim.flight.sample:write_sample",
+        sample="rltoolkit.games.altitude.sim.sample:write_sample",
         index_tables="rltoolkit.games.altitude.index_tables:index_tables",
     )
 

@@ -52,5 +52,5 @@ def Battle(*, keys: Mapping[str, str] | None = None) -> Game:
         read=partial(reader.read, keys=Keys(keys).overrides),
         features=FEATURES,
         scene="rltoolkit.games.battle.scene:scene",
-        sample="rltoolkit.sim.duel.sample:write_sample",
+        sample="rltoolkit.games.battle.sim.sample:write_sample",
     )

@@ -5,7 +5,7 @@ from functools import partial
 
 from rltoolkit.episode import Episode
 from rltoolkit.game import Game, Recording
-from rltoolkit.games.ntt.facts import Rewards
+from rltoolkit.games.ntt.constants import Rewards
 from rltoolkit.games.ntt.features import FEATURES
 from rltoolkit.games.ntt.files import find
 from rltoolkit.games.ntt.install import install_mod, recordings_folder
@@ -28,5 +28,6 @@ def NTT(*, rewards: Rewards | Mapping[str, float] | None = None) -> Game:
         partial(_read, rewards=weights),
         features=FEATURES,
         scene="rltoolkit.games.ntt.scene:scene",
-        sample="rltoolkit.sim.arena.sample:write_sample",
+        sample="rltoolkit.games.ntt.sim.sample:write_sample",
+        folder=recordings_folder,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rltoolkit._files.content import text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.game import Recording
-from rltoolkit.games.ntt.facts import FORMAT_NAME
+from rltoolkit.games.ntt.constants import FORMAT_NAME
 
 _NAME = re.compile(r"(.*?)(?:_part([0-9]+))?\.(?:jsonl|ndjson|json|txt|log)(?:\.txt)?", re.I)
 _SIGNATURES = (b'"human_action"', b'"my_health"', FORMAT_NAME.encode())

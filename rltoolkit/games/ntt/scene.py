@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit.episode import Episode
-from rltoolkit.games.ntt import facts
+from rltoolkit.games.ntt import constants
 from rltoolkit.scene import (
     Bar,
     Card,
@@ -26,7 +26,7 @@ from rltoolkit.scene import (
 _AIM_LENGTH = 34
 # The game's own view is 320 x 240; this also shows most of what the rays reach.
 _VIEW = (480, 330)
-_CELL = facts.POSITION_SCALE / 100
+_CELL = constants.POSITION_SCALE / 100
 _THINGS = {
     "portal": Look("circle", 30, "purple", "outline"),
     "chest": Look("square", 13, "brown"),
@@ -48,7 +48,7 @@ _EVENT_COLORS = {
 _CONTROLS = (
     Control("move", "compass"),
     Control("aim", "angle"),
-    *(Control(name, "button") for name in facts.BUTTONS),
+    *(Control(name, "button") for name in constants.BUTTONS),
 )
 
 
@@ -119,25 +119,27 @@ def _ground(episode: Episode, levels: pd.DataFrame) -> Sprites:
         pd.DataFrame(
             {
                 "level": level,
-                "x": ((steps["x"] + right * steps[wall]) / facts.RAY_STEP).round(),
-                "y": ((steps["y"] + down * steps[wall]) / facts.RAY_STEP).round(),
+                "x": ((steps["x"] + right * steps[wall]) / constants.RAY_STEP).round(),
+                "y": ((steps["y"] + down * steps[wall]) / constants.RAY_STEP).round(),
             }
         )[np.isfinite(steps[wall]) & (level >= 0)].drop_duplicates()
-        for wall, (right, down) in zip(facts.WALLS, facts.MOVE_KEYS[:8:2], strict=True)
+        for wall, (right, down) in zip(constants.WALLS, constants.MOVE_KEYS[:8:2], strict=True)
     ).drop_duplicates()
     table = levels.iloc[hits["level"]][["frame", "duration"]].assign(
-        x=hits["x"].to_numpy() * facts.RAY_STEP, y=hits["y"].to_numpy() * facts.RAY_STEP
+        x=hits["x"].to_numpy() * constants.RAY_STEP, y=hits["y"].to_numpy() * constants.RAY_STEP
     )
-    return Sprites("walls that rays met", table, Look("square", facts.RAY_STEP, "terrain", "flat"))
+    return Sprites(
+        "walls that rays met", table, Look("square", constants.RAY_STEP, "terrain", "flat")
+    )
 
 
 def _wall_rays(steps: pd.DataFrame) -> Rays:
-    count = len(facts.WALLS)
+    count = len(constants.WALLS)
     table = pd.DataFrame(
         {
             **{name: steps[name].to_numpy().repeat(count) for name in ("frame", "x", "y")},
             "angle": np.tile(np.arange(count) * 90, len(steps)),
-            "length": steps[list(facts.WALLS)].to_numpy().ravel(),
+            "length": steps[list(constants.WALLS)].to_numpy().ravel(),
         }
     )
     return Rays("wall rays", table, "grey", tip="bar", dashed=True)
@@ -184,7 +186,7 @@ def _card(actor: object, rows: pd.DataFrame) -> Card:
     frames = rows["frame"]
     ammo = [
         Text(column.removeprefix("ammo_"), frames, rows[column].where(rows[column] > 0))
-        for column in facts.AMMO
+        for column in constants.AMMO
         if column != "ammo_melee"
     ]
     race = rows["race"].dropna()

@@ -68,5 +68,5 @@ def Xenon(
         find=layout.find,
         read=partial(reader.read, vocabulary=Vocabulary.of(keys, events), columns=columns),
         scene="rltoolkit.games.xenon.scene:scene",
-        sample="rltoolkit.sim.xenon.sample:write_sample",
+        sample="rltoolkit.games.xenon.sim.sample:write_sample",
     )

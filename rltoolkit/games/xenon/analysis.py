@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit.episode import Episode
+from rltoolkit.games.xenon.describe import describe
 from rltoolkit.games.xenon.evidence import (
     check_campaign,
     level_spans,
@@ -19,7 +20,6 @@ from rltoolkit.games.xenon.evidence import (
 )
 from rltoolkit.games.xenon.keys import EVENT_KEYS, listed
 from rltoolkit.games.xenon.monitoring import cash_direction
-from rltoolkit.games.xenon.sentences import describe
 
 
 def timeline(run: Episode) -> pd.DataFrame:

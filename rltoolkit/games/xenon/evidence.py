@@ -24,8 +24,8 @@ from rltoolkit.games.xenon.keys import (
     mapping_remedy,
 )
 from rltoolkit.games.xenon.monitoring import Monitor, Thresholds, watch
-from rltoolkit.games.xenon.records import events_table
-from rltoolkit.games.xenon.saves import START_SAVE
+from rltoolkit.games.xenon.reader.records import events_table
+from rltoolkit.games.xenon.reader.saves import START_SAVE
 
 SLOWDOWN_EVENTS = tuple(f"slowdown_{s}" for s in ("started", "continuing", "ended", "unfinished"))
 

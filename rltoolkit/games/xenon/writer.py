@@ -14,11 +14,11 @@ from typing import Any
 import orjson
 
 from rltoolkit._files.atomic import write_json
+from rltoolkit.games.xenon.describe import describe
 from rltoolkit.games.xenon.layout import SAVES_FOLDER, run_name
 from rltoolkit.games.xenon.monitoring import Event, Monitor, Row, Thresholds
 from rltoolkit.games.xenon.reader import FORMAT_KEY, FORMAT_VERSION
-from rltoolkit.games.xenon.saves import START_SAVE
-from rltoolkit.games.xenon.sentences import describe
+from rltoolkit.games.xenon.reader.saves import START_SAVE
 
 _HOTSPOTS = 20
 _MARKDOWN = re.compile(r"[\\`*\[\]<>&|]")

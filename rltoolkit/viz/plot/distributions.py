@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.episode import Episode
-from rltoolkit.games.registry import game_of
+from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Head
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot import sources, style

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.scene import Scene
-from rltoolkit.viz import staging
+from rltoolkit.viz import manifest
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot.style import plain
 
@@ -26,7 +26,7 @@ def scene_of(episode: Episode) -> Scene:
             f"This plot shows one Episode, not a {type(episode).__name__}. "
             "Pick one, as in rl.load(path)[0]."
         )
-    return staging.scene_of(episode)
+    return manifest.scene_of(episode)
 
 
 def setting_of(episode: Episode) -> Scene:

@@ -18,7 +18,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from rltoolkit.viz.picture import read_palettes
+from rltoolkit.viz.picture.frame import read_palettes
 
 #: Okabe and Ito's colour-blind-safe hues, in the order in which series take them.
 HUES = ("blue", "orange", "green", "red", "azure", "pink", "purple", "brown")

@@ -1,0 +1,1 @@
+"""The bot server's client and its configuration."""

@@ -1,0 +1,172 @@
+"""`observe`: from states to the columns that `features` names, for training and live play alike."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from rltoolkit._compile import allocation_free, compiled
+from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.features import GROUPS, NAMES, WIDTH
+
+Columns = Mapping[str, np.ndarray]
+
+#: The columns of ``steps`` and ``entities`` that `observe` reads.
+PLAYER_COLUMNS = (
+    *("x", "y", "health", "max_health", "hspeed", "vspeed", "gun_angle"),
+    *("reload", "can_shoot", "roll", *constants.AMMO[1:], *constants.WALLS, *NAMES),
+)
+ENTITY_COLUMNS = ("x", "y", "hspeed", "vspeed", "health", "max_health", "damage", "type", "coarse")
+#: The values of the entities' ``group`` column.
+ENEMY, PROJECTILE, ITEM = range(3)
+
+_UNIT = 100.0
+_FAR = 30.0
+_STARTS = np.cumsum([0, *(group.width for group in GROUPS)]).tolist()
+#: For each of those groups: its first column, its slots and a slot's width.
+_SETS = np.array(
+    [(at, g.slots, len(g.columns)) for g, at in zip(GROUPS, _STARTS, strict=False) if g.slots]
+)
+
+
+def observe(player: Columns, entities: Columns, spans: np.ndarray) -> np.ndarray:
+    """(T, WIDTH) float32 features. Row t depends on row t's state alone.
+
+    Args:
+        player: (T,) float32 for each of `PLAYER_COLUMNS`, names as `category_code`.
+        entities: (N,) float32 for each of `ENTITY_COLUMNS`, and an int8 ``group``.
+        spans: (2, T), where each row's entities start and end.
+    """
+    out = np.zeros((len(player["x"]), WIDTH), np.float32)
+    with np.errstate(all="ignore"):
+        values = {"player": _player(player), "walls": _walls(player), "echo": _echo(player)}
+        for group, start in zip(GROUPS, _STARTS, strict=False):
+            if not group.slots:
+                table = np.array([values[group.name][c] for c in group.columns], np.float32)
+                table[~np.isfinite(table)] = 0
+                out[:, start : start + group.width] = table.T
+    x, y, group_of = (_frozen(each) for each in (player["x"], player["y"], entities["group"]))
+    columns = tuple(_frozen(entities[name]) for name in ENTITY_COLUMNS)
+    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), _SETS, out)
+    return out
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """pandas gives read-only arrays and others do not, and numba would compile for each mix."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _player(player: Columns) -> Columns:
+    # Ammunition matters most when it is nearly gone.
+    ammo = {kind: np.log1p(player[kind]) for kind in constants.AMMO[1:]}
+    return {**player, **ammo, "health_share": player["health"] / player["max_health"]}
+
+
+def _walls(player: Columns) -> Columns:
+    # Nearness, so that no wall and no record are both 0 and a near wall stands out.
+    nearness = {w.removeprefix("wall_"): 32 / (32 + player[w]) for w in constants.WALLS}
+    return {"known": ~np.isnan(player["wall_east"]), **nearness}
+
+
+def _echo(player: Columns) -> Columns:
+    gun = np.radians(player["gun_angle"])
+    reload = np.maximum(player["reload"], 0)
+    return {**player, "gun_x": np.cos(gun), "gun_y": -np.sin(gun), "reload": reload}
+
+
+@allocation_free
+def _finite(value: float) -> float:
+    return value if abs(value) < 1e30 else 0.0
+
+
+@allocation_free
+def _ratio(top: float, bottom: float) -> float:
+    return _finite(top / bottom) if bottom != 0 else 0.0
+
+
+@allocation_free
+def _describe(
+    slot: np.ndarray,
+    group: int,
+    dx: float,
+    dy: float,
+    columns: tuple[np.ndarray, ...],
+    entity: np.uint64,
+) -> None:
+    """Fill one slot, in the order of its group's columns."""
+    _, _, hspeed, vspeed, health, max_health, damage, kind, coarse = columns
+    distance = math.sqrt(dx * dx + dy * dy)
+    slot[0], slot[1], slot[2] = 1, min(max(dx, -_FAR), _FAR), min(max(dy, -_FAR), _FAR)
+    slot[3], slot[4], slot[5] = min(distance, _FAR), _ratio(dx, distance), _ratio(dy, distance)
+    vx, vy = _finite(hspeed[entity]), _finite(vspeed[entity])
+    if group == ITEM:
+        slot[6] = kind[entity]
+    elif group == ENEMY:
+        slot[6], slot[7] = vx, vy
+        slot[8], slot[9] = _ratio(health[entity], max_health[entity]), kind[entity]
+    else:
+        # Where its path passes closest to the player, and how fast the gap shrinks.
+        receding = dx * vx + dy * vy
+        along = _ratio(receding, vx * vx + vy * vy)
+        slot[6], slot[7] = vx, vy
+        slot[8], slot[9] = _finite(dx - along * vx), _finite(dy - along * vy)
+        slot[10], slot[11] = _ratio(-receding, distance), _finite(damage[entity])
+        slot[12] = coarse[entity]
+
+
+@compiled
+def _fill_sets(
+    x: np.ndarray,
+    y: np.ndarray,
+    columns: tuple[np.ndarray, ...],
+    groups: np.ndarray,
+    spans: np.ndarray,
+    sets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    room = 1 + max(sets[ENEMY, 1], sets[PROJECTILE, 1], sets[ITEM, 1])
+    nearest, ranks = np.empty((len(sets), room), np.uint64), np.empty((len(sets), room))
+    _fill_rows(
+        x, y, columns, groups, spans, sets, out, nearest, ranks, np.empty(len(sets), np.int64)
+    )
+
+
+@allocation_free
+def _fill_rows(
+    x: np.ndarray,
+    y: np.ndarray,
+    columns: tuple[np.ndarray, ...],
+    groups: np.ndarray,
+    spans: np.ndarray,
+    sets: np.ndarray,
+    out: np.ndarray,
+    nearest: np.ndarray,
+    ranks: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    entity_x, entity_y, coarse = columns[0], columns[1], columns[-1]
+    for row in range(len(x)):
+        for group in range(len(sets)):
+            counts[group] = 0
+        for position in range(spans[0, row], spans[1, row]):
+            entity = np.uint64(position)
+            squared = (entity_x[entity] - x[row]) ** 2 + (entity_y[entity] - y[row]) ** 2
+            if not squared < 1e30:  # Its place, or the player's, is unknown.
+                continue
+            # Coarse entities come nearest first, and that order says more than their positions do.
+            rank, group = 0.0 if coarse[entity] else squared, groups[entity]
+            at = counts[group]
+            while at > 0 and ranks[group, at - 1] > rank:
+                ranks[group, at], nearest[group, at] = ranks[group, at - 1], nearest[group, at - 1]
+                at -= 1
+            ranks[group, at], nearest[group, at] = rank, entity
+            counts[group] = min(counts[group] + 1, sets[group, 1])
+        for group in range(len(sets)):
+            for number in range(counts[group]):
+                entity, start = nearest[group, number], sets[group, 0] + number * sets[group, 2]
+                dx, dy = (entity_x[entity] - x[row]) / _UNIT, (entity_y[entity] - y[row]) / _UNIT
+                _describe(out[row, start:], group, dx, dy, columns, entity)

@@ -1,0 +1,197 @@
+"""From a recording's files to episodes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rltoolkit._files.inputs import File
+from rltoolkit.episode import Episode
+from rltoolkit.errors import FormatError, Problem, check_format_version
+from rltoolkit.game import Recording
+from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.files import part_number
+from rltoolkit.games.ntt.reader import tables
+from rltoolkit.games.ntt.reader.inputs import recorded_inputs, recovered_inputs
+from rltoolkit.games.ntt.reader.log import Log, read_log
+from rltoolkit.games.ntt.reader.motion import estimate_fps
+from rltoolkit.games.ntt.reader.runs import Run, fault_problems, split_runs
+
+_COARSE = (
+    f"a position is the centre of a {constants.POSITION_SCALE / 100} px cell, and speed and damage "
+    f"are clipped at {constants.SPEED_SCALE}; only EnemyBullet1 and its descendants are logged"
+)
+
+
+def read(recording: Recording, rewards: constants.Rewards) -> list[Episode]:
+    files, problems = _one_copy_of_each_part(recording.files)
+    log = read_log(files)
+    log.problems += problems
+    return episodes_of(log, recording.name, rewards)
+
+
+def episodes_of(log: Log, name: str, rewards: constants.Rewards) -> list[Episode]:
+    for note in log.notes:
+        if "format" in note.content:
+            check_format_version(note.file, note.content.get("version"), constants.FORMAT_VERSION)
+    runs = split_runs(log)
+    if not runs:
+        if causes := log.problems or fault_problems(log):
+            raise causes[0].as_error()
+        raise FormatError(log.files[0], "start", "the file has no rows", "Record for longer.")
+    offsets = np.r_[0, np.cumsum(log.entity_counts)]
+    # NaN and infinity are ordinary values in a recording.
+    with np.errstate(invalid="ignore", over="ignore"):
+        episodes = [
+            _episode(log, run, offsets, f"{name}#{number}" if len(runs) > 1 else name, rewards)
+            for number, run in enumerate(runs, 1)
+        ]
+    if len(rates := {episode.fps for episode in episodes} - {None}) == 1:
+        for episode in episodes:
+            if episode.fps is None:
+                (episode.fps,) = rates
+                episode.meta["inferred"]["fps"] = "that of the other runs in the file"
+    return episodes
+
+
+def _one_copy_of_each_part(files: Sequence[File]) -> tuple[list[File], list[Problem]]:
+    """Identical copies are gone by now. Of those that differ, take the one with most rows."""
+    kept, problems = [], []
+    for _, group in groupby(files, key=part_number):
+        copies = list(group)
+        if len(copies) > 1:
+            copies.sort(key=lambda file: (-len(read_log([file])), len(file.path.name)))
+            what = f"a duplicate of {copies[0].path.name} that differs and has no more rows"
+            remedy = "Delete it, or move it to a folder of its own if it is another recording."
+            problems += [Problem(str(c), "name", what, "its rows", remedy) for c in copies[1:]]
+        kept.append(copies[0])
+    return kept, problems
+
+
+def _episode(
+    log: Log, run: Run, offsets: np.ndarray, name: str, weights: constants.Rewards
+) -> Episode:
+    first, last = run.rows[[0, -1]]
+    chosen = slice(first, last + 1) if last - first + 1 == len(run.rows) else run.rows
+    rows = {column: values[chosen] for column, values in log.rows.items()}
+    for wall in constants.WALLS:
+        rows[wall] = tables.wall_pixels(rows[wall])
+    if run.restarted:  # The restart itself looks like a heal and a new level.
+        for signal in tables.SIGNALS:
+            rows[signal] = np.r_[0, rows[signal][1:]]
+    notes = [note.content for note in run.notes]
+    headers = [note for note in notes if "format" in note]
+    ours = bool(headers) or bool(np.isfinite(rows["east"]).any())
+    ending = _ending(log, run, notes, ours)
+    fps = _stated_fps(run)
+    inferred: dict[str, Any] = {}
+    deaths = []
+
+    for column in ("move", "move_x", "move_y", "aim", "reward"):
+        rows[column] = np.full(len(run.rows), np.nan)
+    players = np.unique(rows["actor"])
+    for player in players:
+        positions = np.flatnonzero(rows["actor"] == player)
+        own = rows if len(players) == 1 else {c: values[positions] for c, values in rows.items()}
+        follows = np.r_[np.diff(own["frame"]) == 1, False]
+        if ours:
+            derived = recorded_inputs(own)
+        else:
+            derived, inferred = recovered_inputs(own, follows)
+        if fps is None:
+            velocity = own["hspeed"] + 1j * own["vspeed"]
+            if fps := estimate_fps(own["x"] + 1j * own["y"], velocity, follows):
+                inferred["fps"] = "from the player's displacement and speed"
+        left_early = own["frame"][-1] < rows["frame"][-1]
+        if died := ending == "death" or (left_early and own["health"][-1] <= 0):
+            deaths.append(positions[-1])
+        derived["reward"] = tables.rewards_of(own, follows, died, weights)
+        for column, values in derived.items():
+            rows[column][positions] = values
+
+    steps = tables.steps_table(rows, log.names, ours)
+    entities = tables.entities_table(log, run.rows, offsets, ours)
+    if entities["coarse"].any():
+        inferred["projectiles"] = _COARSE
+    events = tables.events_table(rows, deaths)
+    kills = events["amount"].to_numpy()[events["type"] == "kill"]
+    meta = {
+        "dialect": "rltoolkit" if ours else _original_dialect(log, rows),
+        "steps": len(steps),
+        "race": _name_or_none(steps["race"].array[0]),
+        "area": _name_or_none(steps["area"].array[-1]),
+        "kills": int(kills[np.isfinite(kills)].sum()),
+        "ending": ending,
+        "return": round(float(np.nan_to_num(rows["reward"].sum())), 2),
+        "move_score": inferred.get("move", {}).get("score"),
+        "inferred": inferred,
+    }
+    if headers:
+        meta["recorder"] = headers[0]
+    return Episode(
+        "ntt",
+        name,
+        frames=int(rows["frame"][-1] - rows["frame"][0]) + 1,
+        first_frame=int(rows["frame"][0]),
+        fps=fps,
+        steps=steps,
+        entities=entities,
+        events=events,
+        tables=_floor(run),
+        meta=meta,
+        problems=run.problems,
+        files=[log.files[number] for number in np.unique(log.row_files[chosen])],
+    )
+
+
+def _name_or_none(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _original_dialect(log: Log, rows: dict[str, np.ndarray]) -> str:
+    if np.isnan(rows["wall_east"]).all():
+        return "A"
+    return "B" if part_number(log.files[0]) is None else "C"
+
+
+def _ending(log: Log, run: Run, notes: list[dict[str, Any]], ours: bool) -> str:
+    if ours:
+        return next((str(note["end"]) for note in notes if "end" in note), "cut short")
+    last = run.rows[-1]
+    if log.rows["health"][last] <= 0:
+        race = log.rows["race"][last]
+        # Chicken fights on at 0 health, so the recorder's ending says nothing of her fate.
+        return "headless" if race >= 0 and log.names[race] in ("chicken", "9") else "death"
+    return "restart" if run.abandoned else "cut short"
+
+
+def _stated_fps(run: Run) -> float | None:
+    stated = [
+        (note, rate)
+        for note in run.notes
+        if isinstance(rate := note.content.get("fps"), int | float) and rate > 0
+    ]
+    if not stated:
+        return None
+    fps = Counter(rate for _, rate in stated).most_common(1)[0][0]
+    for note, rate in stated:
+        if rate != fps:
+            what = f"the frame rate is {rate:g} here but {fps:g} for most of the run"
+            remedy = "Keep one frame rate while recording."
+            run.problems.append(Problem(str(note.file), "header", what, "exact timing", remedy))
+            break
+    return float(fps)
+
+
+def _floor(run: Run) -> dict[str, Any]:
+    floors = [note for note in run.notes if "floor" in note.content]
+    try:
+        return {"floor": tables.floor_table([note.content for note in floors])} if floors else {}
+    except (KeyError, TypeError, ValueError, OverflowError):
+        what, remedy = "a floor line is garbled", "Restore the file from a backup."
+        run.problems.append(Problem(str(floors[0].file), "floor", what, "the map", remedy))
+        return {}

@@ -1,0 +1,1 @@
+"""The compiled scanner of recorded lines."""

@@ -1,0 +1,215 @@
+"""An NTT episode's tables. docs/ntt.md lists their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rltoolkit._compile import compiled
+from rltoolkit._files.inputs import natural_key
+from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.reader import fields
+from rltoolkit.games.ntt.reader.log import Log
+
+Columns = Mapping[str, np.ndarray]
+
+KINDS = tuple(dict.fromkeys(fields.ENTITY_LISTS.values()))
+EVENT_TYPES = ("kill", "damage", "heal", "level", "death")
+SIGNALS = ("kills_gained", "damage_taken", "healed", "level_changed")
+
+_KIND_OF_LIST = np.array([KINDS.index(kind) for kind in fields.ENTITY_LISTS.values()], np.int8)
+_SCALED_LIST = list(fields.ENTITY_LISTS).index("projectiles")
+_SCALES = {
+    "x": constants.POSITION_SCALE,
+    "y": constants.POSITION_SCALE,
+    "hspeed": constants.SPEED_SCALE,
+    "vspeed": constants.SPEED_SCALE,
+    "damage": constants.DAMAGE_SCALE,
+    "lifetime": constants.LIFETIME_SCALE,
+}
+_STEP_COLUMNS = (
+    *("frame", "actor", "duration", "reward", "x", "y", "health", "max_health"),
+    *("move", "aim", *constants.BUTTONS, "move_x", "move_y", "hspeed", "vspeed", "gun_angle"),
+    *("weapon", "back_weapon", *constants.AMMO, "reload", "can_shoot", "roll", "race", "next_hurt"),
+    *(*constants.WALLS, "area", "subarea", "level", "loops", "kills", "hard"),
+)
+_OUR_STEP_COLUMNS = ("menu", "cursor_x", "cursor_y", "camera_x", "camera_y")
+_FLAGS = {*constants.BUTTONS, "can_shoot", "roll", "menu"}
+_SMALL_INTEGERS = {"move", "move_x", "move_y"}
+_NUMBERED_NAMES = {"area": constants.AREAS, "race": constants.RACES}
+# More kills than this in one frame are one event with an amount, so a wild number stays cheap.
+_MOST_KILL_EVENTS = 100
+
+
+def wall_pixels(fractions: np.ndarray) -> np.ndarray:
+    """Logged ray lengths in pixels: infinite where no wall is in range."""
+    pixels = np.round(fractions * constants.RAY_RANGE / constants.RAY_STEP) * constants.RAY_STEP
+    return np.where(fractions >= 1, np.inf, pixels)
+
+
+def rewards_of(
+    rows: Columns, follows: np.ndarray, died: bool, weights: constants.Rewards
+) -> np.ndarray:
+    """One player's rewards. A row's signals are the result of the previous row's input."""
+    kills, damage, healed, new_level = (np.nan_to_num(np.roll(rows[s], -1)) for s in SIGNALS)
+    earned = (
+        weights.kill * kills
+        + weights.damage * damage
+        + weights.heal * healed * (rows["health"] < rows["max_health"] / 2)
+        + weights.level * new_level
+    )
+    rewards = weights.row + np.where(follows, earned, 0)
+    deaths = rows["died"] > 0  # Our recorder marks each, so also one before a revival.
+    deaths[-1] |= died
+    for row in np.flatnonzero(deaths):
+        rewards[row - 1 if row and follows[row - 1] else row] += weights.death
+    return rewards
+
+
+# NumPy would first copy these small codes to 64 bits, which takes longer than the work itself.
+@compiled
+def _in_use(codes: np.ndarray, count: int) -> np.ndarray:
+    used = np.zeros(count + 1, np.bool_)
+    for code in codes:
+        used[code] = True
+    return used[:count]  # The spare place took the -1s.
+
+
+@compiled
+def _looked_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    found = np.empty(len(codes), table.dtype)
+    for position, code in enumerate(codes):
+        found[position] = table[code]
+    return found
+
+
+def _categorical(
+    codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
+) -> pd.Categorical:
+    """``names[codes]``, with only the categories in use."""
+    codes = np.require(codes, requirements=["W", "C"])
+    known = {str(number): name for number, name in (numbered or {}).items()}
+    in_use = np.flatnonzero(_in_use(codes, len(names)))
+    labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
+    categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
+    recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
+    recoding[in_use] = [categories[label] for label in labels]
+    return _from_codes(_looked_up(recoding, codes), tuple(categories))
+
+
+def _from_codes(codes: np.ndarray, categories: tuple[str, ...]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=_category_type(categories), validate=False)
+
+
+@lru_cache(maxsize=256)
+def _category_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
+    # Making one takes longer than filling a short episode's column.
+    return pd.CategoricalDtype(pd.Index(categories, dtype=str))
+
+
+def _nullable(values: np.ndarray, dtype: type) -> pd.arrays.IntegerArray:
+    absent = ~np.isfinite(values)
+    return pd.arrays.IntegerArray(np.where(absent, 0, values).astype(dtype), absent)
+
+
+def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame:
+    columns: dict[str, Any] = {}
+    for name in _STEP_COLUMNS + _OUR_STEP_COLUMNS * ours:
+        values = np.ones(len(rows["frame"])) if name == "duration" else rows[name]
+        if name in fields.NAME_COLUMNS:
+            columns[name] = _categorical(values, names, _NUMBERED_NAMES.get(name))
+        elif name in _FLAGS:
+            columns[name] = pd.arrays.BooleanArray(values > 0.5, np.isnan(values))
+        elif name in _SMALL_INTEGERS:
+            columns[name] = _nullable(values, np.int8)
+        elif name in ("frame", "actor", "duration"):
+            columns[name] = values.astype(np.int64)
+        else:
+            columns[name] = np.require(values, requirements="W")
+    return pd.DataFrame(columns, copy=False)
+
+
+@compiled
+def _scale_where(values: np.ndarray, chosen: np.ndarray, factor: np.float32) -> None:
+    """In place, which is safe as an entity belongs to one run. NumPy's ``where=`` is far slower."""
+    for position in range(len(values)):
+        values[position] *= factor if chosen[position] else np.float32(1)
+
+
+def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) -> pd.DataFrame:
+    """The entities of ``rows``; ``offsets`` is where each row of the log's own begin."""
+    counts = log.entity_counts[rows]
+    chosen: Any = slice(offsets[rows[0]], offsets[rows[-1] + 1])
+    if chosen.stop - chosen.start != counts.sum():
+        chosen = np.repeat(offsets[rows] - (counts.cumsum() - counts), counts)
+        chosen += np.arange(len(chosen))
+    frames = np.repeat(log.rows["frame"][rows].astype(np.int64), counts)
+    lists = log.entity_lists[chosen]
+    if ((lists[1:] < lists[:-1]) & (frames[1:] == frames[:-1])).any():
+        # The order of a line's keys must not show.
+        chosen = np.r_[chosen][np.lexsort((lists, frames))]
+        lists = log.entity_lists[chosen]
+    raw = {name: values[chosen] for name, values in log.entities.items()}
+    for name in ("x", "y", "health", "max_health", "hspeed", "vspeed", "damage"):
+        raw[name] = np.require(raw[name], requirements=["W", "C"])
+    coarse = lists == _SCALED_LIST
+    columns: dict[str, Any] = {
+        "frame": frames,
+        "kind": _from_codes(_looked_up(_KIND_OF_LIST, lists), KINDS),
+        "x": raw["x"],
+        "y": raw["y"],
+        "type": _categorical(
+            np.where(raw["name"] < 0, raw["type_id"], raw["name"]) if ours else raw["type_id"],
+            log.names,
+        ),
+        **{name: raw[name] for name in ("health", "max_health", "hspeed", "vspeed", "damage")},
+        "coarse": coarse,
+    }
+    if ours:
+        columns["id"] = _nullable(raw["id"], np.int64)
+        columns["type_id"] = _categorical(raw["type_id"], log.names)
+    if (raw["lifetime"] > 0).any():  # The game has no such thing, but a mod's bullet may.
+        columns["lifetime"] = raw["lifetime"]
+    for name in columns.keys() & _SCALES.keys():
+        _scale_where(columns[name], coarse, np.float32(_SCALES[name]))
+    return pd.DataFrame(columns, copy=False)
+
+
+def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
+    """``deaths`` are rows at which a player died, beside those that are marked so."""
+    died = np.nan_to_num(rows["died"])
+    died[list(deaths)] = 1
+    amounts = np.stack([*(rows[signal] for signal in SIGNALS), died], axis=1)
+    # In co-op every player's row has the team's kills and new level, which happened once.
+    shared = [EVENT_TYPES.index("kill"), EVENT_TYPES.index("level")]
+    teammates = np.r_[False, np.diff(rows["frame"]) == 0]
+    amounts[np.ix_(teammates, shared)] = 0
+    at, types = np.nonzero(amounts > 0)
+    amount = amounts[at, types]
+    singly = (types == EVENT_TYPES.index("kill")) & (amount <= _MOST_KILL_EVENTS)
+    repeats = np.where(singly, np.ceil(amount), 1).astype(int)
+    at, types, amount = (np.repeat(each, repeats) for each in (at, types, amount / repeats))
+    suffered = np.isin(types, [EVENT_TYPES.index("damage"), EVENT_TYPES.index("death")])
+    player = rows["actor"][at].astype(np.int64)
+    by_team = np.isin(types, shared) & np.roll(teammates, -1)[at]
+    counted = types <= EVENT_TYPES.index("damage")
+    return pd.DataFrame(
+        {
+            "frame": rows["frame"][at].astype(np.int64),
+            "type": _from_codes(types, EVENT_TYPES),
+            "actor": pd.arrays.IntegerArray(player, suffered | by_team),
+            "target": pd.arrays.IntegerArray(player.copy(), ~suffered),
+            "amount": np.where(counted, amount, np.nan),
+        }
+    )
+
+
+def floor_table(floors: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Raises KeyError, TypeError or ValueError unless the notes are as our recorder writes them."""
+    tiles = [(f["frame"], t["x"], t["y"], t["size"]) for f in floors for t in f["floor"]]
+    table = pd.DataFrame(tiles, columns=["frame", "x", "y", "size"])
+    return table.astype({"frame": "int64", "x": "float32", "y": "float32", "size": "float32"})

@@ -1,0 +1,84 @@
+"""The arena's scripted player."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from random import Random
+
+from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE
+from rltoolkit.games.ntt.sim.level import wall_rays
+from rltoolkit.games.ntt.sim.things import Input, Player
+from rltoolkit.games.ntt.sim.world import World
+
+#: A fifth of a second, about a person's reaction time.
+HUMAN_DELAY_SECONDS = 0.2
+
+_TOO_NEAR, _TOO_FAR, _FIRING_RANGE = 70.0, 140.0, 190.0
+_CIRCLING_RANGE, _WALL_MARGIN = 220.0, 48.0
+_LEAD_SPEED = 3.3
+_DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
+# Standard deviations of a person's aim, in degrees, and of their sense of range, in pixels.
+_AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
+
+
+class ScriptedPlayer:
+    """Aims at the nearest enemy and keeps its distance.
+
+    Unless ``simple``, it also keeps circling that enemy and sidesteps shots that would still hit.
+    What it decides on seeing a frame it does ``delay`` frames later.
+    """
+
+    def __init__(self, seed: int, delay: int, *, simple: bool = False, slot: int = 0) -> None:
+        self._random = Random(seed)
+        self._simple, self._slot = simple, slot
+        self._decided = deque([Input()] * delay)
+        self._aim = 0.0
+        self._firing_range = _FIRING_RANGE
+
+    def act(self, world: World) -> Input:
+        self._decided.append(self._decide(world, world.players[self._slot]))
+        return self._decided.popleft()
+
+    def _decide(self, world: World, me: Player) -> Input:
+        if not world.enemies:
+            return Input(aim=self._aim)
+        # East is real and south imaginary.
+        target = min((complex(e.x - me.x, e.y - me.y) for e in world.enemies), key=abs)
+        distance = max(abs(target), 1e-6)
+        toward = target / distance
+        wish = toward * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
+        if not self._simple and distance < _CIRCLING_RANGE:
+            wish += toward * 1j
+        if wish:
+            walls = wall_rays(world.floor, me.x, me.y)
+            for side, wall in zip((1, -1j, -1, 1j), walls, strict=True):
+                wish -= side * 0.8 * (wall < _WALL_MARGIN)
+        if not self._simple:
+            if wish:  # Aim from where it will be by the time that it fires.
+                ticks = (len(self._decided) + 1) * NATIVE_FPS / world.physics.fps
+                target -= wish / abs(wish) * ticks * _LEAD_SPEED
+            wish = _sidestep(world, me) or wish
+        move = round(_degrees(wish) / 45) % 8 if abs(wish) > 0.1 else NO_MOVE
+        self._aim = (_degrees(target) + self._random.gauss(0, _AIM_JITTER)) % 360
+        if world.frame % world.physics.fps == 0:
+            self._firing_range = self._random.gauss(_FIRING_RANGE, _RANGE_JITTER)
+        return Input(move, self._aim, fire=distance < self._firing_range)
+
+
+def _degrees(direction: complex) -> float:
+    return math.degrees(math.atan2(-direction.imag, direction.real))
+
+
+def _sidestep(world: World, me: Player) -> complex:
+    """The way out of the path of the shot that will arrive first, or 0."""
+    soonest, way_out = _DANGER_TICKS, 0j
+    for shot in world.shots:
+        if shot.shooter:
+            velocity = complex(shot.hspeed, shot.vspeed)
+            # In ticks of its flight: how far ahead of it the player is, and how far to its side.
+            offset = complex(me.x - shot.x, me.y - shot.y) / velocity
+            if 0 < offset.real < soonest and abs(offset.imag * velocity) < _DANGER_WIDTH:
+                soonest = offset.real
+                way_out = velocity / abs(velocity) * math.copysign(1, offset.imag) * 1j
+    return way_out

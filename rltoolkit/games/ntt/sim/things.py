@@ -1,0 +1,119 @@
+"""What the arena holds. Pixels with y down; speeds and timers per 30 Hz tick."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rltoolkit.games.ntt.constants import NO_MOVE
+
+
+@dataclass(frozen=True)
+class Physics:
+    """How players walk, and how many frames make a second."""
+
+    fps: int = 30
+    push: float = 3.0
+    friction: float = 0.45
+    #: The share of its speed that a player keeps each tick, before friction.
+    drag: float = 1.0
+    speed_limit: float = 4.0
+
+
+class Input(NamedTuple):
+    """``move`` is 0 east to 7 counter-clockwise, or 8 for none; ``aim`` is degrees, 90 up."""
+
+    move: int = NO_MOVE
+    aim: float = 0.0
+    fire: bool = False
+    spec: bool = False
+    swap: bool = False
+    pick: bool = False
+
+
+class Weapon(NamedTuple):
+    reload: float
+    ammo_kind: int
+    damage: int
+    #: Degrees off the aim, for each bullet of a shot.
+    fan: tuple[float, ...]
+
+
+REVOLVER, SHOTGUN = 1, 5
+WEAPONS = {REVOLVER: Weapon(6, 1, 3, (0,)), SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12))}
+
+
+class Species(NamedTuple):
+    object_number: int
+    health: int
+    speed: float
+    #: It closes in to this distance, and then circles.
+    keeps_off: float
+    #: Ticks between shots; 0 for one that bites instead.
+    reload: float
+    shot_speed: float
+
+
+SPECIES = {
+    "Bandit": Species(14, 4, 0.8, 100, 80, 4.0),
+    "Maggot": Species(15, 2, 1.1, 0, 0, 0.0),
+    "Scorpion": Species(21, 9, 0.6, 120, 55, 3.0),
+}
+
+
+@dataclass
+class Player:
+    x: float
+    y: float
+    race: str = "fish"
+    hspeed: float = 0.0
+    vspeed: float = 0.0
+    gun_angle: float = 0.0
+    health: int = 8
+    max_health: int = 8
+    weapon: int = REVOLVER
+    back_weapon: int = SHOTGUN
+    ammo: list[int] = field(default_factory=lambda: [999, 120, 10, 0, 0, 0])
+    reload: float = 0.0
+    #: The frame until which nothing hurts.
+    next_hurt: int = 0
+    #: Ticks that Chicken has left at 0 health.
+    headless_for: float = 0.0
+    alive: bool = True
+    wall_contact: bool = False
+
+
+@dataclass
+class Enemy:
+    id: int
+    name: str
+    x: float
+    y: float
+    health: int
+    reload: float
+    hspeed: float = 0.0
+    vspeed: float = 0.0
+    #: Ticks until it picks a new heading.
+    decides_in: float = 0.0
+
+
+@dataclass
+class Shot:
+    id: int
+    #: The species that fired it, or "" for a player.
+    shooter: str
+    x: float
+    y: float
+    hspeed: float
+    vspeed: float
+    damage: int
+
+
+@dataclass
+class Item:
+    """``name`` is AmmoPickup, HPPickup, AmmoChest or Portal."""
+
+    id: int
+    name: str
+    x: float
+    y: float

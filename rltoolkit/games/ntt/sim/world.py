@@ -1,0 +1,274 @@
+"""The arena's rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS
+from rltoolkit.games.ntt.sim.level import SPAWN, TILE, floor_tiles, generate_floor, is_free
+from rltoolkit.games.ntt.sim.things import (
+    SPECIES,
+    WEAPONS,
+    Enemy,
+    Input,
+    Item,
+    Physics,
+    Player,
+    Shot,
+)
+
+_KEYS = MOVE_KEYS.tolist()
+_BODY = 5.0
+_ENEMY_HITBOX, _PLAYER_HITBOX, _BITE_RANGE = 12.0, 6.0, 11.0
+_BULLET_SPEED, _ENEMY_SIGHT = 16.0, 220.0
+_MAGNET_RANGE, _MAGNET_SPEED, _REACH = 190.0, 6.0, 12.0
+_SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 20, 10, 150
+_AMMO_CAPS = (999, 255, 55, 55, 55, 55)
+_THINGS = {"players": Player, "enemies": Enemy, "shots": Shot, "items": Item}
+_COUNTERS = ("frame", "stage", "kills", "portal_in", "loading_for", "last_id", "damage_sources")
+
+
+class World:
+    """A seeded run. Killing every enemy opens a portal to the next, harder, stage.
+
+    Attributes:
+        stage: 1 for the first level, and rising.
+        loading_for: ticks left of the loading screen, during which there is no map.
+        damage_sources: who hurt a player in the last step.
+    """
+
+    def __init__(
+        self,
+        seed: int,
+        physics: Physics | None = None,
+        *,
+        stage: int = 1,
+        races: Sequence[str] = ("fish",),
+    ) -> None:
+        self.physics = physics or Physics()
+        self.random = Random(seed)
+        self.frame = self.kills = self.last_id = 0
+        self.stage = stage
+        self.portal_in = self.loading_for = 0.0
+        self.damage_sources: list[str] = []
+        self.players = [Player(SPAWN, SPAWN, race) for race in races]
+        self.enemies: list[Enemy] = []
+        self.shots: list[Shot] = []
+        self.items: list[Item] = []
+        self._build_level()
+
+    @property
+    def over(self) -> bool:
+        return not any(player.alive for player in self.players)
+
+    @property
+    def progress(self) -> dict[str, int]:
+        """The counters of NTT's ``GameCont``."""
+        return {
+            "area": (self.stage - 1) // 3 % 7 + 1,
+            "subarea": (self.stage - 1) % 3 + 1,
+            "level": min(1 + self.kills // 20, 10),
+            "loops": (self.stage - 1) // 21,
+            "kills": self.kills,
+            "hard": self.stage,
+        }
+
+    def step(self, inputs: Sequence[Input]) -> None:
+        """Play one frame, with an input for each player."""
+        ticks = NATIVE_FPS / self.physics.fps
+        self.frame += 1
+        self.damage_sources = []
+        if self.loading_for > 0:
+            self.loading_for -= ticks
+            if self.loading_for <= 0:
+                self._build_level()
+            return
+        for player, given in zip(self.players, inputs, strict=True):
+            if player.alive:
+                self._walk(player, given.move, ticks)
+                self._handle_weapon(player, given, ticks)
+        if living := [player for player in self.players if player.alive]:
+            for enemy in self.enemies:
+                self._drive(enemy, _nearest(enemy, living), ticks)
+            self.shots = [shot for shot in self.shots if self._fly(shot, living, ticks)]
+            self.items = [i for i in self.items if self._drift(i, _nearest(i, living), ticks)]
+        for player in living:
+            if player.health <= 0:
+                player.headless_for -= ticks
+                player.alive = player.headless_for > 0
+        if not self.enemies and not self.over:
+            self.portal_in -= ticks
+            if self.portal_in <= 0:
+                self._leave_level()
+
+    def snapshot(self) -> dict[str, Any]:
+        """The whole state as JSON values, for `restore`."""
+        version, words, _ = self.random.getstate()
+        return {
+            "physics": dataclasses.asdict(self.physics),
+            "random": [version, list(words)],
+            "floor": ["".join(".#"[not tile] for tile in row) for row in self.floor.tolist()],
+            **{name: getattr(self, name) for name in _COUNTERS},
+            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in _THINGS},
+        }
+
+    @classmethod
+    def restore(cls, snapshot: dict[str, Any]) -> World:
+        world = cls(0, Physics(**snapshot["physics"]))
+        version, words = snapshot["random"]
+        world.random.setstate((version, tuple(words), None))
+        world.floor = np.array([[tile == "." for tile in row] for row in snapshot["floor"]])
+        for name in _COUNTERS:
+            setattr(world, name, snapshot[name])
+        for name, kind in _THINGS.items():
+            setattr(world, name, [kind(**fields) for fields in snapshot[name]])
+        for player in world.players:
+            player.ammo = list(player.ammo)
+        return world
+
+    def _new_id(self) -> int:
+        self.last_id += 1
+        return self.last_id
+
+    def _build_level(self) -> None:
+        self.floor = generate_floor(self.random)
+        self.portal_in = _PORTAL_TICKS
+        centres = [(x + TILE / 2, y + TILE / 2) for x, y in floor_tiles(self.floor)]
+        far = [(x, y) for x, y in centres if math.hypot(x - SPAWN, y - SPAWN) > 170]
+        chest, *places = self.random.sample(far, min(5 + 2 * self.stage, 25))
+        self.items = [Item(self._new_id(), "AmmoChest", *chest)]
+        for x, y in places:
+            (name,) = self.random.choices(list(SPECIES), weights=(5, 3, min(self.stage - 1, 4)))
+            wait = self.random.uniform(20, 80)
+            self.enemies.append(Enemy(self._new_id(), name, x, y, SPECIES[name].health, wait))
+
+    def _leave_level(self) -> None:
+        self.stage += 1
+        self.loading_for = _LOADING_TICKS
+        self.shots, self.items = [], []
+        for player in self.players:
+            player.x = player.y = SPAWN
+            player.hspeed = player.vspeed = 0.0
+            player.wall_contact = False
+
+    def _slide(self, body: Player | Enemy, ticks: float) -> bool:
+        """Move, stopping on each axis that meets a wall. Returns whether one did."""
+        across = is_free(self.floor, body.x + body.hspeed * ticks, body.y, _BODY)
+        body.hspeed *= across
+        body.x += body.hspeed * ticks
+        along = is_free(self.floor, body.x, body.y + body.vspeed * ticks, _BODY)
+        body.vspeed *= along
+        body.y += body.vspeed * ticks
+        return not (across and along)
+
+    def _walk(self, player: Player, move: int, ticks: float) -> None:
+        law = self.physics
+        east, south = _KEYS[move]
+        hspeed = player.hspeed + east * law.push * ticks
+        vspeed = player.vspeed + south * law.push * ticks
+        speed = math.hypot(hspeed, vspeed)
+        slowed = min(speed, law.speed_limit) * law.drag**ticks - law.friction * ticks
+        scale = slowed / speed if slowed > 0 else 0.0
+        player.hspeed, player.vspeed = hspeed * scale, vspeed * scale
+        player.wall_contact = self._slide(player, ticks)
+
+    def _handle_weapon(self, player: Player, given: Input, ticks: float) -> None:
+        player.gun_angle = given.aim % 360
+        player.reload = max(player.reload - ticks, 0.0)
+        if given.swap:
+            player.weapon, player.back_weapon = player.back_weapon, player.weapon
+        weapon = WEAPONS[player.weapon]
+        if given.fire and player.reload <= 0 and player.ammo[weapon.ammo_kind] > 0:
+            player.reload = weapon.reload
+            player.ammo[weapon.ammo_kind] -= 1
+            for offset in weapon.fan:
+                heading = -math.radians(given.aim + offset + self.random.uniform(-4, 4))
+                self._shoot(player, "", heading, _BULLET_SPEED, weapon.damage)
+
+    def _shoot(
+        self, origin: Player | Enemy, shooter: str, heading: float, speed: float, damage: int
+    ) -> None:
+        hspeed, vspeed = speed * math.cos(heading), speed * math.sin(heading)
+        self.shots.append(Shot(self._new_id(), shooter, origin.x, origin.y, hspeed, vspeed, damage))
+
+    def _drive(self, enemy: Enemy, target: Player, ticks: float) -> None:
+        species = SPECIES[enemy.name]
+        distance = math.hypot(target.x - enemy.x, target.y - enemy.y)
+        toward = math.atan2(target.y - enemy.y, target.x - enemy.x)
+        enemy.decides_in -= ticks
+        if enemy.decides_in <= 0:
+            enemy.decides_in = self.random.uniform(15, 40)
+            turn = self.random.uniform(-0.8, 0.8)
+            if distance < species.keeps_off:
+                turn += math.copysign(math.pi / 2, turn)
+            enemy.hspeed = species.speed * math.cos(toward + turn)
+            enemy.vspeed = species.speed * math.sin(toward + turn)
+        self._slide(enemy, ticks)
+        if distance < _BITE_RANGE:
+            self._hurt(target, 1, enemy.name)
+        if species.reload and distance < _ENEMY_SIGHT:
+            enemy.reload -= ticks
+            if enemy.reload <= 0:
+                enemy.reload = species.reload * self.random.uniform(0.7, 1.3)
+                heading = toward + self.random.uniform(-0.2, 0.2)
+                self._shoot(enemy, enemy.name, heading, species.shot_speed, 2)
+
+    def _fly(self, shot: Shot, living: list[Player], ticks: float) -> bool:
+        """Returns whether the shot flies on."""
+        shot.x += shot.hspeed * ticks
+        shot.y += shot.vspeed * ticks
+        if shot.shooter:
+            for player in living:
+                if math.hypot(player.x - shot.x, player.y - shot.y) < _PLAYER_HITBOX:
+                    self._hurt(player, shot.damage, shot.shooter)
+                    return False
+        else:
+            for enemy in self.enemies:
+                if math.hypot(enemy.x - shot.x, enemy.y - shot.y) < _ENEMY_HITBOX:
+                    enemy.health -= shot.damage
+                    if enemy.health <= 0:
+                        self._kill(enemy)
+                    return False
+        return is_free(self.floor, shot.x, shot.y, 0.0)
+
+    def _kill(self, enemy: Enemy) -> None:
+        self.enemies.remove(enemy)
+        self.kills += 1
+        luck = self.random.random()
+        if not self.enemies or luck < 0.5:
+            name = "Portal" if not self.enemies else "HPPickup" if luck < 0.1 else "AmmoPickup"
+            self.items.append(Item(self._new_id(), name, enemy.x, enemy.y))
+
+    def _hurt(self, player: Player, damage: int, source: str) -> None:
+        if self.frame >= player.next_hurt and player.health > 0:
+            player.health = max(player.health - damage, 0)
+            player.next_hurt = self.frame + round(_SAFE_TICKS * self.physics.fps / NATIVE_FPS)
+            player.headless_for = _HEADLESS_TICKS if player.race == "chicken" else 0.0
+            self.damage_sources.append(source)
+
+    def _drift(self, item: Item, player: Player, ticks: float) -> bool:
+        """Pickups fly to a player nearby. Returns whether the item is still there."""
+        distance = math.hypot(player.x - item.x, player.y - item.y)
+        if distance < _REACH and item.name != "Portal":
+            if item.name == "HPPickup":
+                player.health = min(player.health + 2, player.max_health)
+            else:
+                kind = WEAPONS[player.weapon].ammo_kind
+                player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
+            return False
+        if item.name.endswith("Pickup") and distance < _MAGNET_RANGE:
+            item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks
+            item.y += (player.y - item.y) / distance * _MAGNET_SPEED * ticks
+        return True
+
+
+def _nearest(thing: Enemy | Item, players: list[Player]) -> Player:
+    if len(players) == 1:
+        return players[0]
+    return min(players, key=lambda player: math.hypot(player.x - thing.x, player.y - thing.y))

@@ -1,0 +1,284 @@
+"""The trace, a JSON object a frame, read a block at a time into the chosen columns."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rltoolkit import limits
+from rltoolkit._files.inputs import File
+from rltoolkit.errors import Problem
+from rltoolkit.games.xenon.keys import (
+    KEYS,
+    LARGEST_EXACT,
+    TRACE_KEYS,
+    Vocabulary,
+    convert,
+    fold,
+    listed,
+    mapping_remedy,
+)
+from rltoolkit.games.xenon.reader.records import Lines, Record, UnknownColumns, flatten, parse
+
+if TYPE_CHECKING:
+    from rltoolkit.games.xenon.reader.scanner import Scanner, Slots
+
+Columns = Sequence[str] | Literal["all"] | None
+
+#: Python reads a shorter trace in less time than numba takes to start.
+SCAN_FROM_BYTES = 4 * limits.MIB
+#: Over a week of play.
+MOST_ROWS = 20_000_000
+
+_STEP_COLUMNS = ("actor", "duration", "reward")
+_MOST_KEYS_NOTED = 1000
+_fold = lru_cache(4096)(fold)
+
+
+class _Gatherer:
+    """The chosen columns of the blocks so far.
+
+    Until `table`, each is floats with NaN for null. A text is its position in ``texts``.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, columns: Columns) -> None:
+        self.everything = columns == "all"
+        chosen = TRACE_KEYS if columns is None or self.everything else ("frame", *columns)
+        names = [name for name in TRACE_KEYS if name in chosen]
+        self.own_keys = [name for name in chosen if name not in TRACE_KEYS]
+        # Each column with a spelling, the most trusted first.
+        self.sources = [(name, key) for name in names for key in vocabulary.keys[name]]
+        wanted = [fold(key).split(".") for key in [*(k for _, k in self.sources), *self.own_keys]]
+        paths = {".".join(parts[: n + 1]) for parts in wanted for n in range(len(parts))}
+        self.slots = {path: slot for slot, path in enumerate(sorted(paths))}
+        self.pieces: dict[str, dict[int, np.ndarray]] = {name: {} for name in names}
+        self.texts: dict[str, int] = {}
+        self.rows = 0
+        self.unknown = UnknownColumns()
+        self.seen: set[str] = set()
+        self.used: dict[str, set[str]] = {}
+        self.unfit: Counter[str] = Counter()
+
+    def note_keys(self, record: Record) -> None:
+        if len(self.seen) < _MOST_KEYS_NOTED:
+            self.seen.update(list(flatten(record))[:_MOST_KEYS_NOTED])
+
+    def add(self, records: list[Record]) -> None:
+        found: dict[str, list[Any]] = {}
+        shapes = set()
+        for row, record in enumerate(records):
+            if (shape := tuple(record)) not in shapes:
+                shapes.add(shape)
+                self.note_keys(record)
+            for path, value in self._wanted(record, ""):
+                if path not in found:
+                    found[path] = [None] * len(records)
+                found[path][row] = value
+        ours = set()
+        for name, key in self.sources:
+            if values := found.get(_fold(key)):
+                floats = self._floats(values, name)
+                given = len(values) - values.count(None)
+                if self._keep(name, key, floats, given):
+                    ours.add(_fold(key))
+        for key in self.own_keys:
+            self._keep_own(key, found.get(fold(key), []))
+        if self.everything:
+            for row, record in enumerate(records, self.rows):
+                flat = flatten(record).items()
+                self.unknown.add(
+                    row, {k: v for k, v in flat if _fold(k) not in ours and v is not None}
+                )
+        self.rows += len(records)
+
+    def _wanted(self, record: Record, prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in record.items():
+            if value is not None and (path := prefix + _fold(key)) in self.slots:
+                yield path, value
+                if isinstance(value, dict):
+                    yield from self._wanted(value, f"{path}.")
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        from rltoolkit.games.xenon.reader.scanner import Scanner
+
+        return Scanner(list(self.slots))
+
+    def scan(self, block: bytes, lines: int) -> bool:
+        """As `add`, from the block's bytes. False if Python must read this block."""
+        from rltoolkit.games.xenon.reader.scanner import NULL
+
+        if self.everything or not "".join(self.slots).isascii():
+            return False
+        if (found := self._scanner.scan(block, lines)) is None:
+            return False
+        filled = found.tags.max(axis=1, initial=0) > NULL
+        for name, key in self.sources:
+            if filled[slot := self.slots[_fold(key)]]:
+                given = np.count_nonzero(found.tags[slot] > NULL)
+                self._keep(name, key, self._scanned_floats(block, found, slot, name), int(given))
+        for key in self.own_keys:
+            slot = self.slots[fold(key)]
+            rows = np.flatnonzero(found.tags[slot] > NULL)
+            values = [None] * len(found.tags[slot])
+            tokens = _tokens(block, found.spans[slot, rows]).to_pylist()
+            for row, token in zip(rows, tokens, strict=True):
+                values[row] = parse(token)[0]
+            self._keep_own(key, values)
+        self.rows += found.tags.shape[1]
+        return True
+
+    def _scanned_floats(self, block: bytes, found: Slots, slot: int, name: str) -> np.ndarray:
+        """`convert` on a slot: on all its numbers at once, then on each distinct other value."""
+        from rltoolkit.games.xenon.reader import scanner
+
+        kind, tags = KEYS[name][0], found.tags[slot]
+        plain = np.zeros(len(tags), bool) if kind == "text" else tags == scanner.NUMBER
+        if kind in ("flag", "count"):
+            plain |= tags == scanner.LIST
+        if kind == "flag":
+            plain |= tags == scanner.BOOLEAN
+        floats = np.where(plain, found.numbers[slot], np.nan)
+        rest = ~plain & (tags > scanner.NULL)
+        if kind != "text" and rest.any():
+            long = np.flatnonzero(tags == scanner.LONG_NUMBER)
+            tokens = _tokens(block, found.spans[slot, long])
+            floats[long], rest[long] = tokens.view(pa.string()).cast(pa.float64()), False
+            if kind == "flag":
+                floats[tags == scanner.OBJECT], rest[tags == scanner.OBJECT] = 1, False
+        if kind == "flag":
+            floats = np.abs(np.sign(floats))
+        elif kind in ("whole", "count"):
+            floats[(floats != np.rint(floats)) | (np.abs(floats) >= LARGEST_EXACT)] = np.nan
+        if (rows := np.flatnonzero(rest)).size:
+            encoded = _tokens(block, found.spans[slot, rows]).dictionary_encode()
+            distinct = [parse(token)[0] for token in encoded.dictionary.to_pylist()]
+            floats[rows] = self._floats(distinct, name)[encoded.indices.to_numpy()]
+        return floats
+
+    def _floats(self, values: list[Any], name: str) -> np.ndarray:
+        kind = KEYS[name][0]
+        values = [convert(value, kind) for value in values]
+        if kind == "text":
+            values = [v and self.texts.setdefault(v, len(self.texts)) for v in values]
+        return np.array([math.nan if value is None else value for value in values], float)
+
+    def _keep(self, name: str, key: str, floats: np.ndarray, given: int) -> bool:
+        """Fill the column's nulls in this block, and say whether all ``given`` values fitted."""
+        kind, fitted = KEYS[name][0], int(np.count_nonzero(floats == floats))
+        if kind != "text" and name != "frame":
+            self.unfit[key] += given - fitted
+        if fitted:
+            self.used.setdefault(name, set()).add(key)
+            if (earlier := self.pieces[name].get(self.rows)) is not None:
+                floats = np.where(np.isnan(earlier), floats, earlier)
+            self.pieces[name][self.rows] = floats.astype("f4") if kind == "flag" else floats
+        return kind == "text" or fitted == given
+
+    def _keep_own(self, key: str, values: list[Any]) -> None:
+        for row, value in enumerate(values, self.rows):
+            if value is not None:
+                self.used[key] = {key}
+                self.unknown.add(row, {key: value})
+
+    def table(self) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for name, pieces in self.pieces.items():
+            if pieces:
+                floats = np.full(self.rows, np.nan)
+                while pieces:
+                    start, piece = pieces.popitem()
+                    floats[start : start + len(piece)] = piece
+                columns[name] = self._typed(floats, name)
+        columns.update(self.unknown.build(self.rows, [*TRACE_KEYS, *_STEP_COLUMNS]))
+        return pd.DataFrame(columns, index=range(self.rows), copy=False)
+
+    def _typed(self, floats: np.ndarray, name: str) -> Any:
+        kind, nulls = KEYS[name][0], np.isnan(floats)
+        if kind == "number":
+            return floats
+        floats[nulls] = -1 if kind == "text" else 0
+        if kind == "flag":
+            return pd.arrays.BooleanArray(floats.astype(bool), nulls)
+        if kind != "text":
+            return pd.arrays.IntegerArray(floats.astype("int64"), nulls)
+        codes, texts = floats.astype("int32"), list(self.texts)
+        occurring = sorted(np.flatnonzero(np.bincount(codes + 1)[1:]), key=texts.__getitem__)
+        renumbered = np.full(len(texts) + 1, -1, "int32")
+        renumbered[occurring] = np.arange(len(occurring))
+        return pd.Categorical.from_codes(renumbered[codes], pd.Index([texts[c] for c in occurring]))
+
+
+def _tokens(block: bytes, spans: np.ndarray) -> pa.Array:
+    """The bytes of each of the rising (start, end) ``spans``."""
+    if not len(spans):
+        return pa.array([], pa.binary())
+    buffers = [None, pa.py_buffer(spans.ravel()), pa.py_buffer(block)]
+    with_gaps = pa.Array.from_buffers(pa.binary(), spans.size - 1, buffers)
+    return with_gaps.take(np.arange(0, spans.size, 2))
+
+
+@dataclass(frozen=True)
+class Trace:
+    """``seen`` holds the keys met in a sample of the rows, and ``used`` each column's keys."""
+
+    steps: pd.DataFrame | None = None
+    seen: Sequence[str] = ()
+    used: Mapping[str, list[str]] = field(default_factory=dict)
+
+
+def read_trace(
+    file: File, vocabulary: Vocabulary, columns: Columns, problems: list[Problem]
+) -> Trace:
+    gatherer = _Gatherer(vocabulary, columns)
+    lines, size = Lines(file, problems, MOST_ROWS), 0
+    for block in lines.blocks():
+        size += len(block)
+        gatherer.note_keys(lines.peek(block))
+        if not (max(size, file.size) >= SCAN_FROM_BYTES and gatherer.scan(block, lines.count)):
+            gatherer.add(lines.records(block))
+    table, seen = gatherer.table(), sorted(gatherer.seen)
+
+    def report(what: str, lost: str, remedy: str) -> None:
+        problems.append(Problem(str(file), "keys", what, lost, remedy))
+
+    for key, count in sorted((+gatherer.unfit).items()):
+        remedy = "If another key holds it, name that one with Xenon(keys=...)."
+        report(f"{key} holds something other than the number expected", f"{count:,} values", remedy)
+    if len(table) and columns not in (None, "all"):
+        for name in sorted(set(columns or ()) - set(gatherer.used)):
+            report(f"no row has {name}; the keys seen are {listed(seen)}", "nothing", "Check it.")
+    framed = table["frame"].notna() if "frame" in table else pd.Series(False, table.index)
+    if not framed.all():
+        what = f"rows have no frame number; the keys seen are {listed(seen)}"
+        report(what, f"{(~framed).sum():,} rows", mapping_remedy("frame"))
+        table = table[framed].reset_index(drop=True)
+    if table.empty:
+        return Trace(seen=seen)
+    frames = table["frame"].to_numpy("int64")
+    if (back := np.flatnonzero(np.diff(frames) < 0)).size:
+        what = f"the frame number falls back, so the rows were put in order ({back.size:,} times)"
+        remedy = "If two runs were joined, load them apart."
+        problems.append(Problem(str(file), f"frame {frames[back[0]]}", what, "nothing", remedy))
+        table = table.sort_values("frame", kind="stable", ignore_index=True)
+    return Trace(_as_steps(table), seen, {n: sorted(keys) for n, keys in gatherer.used.items()})
+
+
+def _as_steps(table: pd.DataFrame) -> pd.DataFrame:
+    frames = table["frame"] = table["frame"].to_numpy("int64")
+    reward = np.full(len(table), np.nan, "float32")
+    if "score" in table:
+        score = table["score"].to_numpy()
+        reward[:] = np.diff(score, append=score[-1])
+    table.insert(1, "actor", np.zeros(len(table), "int64"))
+    table.insert(2, "duration", np.diff(frames, append=frames[-1] + 1))
+    table.insert(3, "reward", reward)
+    return table

@@ -1,0 +1,1 @@
+"""`load`, `scan` and `sample`; the registry of games; Parquet as a container."""

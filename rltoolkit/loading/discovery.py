@@ -1,0 +1,103 @@
+"""From a source to jobs: which game reads which files."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from rltoolkit import limits
+from rltoolkit._files.content import READ_ERRORS
+from rltoolkit._files.inputs import File, Source, list_files, natural_key
+from rltoolkit.episode import Episode
+from rltoolkit.errors import FormatError, Problem
+from rltoolkit.game import Game, Recording
+from rltoolkit.loading.parquet import PARQUET
+from rltoolkit.loading.registry import built_in_games, get_game
+
+# An unclaimed file of these types was probably meant to be read; a README or a video was not.
+_RECORDING_EXTENSIONS = (".jsonl", ".pb")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One recording and its game. It can be sent to another process."""
+
+    game: Game
+    recording: Recording
+    #: Identical copies of its files, which were passed over.
+    copies: tuple[Problem, ...] = ()
+
+    def read(self) -> tuple[list[Episode], list[Problem]]:
+        """Its episodes, and the problem that stopped it if one did. Never raises."""
+        episodes: list[Episode] = []
+        failures: list[Problem] = []
+        try:
+            episodes.extend(self.game.read(self.recording))
+        except FormatError as error:
+            failures.append(error.as_problem("the rest of it" if episodes else "the whole file"))
+        except Exception as error:  # One bad file never stops a folder, whatever it provokes.
+            file = getattr(error, "filename", None) or self.recording.files[0]
+            what = f"the {self.game.name} reader failed with {type(error).__name__}: {error}"
+            remedy = "Check that the file is whole and that you may read it."
+            failures.append(Problem(str(file), "reading", what, "the recording", remedy))
+        for episode in episodes:
+            episode.files = episode.files or tuple(map(str, self.recording.files))
+            if episode.game == self.game.name:
+                episode._definition = self.game
+        if not episodes:
+            return [], [*failures, *self.copies]
+        episodes[0].problems += self.copies
+        return episodes, failures
+
+
+def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
+    """The recordings under ``source`` in a stable order, and problems with files in none."""
+    games = built_in_games() if game is None else [get_game(game)]
+    listing = list_files(source)
+    unclaimed, copies = _without_identical_copies(listing.files)
+    jobs = []
+    for candidate in [PARQUET, *games] if game is None else games:
+        claimed: set[File] = set()
+        for recording in candidate.find(unclaimed):
+            claimed.update(recording.files)
+            passed_over = tuple(p for file in recording.files for p in copies.get(file, ()))
+            jobs.append(Job(candidate, recording, passed_over))
+        unclaimed = [file for file in unclaimed if file not in claimed]
+    what = f"not a recording of {' or '.join(candidate.name for candidate in games)}"
+    remedy = "Check that it is the right file. Dataset.load opens .npz files."
+    problems = listing.problems + [
+        Problem(str(file), "start", what, "the whole file", remedy)
+        for file in unclaimed
+        if file in listing.named or (game is None and file.name.endswith(_RECORDING_EXTENSIONS))
+    ]
+    jobs.sort(key=lambda job: natural_key(job.recording.files[0]))
+    return jobs, problems
+
+
+def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Problem]]]:
+    namesakes: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        namesakes[file.folder + file.name].append(file)
+    copies: dict[File, list[Problem]] = defaultdict(list)
+    dropped = set()
+    for group in namesakes.values():
+        if len(group) > 1:
+            original, *others = sorted(group, key=lambda file: len(file.path.name))
+            for other in filter(lambda other: _same_bytes(original, other), others):
+                what = f"a duplicate of {original.path.name}, which was read instead"
+                copies[original].append(Problem(str(other), "name", what, "nothing", "Delete it."))
+                dropped.add(other)
+    return [file for file in files if file not in dropped], copies
+
+
+def _same_bytes(first: File, second: File) -> bool:
+    try:
+        if first.size != second.size:
+            return False
+        with first.open() as one, second.open() as other:
+            while chunk := one.read(limits.MIB):
+                if chunk != other.read(limits.MIB):
+                    return False
+    except READ_ERRORS:  # The reader will report it.
+        return False
+    return True

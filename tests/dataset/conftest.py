@@ -1,0 +1,1 @@
+from tests.bc.conftest import ntt, ntt_policy, ntt_split, run, split  # noqa: F401

@@ -1,0 +1,323 @@
+"""The mod's own source is run beside the arena, and its files must tell what happened."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rltoolkit as rl
+from rltoolkit.games.ntt import Rewards
+from rltoolkit.games.ntt.install import mod_file
+from rltoolkit.games.ntt.sim.level import floor_tiles
+from rltoolkit.games.ntt.sim.recorders import Recorder
+from rltoolkit.games.ntt.sim.things import Input, Physics
+from rltoolkit.games.ntt.sim.world import World
+from tests.games.ntt.mod.game import OBJECTS, Game, instance
+from tests.games.ntt.mod.gml import compile_mod
+from tests.games.ntt.mod.session import assert_true_to, lines, load, play, strike
+from tests.places import DATA
+
+
+def events(episode, kind):
+    return episode.events[episode.events["type"] == kind]
+
+
+def test_it_uses_only_what_ntt_offers():
+    listed = Path(__file__).with_name("ntt-api-names.txt").read_text(encoding="utf-8").splitlines()
+    program = compile_mod(mod_file().read_text(encoding="utf-8"))
+    # The list has no objects or their variables. These are in NTT's reference of objects.
+    variables = {
+        *("my_health", "maxhealth", "gunangle", "wep", "bwep", "ammo", "reload", "can_shoot"),
+        *("roll", "race", "nexthurt", "team"),
+        *("area", "subarea", "level", "loops", "kills", "hard", "win"),
+    }
+    assert {"button_check", "file_unload"} < program.functions
+    assert {f"{name}()" for name in program.functions} <= set(listed)
+    assert program.names - OBJECTS.keys() - set(listed) == variables
+    assert not {f"{name}()" for name in program.scripts} & set(listed)
+
+
+@pytest.mark.parametrize("fps", [30, 60])
+def test_play_loads_to_the_true_states_and_inputs(tmp_path, fps):
+    game = Game(tmp_path, World(1, Physics(fps=fps), stage=4))
+    truth = play(game, 5 * fps)
+    (episode,) = load(game)
+    assert_true_to(episode, truth)
+    assert set(episode.steps["move"]) == set(range(9))
+    assert {"EnemyBullet1", "IDPDBullet"} < set(episode.entities["type"])
+    assert episode.meta["ending"] == "unload"
+    assert episode.meta["recorder"]["game_version"] == 100022
+    assert episode.meta["kills"] == len(events(episode, "kill")) == truth[-1][0].kills > 0
+    names = [
+        f"ntt_demo_52310_807_0001_part000{part}.jsonl" for part in range(math.ceil(5 * fps / 60))
+    ]
+    assert sorted(path.name for path in tmp_path.iterdir()) == names
+
+
+def test_it_keeps_the_originals_keys_with_up_as_90(tmp_path, cases):
+    game = Game(tmp_path, World(1))
+    for move in range(9):
+        game.frame([Input(move)])
+    load(game)
+    rows = [line for line in lines(tmp_path) if "player" in line]
+    assert [row["human_action"]["move_dir"] for row in rows] == [*range(0, 360, 45), 0]
+    assert [row["human_action"]["moving"] for row in rows] == [True] * 8 + [False]
+    original = min((cases / "ntt/chunked").iterdir()).read_text(encoding="utf-8")
+    ours = min(tmp_path.iterdir()).read_text(encoding="utf-8")
+    dropped = set(re.findall(r'"(\w+)":', original)) - set(re.findall(r'"(\w+)":', ours))
+    assert dropped <= {"projectiles", "lifetime", "damage"}
+
+
+def test_a_level_change_has_menu_frames_and_one_more_floor(tmp_path):
+    world = World(2)
+    del world.enemies[1:]
+    world.enemies[0].x, world.enemies[0].y = world.players[0].x + 30, world.players[0].y
+    game = Game(tmp_path, world)
+    truth = play(game, 80)
+    (episode,) = load(game)
+    assert_true_to(episode, truth)
+    menu = episode.steps.loc[episode.steps["menu"], "frame"]
+    assert list(events(episode, "level")["frame"]) == [menu.min()]
+    assert "portal" in set(episode.entities["kind"])
+    floors = dict(list(episode.table("floor").groupby("frame")))
+    assert list(floors) == [0, menu.max() + 1]
+    for frame, tiles in floors.items():
+        assert list(zip(tiles["x"], tiles["y"], strict=True)) == floor_tiles(truth[frame][0].floor)
+
+
+def test_dug_floor_and_rad_chests_are_recorded(tmp_path):
+    game = Game(tmp_path, World(1))
+    game.extras = [instance("FloorExplo", x=16, y=48), instance("RadChest", 900, x=1, y=2)]
+    play(game, 1)
+    (episode,) = load(game)
+    assert episode.table("floor").query("size == 16")[["x", "y"]].values.tolist() == [[16, 48]]
+    assert set(episode.entities.query("kind == 'chest'")["type"]) == {"AmmoChest", "RadChest"}
+
+
+@pytest.mark.parametrize("frames", [5, 59, 60])
+def test_a_death_is_saved_at_once(tmp_path, frames):
+    game = Game(tmp_path, World(3))
+    truth = play(game, frames)
+    strike(game.world.players[0])
+    truth += play(game, 3)[:1]
+    (episode,) = rl.load(tmp_path, strict=True)
+    assert_true_to(episode, truth)
+    assert episode.meta["ending"] == "death"
+    assert list(events(episode, "death")["frame"]) == [frames]
+    assert episode.steps["reward"].idxmin() == frames - 1
+    assert not game.drawn
+
+
+def test_a_player_who_just_vanishes_gets_a_death_row_with_nothing_invented(tmp_path):
+    game = Game(tmp_path, World(3), shows_last_blow=False)
+    play(game, 5)
+    strike(game.world.players[0])
+    play(game, 3)
+    (episode,) = load(game)
+    last = episode.steps.iloc[-1]
+    assert (episode.meta["ending"], last["frame"], last["health"]) == ("death", 5, 0)
+    assert last[["x", "y", "move", "aim", "fire"]].isna().all()
+    weights = Rewards()
+    assert episode.steps["reward"][4] == weights.row + weights.death + 8 * weights.damage
+
+
+def test_a_quick_restart_is_a_new_episode(tmp_path):
+    game = Game(tmp_path, World(4))
+    first = play(game, 20)
+    game.restart(World(5))
+    second = play(game, 10)
+    demos = load(game)
+    assert [episode.meta["ending"] for episode in demos] == ["restart", "unload"]
+    assert [episode.name[-4:] for episode in demos] == ["0001", "0002"]
+    for episode, truth in zip(demos, (first, second), strict=True):
+        assert_true_to(episode, truth)
+        assert len(episode.table("floor")) == truth[0][0].floor.sum()
+
+
+@pytest.mark.parametrize("steps", [True, False])
+def test_a_pause_saves_but_is_no_end(tmp_path, steps):
+    game = Game(tmp_path, World(6))
+    truth = play(game, 10)
+    game.pause(30, steps=steps)
+    (so_far,) = rl.load(tmp_path, strict=True)
+    assert (so_far.frames, so_far.meta["ending"]) == (10, "cut short")
+    truth += play(game, 10)
+    (episode,) = load(game)
+    assert_true_to(episode, truth)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("screen", "ending"),
+    [(("Menu", "Floor"), "quit"), (("MenuGen", "Floor"), "quit"), (("PlayerSit", "Floor"), "win")],
+)
+def test_other_endings_are_no_deaths(tmp_path, screen, ending):
+    game = Game(tmp_path, World(7))
+    truth = play(game, 5)
+    game.pause(2, steps=True)
+    game.screen(*screen)
+    game.restart(World(8))
+    (episode,) = load(game)
+    assert_true_to(episode, truth)
+    assert episode.meta["ending"] == ending
+    assert events(episode, "death").empty
+
+
+def test_a_win_counts_though_the_player_stays(tmp_path):
+    game = Game(tmp_path, World(7))
+    play(game, 2)
+    game.progress_variables = {"win": True}
+    play(game, 2)
+    game.screen("Menu")
+    assert load(game)[0].meta["ending"] == "win"
+
+
+def test_headless_chicken_fights_on_until_she_is_gone(tmp_path):
+    game = Game(tmp_path, World(9, races=("chicken",)))
+    (chicken,) = game.world.players
+    truth = play(game, 5)
+    strike(chicken, headless_for=100)
+    truth += play(game, 10)
+    chicken.health = 2
+    truth += play(game, 5)
+    strike(chicken, headless_for=10)
+    truth += play(game, 15)[:11]
+    (episode,) = load(game)
+    assert_true_to(episode, truth)
+    assert list(events(episode, "heal")["frame"]) == [15]
+    assert list(events(episode, "death")["frame"]) == [30]
+    assert episode.meta["ending"] == "death"
+
+
+def coop_run(folder, **options):
+    """The first player dies at frame 60 and is revived at 70, and the second dies at 80."""
+    game = Game(folder, World(10, races=("fish", "crystal")), **options)
+    one, two = game.world.players
+    truth = play(game, 60)
+    strike(one)
+    truth += play(game, 10)
+    one.alive, one.health = True, 4
+    truth += play(game, 10)
+    strike(two)
+    truth += play(game, 10)
+    (episode,) = load(game)
+    return episode, truth
+
+
+def test_in_coop_each_player_has_their_own_state_and_keys(tmp_path):
+    episode, truth = coop_run(tmp_path)
+    assert_true_to(episode, truth)
+    kills = events(episode, "kill")
+    assert len(kills) == truth[-1][0].kills > 0
+    assert kills.query("frame < 60")["actor"].isna().all()
+
+
+@pytest.mark.parametrize("shows_last_blow", [True, False])
+def test_in_coop_every_death_counts_and_none_ends_the_run(tmp_path, shows_last_blow):
+    episode, _ = coop_run(tmp_path, shows_last_blow=shows_last_blow)
+    assert (episode.frames, episode.meta["ending"]) == (90, "unload")
+    assert events(episode, "death")[["frame", "target"]].values.tolist() == [[60, 0], [80, 1]]
+    punished = episode.steps.query("reward < -10")
+    assert punished[["frame", "actor"]].values.tolist() == [[59, 0], [79, 1]]
+
+
+NAMES = [
+    'say "hi"',
+    "back\\slash\\",
+    "9mm",
+    "a,b}:]",
+    "tab\tnew\nline\x1f",
+    "fusée 鶏",
+    '"player":',
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_any_modded_name_is_valid_json_and_kept(tmp_path, name):
+    game = Game(tmp_path, World(1))
+    wrapped = {"wep": {"wep": name, "ammo": 5.0}}
+    game.player_variables = {"race": name, "wep": name, "bwep": wrapped}
+    game.progress_variables = {"area": name}
+    play(game, 2)
+    strike(game.world.players[0])
+    play(game, 2)
+    (episode,) = load(game)
+    assert set(episode.steps[["race", "weapon", "back_weapon", "area"]].values.flat) == {name}
+
+
+def test_values_that_json_lacks_become_null(tmp_path):
+    world = World(1)
+    world.enemies, world.items = [], []
+    game = Game(tmp_path, world)
+    endless = {}
+    endless["wep"] = endless
+    game.player_variables = {"reload": math.inf, "gunangle": math.nan, "wep": endless, "bwep": None}
+    game.extras = [
+        instance("Bandit", 1, x=1, y=2, my_health=math.inf, maxhealth=math.inf),
+        instance("CustomProjectile", 2, x=1, y=2, team=1),
+        instance("CustomProjectile", 3, x=1, y=2, team=0, damage="lots"),
+        instance("CustomProjectile", 4, x=1, y=2, team=1, damage=3, hspeed=-math.inf),
+        instance("HPPickup", 5, x=math.nan, y=2),
+    ]
+    play(game, 1)
+    (episode,) = load(game)
+    assert episode.steps[["reload", "gun_angle", "weapon", "back_weapon"]].isna().all(axis=None)
+    nan = math.nan
+    np.testing.assert_array_equal(
+        episode.entities[["x", "y", "health", "hspeed", "damage"]],
+        [[1, 2, nan, 0, nan]] * 3 + [[1, 2, nan, nan, 3], [nan, 2, nan, 0, nan]],
+    )
+
+
+def test_the_indicator_shows_while_recording_and_leaves_the_pen_alone(tmp_path):
+    game = Game(tmp_path, World(1))
+    pen = dict(game.pen)
+    game.screen("Menu", "Floor")
+    game.hook("draw_gui")
+    game.hook("draw_pause")
+    assert not game.drawn
+    assert not list(tmp_path.iterdir())
+    play(game, 3)
+    assert game.drawn == [("circle", game.mod.names["c_red"]), ("text", "REC E1 F3")]
+    assert game.pen == pen
+
+
+def test_the_arenas_writer_has_the_mods_keys_and_loads_alike(tmp_path):
+    def shape(value):
+        if isinstance(value, list):
+            return list(map(shape, value))
+        return {k: shape(v) for k, v in value.items()} if isinstance(value, dict) else None
+
+    game = Game(tmp_path / "mod", World(1, stage=4))
+    truth = play(game, 70)
+    strike(game.world.players[0])
+    truth += play(game, 2)[:1]
+    recorder = Recorder("ntt_demo_arena", original=False)
+    for world, inputs in truth:
+        recorder.record(world, inputs)
+    recorder.finish("death")
+    recorder.save(tmp_path / "arena")
+    assert shape(lines(tmp_path / "arena")) == shape(lines(tmp_path / "mod"))
+    arenas, mods = rl.load(tmp_path, strict=True)
+    assert arenas.events.equals(mods.events)
+    assert arenas.steps[["move", "reward"]].equals(mods.steps[["move", "reward"]])
+
+
+def test_the_committed_examples_show_one_run_in_both_formats():
+    original, ours = rl.load(DATA / "ntt", strict=True)
+    assert (original.meta["dialect"], ours.meta["dialect"]) == ("C", "rltoolkit")
+    assert original.steps[["x", "y", "fire"]].equals(ours.steps[["x", "y", "fire"]])
+
+
+@pytest.mark.parametrize(("recorder", "view"), [(None, "mixed"), ("original", "original")])
+def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder, view):
+    game = Game(tmp_path, World(1), shows_last_blow=False)
+    play(game, 20)
+    strike(game.world.players[0])
+    play(game, 1)
+    (new,), (old,) = load(game), rl.load(cases / "ntt/chunked")
+    data = rl.featurize([old, new], recorder=recorder)
+    assert len(data) == len(rl.featurize(old)) + 20
+    assert data.spec.view == {"recorder": view}

@@ -1,0 +1,151 @@
+import pytest
+
+from tests.browser import browser, new_tab, shown_frame, wait_for_frame  # noqa: F401
+from tests.viz.episodes import HOSTILE_CHAT, HOSTILE_NICK
+from tests.viz.lab import Notebook, jupyter_lab
+
+pytestmark = pytest.mark.slow
+
+SETUP, SHOW, IN_A_BOX, HOUR, LOBBY = range(5)
+CELLS = [
+    "import gc, ipywidgets, rltoolkit as rl\n"
+    "from tests.viz import episodes\n"
+    "duel = episodes.duel()",
+    "viewer = rl.replay(duel, frame=10)\nviewer",
+    "boxed, slider = rl.replay(duel, height=150), ipywidgets.IntSlider(max=299)\n"
+    "ipywidgets.jslink((boxed, 'frame'), (slider, 'value'))\n"
+    "ipywidgets.VBox([slider, boxed])",
+    "hour = rl.replay(episodes.long_ntt_run(short, 216_000, crowd=10))\nhour",
+    "lobby = rl.replay(episodes.lobby())\nlobby",
+]
+
+
+@pytest.fixture(scope="module")
+def opened(browser, tmp_path_factory):  # noqa: F811
+    folder = tmp_path_factory.mktemp("lab")
+    size = {"width": 1200, "height": 1000}
+    with jupyter_lab(folder) as address_of, new_tab(browser, viewport=size) as page:
+        yield Notebook(page, address_of, folder / "viewer.ipynb", CELLS)
+
+
+@pytest.fixture
+def notebook(opened):
+    """With only the first two cells run, and the viewer drawn."""
+    opened.command("notebook:clear-all-cell-outputs")
+    opened.page.errors.clear()
+    opened.run(SETUP)
+    opened.run(SHOW)
+    wait_for_frame(opened.cell(SHOW), 10)
+    return opened
+
+
+def test_it_draws_plays_and_seeks_from_python_and_back(notebook):
+    cell = notebook.cell(SHOW)
+    drawn = "canvas => canvas.toDataURL()"
+    before = cell.locator(".rl-map").evaluate(drawn)
+
+    notebook.python("viewer.frame = 200")
+    wait_for_frame(cell, 200)
+    assert cell.locator(".rl-map").evaluate(drawn) != before
+
+    cell.locator(".rl-event", has_text="killed").click()
+    notebook.wait_until("viewer.frame == 90")
+    cell.locator(".rl-actor").select_option(label="Blue")
+    notebook.wait_until("viewer.actor == 1")
+    notebook.python("viewer.actor = 0")
+    cell.locator(".rl-who", has_text=HOSTILE_NICK).wait_for()
+
+    notebook.python("seen = []; viewer.observe(lambda change: seen.append(change.new), 'frame')")
+    cell.locator(".rl-speed").select_option("4")
+    cell.locator(".rl-play").click()
+    notebook.wait_until("viewer.frame == 299")
+    notebook.wait_until("seen == sorted(seen) and len(seen) < 100")
+
+    assert f"{HOSTILE_NICK}: {HOSTILE_CHAT}" in cell.locator(".rl-event").all_text_contents()[0]
+    assert cell.locator(".rl-viewer :is(script, img, b)").count() == 0
+    assert notebook.page.errors == []
+
+
+def test_its_keys_do_not_reach_jupyterlab_but_others_do(notebook):
+    page, active = notebook.page, "jupyterapp.shell.currentWidget.content.activeCellIndex"
+    notebook.cell(SHOW).locator(".rl-map").click()
+    # In JupyterLab these move between cells, or show line numbers.
+    for key, frame in [("l", 40), ("j", 10), ("ArrowDown", 30), ("Shift+L", 299), ("Home", 0)]:
+        page.keyboard.press(key)
+        wait_for_frame(page, frame)
+        assert page.evaluate(active) == SHOW
+    assert page.locator(".cm-lineNumbers").count() == 0
+
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
+    page.wait_for_function(f"{active} === {SHOW + 1}")
+    assert shown_frame(page) == 0
+
+
+def test_it_composes_with_other_widgets(notebook):
+    notebook.run(IN_A_BOX)
+    wait_for_frame(notebook.cell(IN_A_BOX), 0)
+    notebook.python("slider.value = 123")
+    wait_for_frame(notebook.cell(IN_A_BOX), 123)
+    notebook.cell(IN_A_BOX).locator(".rl-forward").click()
+    notebook.wait_until("slider.value == 124")
+    notebook.python("boxed.close()")
+    notebook.cell(IN_A_BOX).locator(".rl-viewer").wait_for(state="detached")
+
+
+def test_running_the_cell_again_grows_neither_kernel_nor_notebook(notebook):
+    alive = "gc.collect(); print(len(ipywidgets.widgets.widget._instances))"
+    notebook.save()
+    widgets, size = notebook.python(alive), notebook.path.stat().st_size
+    for _ in range(4):
+        notebook.run(SHOW)
+    wait_for_frame(notebook.cell(SHOW), 10)
+    notebook.save()
+    assert notebook.python(alive) == widgets
+    assert notebook.path.stat().st_size < min(size + 100, 60_000)
+    assert notebook.page.locator(".rl-viewer").count() == 1
+
+
+def test_an_hour_of_ntt_and_the_lobby_open_and_scrub(notebook, cases):
+    notebook.python(f"short = rl.load({str(cases / 'ntt' / 'chunked')!r})[0]")
+    for position, name, frames in [(HOUR, "hour", 216_000), (LOBBY, "lobby", 2_000_000)]:
+        notebook.run(position)
+        wait_for_frame(notebook.cell(position), 0)
+        strip = notebook.cell(position).locator(".rl-scrubber canvas")
+        strip.click(position={"x": strip.bounding_box()["width"] * 0.75, "y": 10})
+        notebook.wait_until(f"abs({name}.frame / {frames} - 0.75) < 0.01")
+        notebook.python(f"{name}.frame = {frames}")
+        wait_for_frame(notebook.cell(position), frames - 1)
+    # Too large for one message under the default limit of the web server.
+    notebook.wait_until("len(hour._content[1]) > 10 * 2**20")
+    notebook.python("hour.close(); lobby.close()")
+
+
+def test_it_follows_the_theme(notebook):
+    change = "theme => jupyterapp.commands.execute('apputils:change-theme', { theme })"
+    notebook.page.locator('.rl-viewer[data-theme="light"]').wait_for()
+    notebook.page.evaluate(change, "JupyterLab Dark")
+    notebook.page.locator('.rl-viewer[data-theme="dark"]').wait_for()
+    notebook.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
+def test_the_still_picture_shows_only_where_no_kernel_has_the_widget(notebook):
+    page, still = notebook.page, notebook.cell(SHOW).locator(".jp-RenderedImage img")
+    still.wait_for(state="attached")
+    assert not still.is_visible()
+    # The first run leaves a box behind, whose viewer the second closes.
+    notebook.run(IN_A_BOX)
+    notebook.run(IN_A_BOX)
+    notebook.python("viewer.frame = 77")
+    notebook.save()
+
+    page.reload()
+    wait_for_frame(notebook.cell(SHOW), 77)
+    assert not still.is_visible()
+
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    still.wait_for(state="visible")
+    assert still.evaluate("image => image.naturalWidth") > 500
+    assert page.locator(".rl-viewer").count() == 0
+    notebook.wait_for_kernel()
