@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from rltoolkit import plot, scene
+    from rltoolkit._files.inputs import File
     from rltoolkit.bc.audit import audit
     from rltoolkit.bc.comparison import compare, sweep
     from rltoolkit.bc.evaluation import evaluate
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
     from rltoolkit.errors import DataWarning, FormatError, Problem
     from rltoolkit.game import Features, Game, Recording, Track
     from rltoolkit.index import Index
-    from rltoolkit.loading.reading import load, scan
+    from rltoolkit.loading.reading import Scan, load, scan
+    from rltoolkit.loading.registry import register
     from rltoolkit.loading.samples import sample
-    from rltoolkit.spec import Group, Head
+    from rltoolkit.spec import Group, Head, Spec, category_code
     from rltoolkit.viz.explore import explore
     from rltoolkit.viz.replay import replay
 
@@ -39,6 +41,7 @@ __all__ = [
     "Demos",
     "Episode",
     "Features",
+    "File",
     "FormatError",
     "Game",
     "Group",
@@ -48,8 +51,11 @@ __all__ = [
     "Problem",
     "Recording",
     "Run",
+    "Scan",
+    "Spec",
     "Track",
     "audit",
+    "category_code",
     "clone",
     "compare",
     "convert",
@@ -59,6 +65,7 @@ __all__ = [
     "load",
     "load_policy",
     "plot",
+    "register",
     "replay",
     "rollout",
     "sample",
@@ -74,6 +81,7 @@ _HOMES = {
     "Demos": "episode",
     "Episode": "episode",
     "Features": "game",
+    "File": "_files.inputs",
     "FormatError": "errors",
     "Game": "game",
     "Group": "spec",
@@ -83,8 +91,11 @@ _HOMES = {
     "Problem": "errors",
     "Recording": "game",
     "Run": "bc.run",
+    "Scan": "loading.reading",
+    "Spec": "spec",
     "Track": "game",
     "audit": "bc.audit",
+    "category_code": "spec",
     "clone": "bc.training",
     "compare": "bc.comparison",
     "convert": "dataset.conversion",
@@ -93,6 +104,7 @@ _HOMES = {
     "featurize": "dataset.featurize",
     "load": "loading.reading",
     "load_policy": "bc.policy",
+    "register": "loading.registry",
     "replay": "viz.replay",
     "rollout": "bc.rollout",
     "sample": "loading.samples",

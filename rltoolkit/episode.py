@@ -66,7 +66,7 @@ class Episode:
         self.meta = dict(meta or {})
         self.problems = tuple(problems)
         self.files = tuple(map(str, files))
-        # The `Game` that read it, so that a user's own game needs no registration.
+        # The `Game` that was passed to `load`, so that it needs no registration.
         self._definition: Any = None
         self._tables: dict[str, Table | None] = {
             "steps": steps,

@@ -10,12 +10,12 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.episode import REQUIRED_COLUMNS
-from rltoolkit.loading.registry import built_in_games
+from rltoolkit.loading.registry import known_games
 from tests.comparing import assert_same_tables
 from tests.places import DATA
 
 
-@pytest.fixture(scope="module", params=built_in_games(), ids=lambda game: game.name)
+@pytest.fixture(scope="module", params=known_games(), ids=lambda game: game.name)
 def game(request):
     return request.param
 

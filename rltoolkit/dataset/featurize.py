@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
@@ -23,10 +22,9 @@ from rltoolkit.dataset.joining import joined_view
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, mapped
 from rltoolkit.episode import Episode
-from rltoolkit.errors import Problem
-from rltoolkit.game import Features, Track, resolve
+from rltoolkit.game import Features, Game, Track, resolve
 from rltoolkit.loading.discovery import Job
-from rltoolkit.loading.reading import Scan
+from rltoolkit.loading.reading import take_over
 from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Spec
 
@@ -118,30 +116,22 @@ class _Featurized:
 def _featurized(
     demos: Iterable[Episode], request: _Request, executor: Executor | None
 ) -> Iterator[_Featurized]:
-    jobs = demos._take_jobs() if isinstance(demos, Scan) else None
-    if not isinstance(demos, Scan) or jobs is None:
-        results = ordered_map(partial(_featurize_episode, request), demos, executor)
-        total = len(demos) if isinstance(demos, Collection) else None
-        yield from progress(results, "Featurizing", "episode", total)
-        return
-    # Reading where the features are made means that only features travel.
-    count = 0
-    outcomes = ordered_map(partial(_featurize_job, request), jobs, executor)
-    for episodes, problems in progress(outcomes, "Featurizing", "recording", len(jobs)):
-        demos._report(problems)
-        count += len(episodes)
-        yield from episodes
-    demos._finish(count)
+    if reading := take_over(demos):
+        return reading.results(partial(_featurize_read, request), "Featurizing", executor)
+    # Each episode's game goes with it, since a worker knows none that was registered here.
+    pairs = ((game_of(episode), episode) for episode in demos)
+    total = len(demos) if isinstance(demos, Collection) else None
+    work = partial(_featurize_episode, request)
+    results = ordered_map(work, pairs if total is None else list(pairs), executor)
+    return progress(results, "Featurizing", "episode", total)
 
 
-def _featurize_job(request: _Request, job: Job) -> tuple[list[_Featurized], list[Problem]]:
-    episodes, failures = job.read()
-    problems = [*itertools.chain.from_iterable(e.problems for e in episodes), *failures]
-    return [_featurize_episode(request, episode) for episode in episodes], problems
+def _featurize_read(request: _Request, job: Job, episode: Episode) -> _Featurized:
+    return _featurize_episode(request, (job.game_of(episode), episode))
 
 
-def _featurize_episode(request: _Request, episode: Episode) -> _Featurized:
-    game = game_of(episode)
+def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> _Featurized:
+    game, episode = pair
     if game is None or game.features is None:
         raise ValueError(
             f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "

@@ -23,7 +23,7 @@ from rltoolkit.game import Game
 from rltoolkit.index import database, rows, writing
 from rltoolkit.index.rows import Rows
 from rltoolkit.loading.discovery import Job, find_jobs
-from rltoolkit.loading.reading import Scan
+from rltoolkit.loading.reading import Scan, take_over
 
 _FILE_NAME = "index.duckdb"
 
@@ -149,16 +149,16 @@ class Index:
             source = _as_scan_or_episodes(source, game)
         # This also meets a lock or a wrong path now, and not after a batch has been read.
         stamps = self._stamps()
-        if not isinstance(source, Scan) or (jobs := source._take_jobs()) is None:
+        if (reading := take_over(source)) is None:
             yield from _read_episodes(source)
             return
-        yield from map(rows.rows_of_problem, source._loose_problems)
-        changed = [job for job in jobs if not _unchanged(job, stamps)]
-        added.skipped = len(jobs) - len(changed)
+        yield from map(rows.rows_of_problem, reading.loose_problems)
+        changed = [job for job in reading.jobs if not _unchanged(job, stamps)]
+        added.skipped = len(reading.jobs) - len(changed)
         del stamps
         results = ordered_map(rows.rows_of_job, changed, executor)
         for result in progress(results, "Indexing", "recording", len(changed)):
-            source._report(result.problems)
+            reading.report(result.problems)
             yield result
 
     def _stamps(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from rltoolkit._files.content import READ_ERRORS
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
-from rltoolkit.game import resolve
+from rltoolkit.game import Game, resolve
 from rltoolkit.index.schema import ARROW_SCHEMAS, GAME_TABLES
 from rltoolkit.loading.discovery import Job
 from rltoolkit.loading.registry import game_of
@@ -83,7 +83,7 @@ def rows_of_job(job: Job) -> Rows:
     rows = Rows(paths=[*paths, *sources])
     episodes, failures = job.read()
     for episode in episodes:
-        _add_episode(rows, episode, sources)
+        _add_episode(rows, episode, job.game_of(episode), sources)
     _add_problems(rows, failures, None, paths[0])
     if any(problem.place in _PASSING_TROUBLE for problem in rows.problems):
         stamp = None
@@ -94,7 +94,7 @@ def rows_of_job(job: Job) -> Rows:
 def rows_of_episode(episode: Episode) -> Rows:
     """It leaves no stamp, because its files may have changed since it was loaded."""
     rows = Rows()
-    _add_episode(rows, episode, [storable(file) for file in episode.files])
+    _add_episode(rows, episode, game_of(episode), [storable(file) for file in episode.files])
     return rows
 
 
@@ -114,14 +114,14 @@ def replay_id(episode: Episode) -> str:
     return _digest(episode.game, episode.name, _meta_text(episode), content)
 
 
-def _add_episode(rows: Rows, episode: Episode, sources: list[str]) -> None:
+def _add_episode(rows: Rows, episode: Episode, game: Game | None, sources: list[str]) -> None:
     replay = replay_id(episode)
     while replay in rows.replays:  # A game may give two episodes of one file the same name.
         replay = _digest(replay)
     path = storable(episode.files[0]) if episode.files else None
     problems = list(episode.problems)
     try:
-        for table, content in _game_tables(episode, replay).items():
+        for table, content in _game_tables(episode, game, replay).items():
             rows.tables[table].append(content)
     except Exception as error:  # As in reading, one bad file never stops a folder.
         what = f"making its rows failed with {type(error).__name__}: {error}"
@@ -160,8 +160,7 @@ def _add_problems(
     rows.append("errors", [dict(zip(columns, text, strict=True)) | owner for text in texts])
 
 
-def _game_tables(episode: Episode, replay: str) -> dict[str, pa.Table]:
-    game = game_of(episode)
+def _game_tables(episode: Episode, game: Game | None, replay: str) -> dict[str, pa.Table]:
     if game is None or game.index_tables is None:
         return {}
     tables = resolve(game.index_tables)(episode)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from rltoolkit import limits
 from rltoolkit._files.content import READ_ERRORS
@@ -11,8 +12,8 @@ from rltoolkit._files.inputs import File, Source, list_files, natural_key
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
-from rltoolkit.loading.parquet import PARQUET
-from rltoolkit.loading.registry import built_in_games, get_game
+from rltoolkit.loading import parquet
+from rltoolkit.loading.registry import game_named, get_game, known_games
 
 # An unclaimed file of these types was probably meant to be read; a README or a video was not.
 _RECORDING_EXTENSIONS = (".jsonl", ".pb")
@@ -26,6 +27,8 @@ class Job:
     recording: Recording
     #: Identical copies of its files, which were passed over.
     copies: tuple[Problem, ...] = ()
+    #: Whether the user passed this very game, so that its episodes keep it whatever is registered.
+    pinned: bool = False
 
     def read(self) -> tuple[list[Episode], list[Problem]]:
         """Its episodes, and the problem that stopped it if one did. Never raises."""
@@ -42,27 +45,37 @@ class Job:
             failures.append(Problem(str(file), "reading", what, "the recording", remedy))
         for episode in episodes:
             episode.files = episode.files or tuple(map(str, self.recording.files))
-            if episode.game == self.game.name:
+            if self.pinned and episode.game == self.game.name:
                 episode._definition = self.game
         if not episodes:
             return [], [*failures, *self.copies]
         episodes[0].problems += self.copies
         return episodes, failures
 
+    def game_of(self, episode: Episode) -> Game | None:
+        """As `registry.game_of`, but also in a worker, where nothing has been registered."""
+        return self.game if episode.game == self.game.name else game_named(episode.game)
+
 
 def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
     """The recordings under ``source`` in a stable order, and problems with files in none."""
-    games = built_in_games() if game is None else [get_game(game)]
+    games = known_games() if game is None else [get_game(game)]
     listing = list_files(source)
-    unclaimed, copies = _without_identical_copies(listing.files)
-    jobs = []
-    for candidate in [PARQUET, *games] if game is None else games:
-        claimed: set[File] = set()
+    files, copies = _without_identical_copies(listing.files)
+    jobs, claimed = [], set[File]()
+    for reader, recording in _stored_episodes(files, None if game is None else games[0]):
+        claimed.update(recording.files)
+        if reader is not None:
+            jobs.append(Job(reader, recording))
+    unclaimed = [file for file in files if file not in claimed]
+    for candidate in games:
         for recording in candidate.find(unclaimed):
             claimed.update(recording.files)
-            passed_over = tuple(p for file in recording.files for p in copies.get(file, ()))
-            jobs.append(Job(candidate, recording, passed_over))
+            jobs.append(Job(candidate, recording))
         unclaimed = [file for file in unclaimed if file not in claimed]
+    for number, job in enumerate(jobs):
+        passed_over = tuple(p for file in job.recording.files for p in copies.get(file, ()))
+        jobs[number] = Job(job.game, job.recording, passed_over, isinstance(game, Game))
     what = f"not a recording of {' or '.join(candidate.name for candidate in games)}"
     remedy = "Check that it is the right file. Dataset.load opens .npz files."
     problems = listing.problems + [
@@ -72,6 +85,22 @@ def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job]
     ]
     jobs.sort(key=lambda job: natural_key(job.recording.files[0]))
     return jobs, problems
+
+
+def _stored_episodes(
+    files: Sequence[File], wanted: Game | None
+) -> Iterator[tuple[Game | None, Recording]]:
+    """Episodes stored as Parquet, each with its game made to read that; None if it is unwanted."""
+    for name, recording in parquet.find_episodes(files):
+        if wanted is not None and name not in ("", wanted.name):
+            yield None, recording
+        else:
+            game = wanted or game_named(name) or Game(name or "Parquet", _none, _none)
+            yield replace(game, read=parquet.read_episode), recording
+
+
+def _none(_: object) -> tuple[()]:
+    return ()
 
 
 def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Problem]]]:

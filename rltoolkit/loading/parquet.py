@@ -7,18 +7,18 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 import pyarrow
 
 from rltoolkit._files.atomic import StrPath, atomic_folder, json_text
-from rltoolkit._files.content import read_bytes, read_text, text_head
+from rltoolkit._files.content import READ_ERRORS, read_bytes, read_text, text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem, check_format_version
-from rltoolkit.game import Game, Recording
+from rltoolkit.game import Recording
 
 FORMAT_NAME, FORMAT_VERSION = "rltoolkit-episode", 1
 _DOCUMENT = "episode.json"
@@ -60,19 +60,26 @@ def _write_episode(episode: Episode, folder: Path) -> None:
     (folder / _DOCUMENT).write_text(json_text(document), encoding="utf-8")
 
 
-def _find(files: Sequence[File]) -> list[Recording]:
+def find_episodes(files: Sequence[File]) -> Iterator[tuple[str, Recording]]:
+    """Each stored episode among ``files``, after the name of its game."""
     tables = defaultdict(list)
     for file in files:
         if file.name.endswith(".parquet"):
             tables[file.folder].append(file)
-    return [
-        Recording(file.path.parent.name, (file, *tables[file.folder]))
-        for file in files
-        if file.name == _DOCUMENT and FORMAT_NAME.encode() in text_head(file)
-    ]
+    for file in files:
+        if file.name == _DOCUMENT and FORMAT_NAME.encode() in text_head(file):
+            yield _game_in(file), Recording(file.path.parent.name, (file, *tables[file.folder]))
 
 
-def _read(recording: Recording) -> list[Episode]:
+def _game_in(document: File) -> str:
+    """Empty if the document is damaged, which reading it will report."""
+    try:
+        return str(json.loads(read_text(document, []))["game"])
+    except (ValueError, LookupError, TypeError, *READ_ERRORS):
+        return ""
+
+
+def read_episode(recording: Recording) -> list[Episode]:
     index, *others = recording.files
     files, place = {file.name: file for file in others}, "contents"
     try:
@@ -97,7 +104,3 @@ def _read(recording: Recording) -> list[Episode]:
     except (KeyError, json.JSONDecodeError, pyarrow.ArrowException) as error:
         remedy = "Copy the episode's whole folder again."
         raise FormatError(index, place, f"missing or damaged ({error!r})", remedy) from error
-
-
-#: Not a game, but read like one.
-PARQUET = Game("parquet", _find, _read)

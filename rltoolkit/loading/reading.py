@@ -4,72 +4,74 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+from typing import TypeVar
 
 from rltoolkit._files.inputs import Source
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
-from rltoolkit.episode import Demos, Episode
+from rltoolkit.episode import Demos, Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.game import Game
 from rltoolkit.loading.discovery import Job, find_jobs
 from rltoolkit.loading.registry import recordings_folder
 
+T = TypeVar("T")
 
-class Scan(Iterator[Episode]):
-    """The episodes of a source, read a few at a time. ``problems`` grows as they are read."""
+
+class Reading:
+    """A source's jobs, and the account of what went wrong in them.
+
+    Attributes:
+        problems: all that have been met so far.
+        loose_problems: those of them that belong to no episode.
+    """
 
     def __init__(self, source: Source | None, game: Game | str | None, strict: bool) -> None:
         source = recordings_folder(game) if source is None else source
         entries = [source] if isinstance(source, str | os.PathLike) else list(source)
         self._label = ", ".join(map(str, entries[:3])) or "an empty list"
         self._strict = strict
-        self._jobs, self._loose_problems = find_jobs(entries, game)
-        self._episodes: Iterator[Episode] | None = None
+        self.jobs, self.loose_problems = find_jobs(entries, game)
         self.problems: list[Problem] = []
-        self._report(self._loose_problems)
-        if not self._jobs:
+        self.report(self.loose_problems)
+        if not self.jobs:
             raise self._nothing_readable()
 
-    def __next__(self) -> Episode:
-        if self._episodes is None:
-            self._episodes = self._read()
-        return next(self._episodes)
-
-    def _read(self) -> Iterator[Episode]:
+    def results(
+        self,
+        work: Callable[[Job, Episode], T],
+        label: str = "Reading",
+        executor: Executor | None = None,
+    ) -> Iterator[T]:
+        """``work`` for each episode in order. It runs where the file is read, so that only its
+        result has to travel.
+        """
         count = 0
-        results = ordered_map(Job.read, self._jobs)
-        for episodes, failures in progress(results, "Reading", "recording", len(self._jobs)):
-            self._loose_problems += failures
-            self._report([*(p for episode in episodes for p in episode.problems), *failures])
-            count += len(episodes)
-            yield from episodes
-        self._finish(count)
+        outcomes = ordered_map(partial(_read_and_work, work), self.jobs, executor)
+        for results, problems, failures in progress(outcomes, label, "recording", len(self.jobs)):
+            self.loose_problems += failures
+            self.report([*problems, *failures])
+            count += len(results)
+            yield from results
+        if not count:
+            raise self._nothing_readable()
+        if self.problems:
+            warnings.warn(
+                f"{count_of(len(self.problems), 'problem')} in reading; everything else was kept. "
+                f"See .problems. The first: {self.problems[0]}",
+                DataWarning,
+                stacklevel=4,
+            )
 
-    def _take_jobs(self) -> Sequence[Job] | None:
-        """Hand the reading over, unless it has begun. The taker calls `_report` and `_finish`."""
-        if self._episodes is not None:
-            return None
-        self._episodes = iter(())
-        return self._jobs
-
-    def _report(self, problems: Iterable[Problem]) -> None:
+    def report(self, problems: Iterable[Problem]) -> None:
+        """List them, or raise the first if reading is strict."""
         for problem in problems:
             if self._strict:
                 raise problem.as_error()
             self.problems.append(problem)
-
-    def _finish(self, episode_count: int) -> None:
-        if not episode_count:
-            raise self._nothing_readable()
-        if self.problems:
-            count = len(self.problems)
-            warnings.warn(
-                f"{count} problem{'s' * (count > 1)} in reading; everything else was kept. "
-                f"See .problems. The first: {self.problems[0]}",
-                DataWarning,
-                stacklevel=5,
-            )
 
     def _nothing_readable(self) -> FormatError:
         if self.problems:
@@ -77,8 +79,38 @@ class Scan(Iterator[Episode]):
         remedy = "Give the folder that the game wrote to, or try rltoolkit.sample('ntt')."
         return FormatError(self._label, "contents", "no recording was found", remedy)
 
+
+def _read_and_work(
+    work: Callable[[Job, Episode], T], job: Job
+) -> tuple[list[T], list[Problem], list[Problem]]:
+    episodes, failures = job.read()
+    problems = [problem for episode in episodes for problem in episode.problems]
+    return [work(job, episode) for episode in episodes], problems, failures
+
+
+class Scan(Iterator[Episode]):
+    """The episodes of a source, read a few at a time. ``problems`` grows as they are read."""
+
+    def __init__(self, source: Source | None, game: Game | str | None, strict: bool) -> None:
+        self._reading = Reading(source, game, strict)
+        self._episodes: Iterator[Episode] | None = None
+        self.problems = self._reading.problems
+
+    def __next__(self) -> Episode:
+        if self._episodes is None:
+            self._episodes = self._reading.results(lambda _, episode: episode)
+        return next(self._episodes)
+
     def __repr__(self) -> str:
-        return f"<Scan of {len(self._jobs):,} recordings>"
+        return f"<Scan of {len(self._reading.jobs):,} recordings>"
+
+
+def take_over(episodes: object) -> Reading | None:
+    """The reading behind a `Scan` that has not begun, which is then used up; otherwise None."""
+    if not isinstance(episodes, Scan) or episodes._episodes is not None:
+        return None
+    episodes._episodes = iter(())
+    return episodes._reading
 
 
 def scan(
@@ -100,6 +132,6 @@ def load(
         strict: raise `FormatError` at the first problem. Otherwise everything readable is kept,
             each loss is listed in ``problems``, and there is one `DataWarning`.
     """
-    reading = Scan(source, game, strict)
-    episodes = list(reading)
-    return Demos(episodes, reading._loose_problems)
+    scanned = Scan(source, game, strict)
+    episodes = list(scanned)
+    return Demos(episodes, scanned._reading.loose_problems)
