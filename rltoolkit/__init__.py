@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rltoolkit.dataset.conversion import convert
     from rltoolkit.dataset.dataset import Dataset
     from rltoolkit.dataset.featurize import featurize
+    from rltoolkit.environment import GameEnv
     from rltoolkit.episode import Demos, Episode
     from rltoolkit.errors import DataWarning, FormatError, Problem
     from rltoolkit.game import Features, Game, Recording, Track
@@ -44,6 +45,7 @@ __all__ = [
     "File",
     "FormatError",
     "Game",
+    "GameEnv",
     "Group",
     "Head",
     "Index",
@@ -84,6 +86,7 @@ _HOMES = {
     "File": "_files.inputs",
     "FormatError": "errors",
     "Game": "game",
+    "GameEnv": "environment",
     "Group": "spec",
     "Head": "spec",
     "Index": "index",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from rltoolkit._files.inputs import File
 from rltoolkit.episode import Episode
 from rltoolkit.spec import Group, Head
 
-#: A function, or ``"module:function"`` for one that is slow to import or lives in a higher layer.
+#: A function, or ``"module:function"`` for one that is slow to import.
 Hook = str | Callable[..., Any]
 
 
@@ -58,6 +58,14 @@ class Track:
 
 
 @dataclass(frozen=True)
+class AddedGroup:
+    """The arguments of `Game.with_group`."""
+
+    group: Group
+    compute: Hook
+
+
+@dataclass(frozen=True)
 class Features:
     """How a game's episodes become arrays.
 
@@ -70,6 +78,13 @@ class Features:
     heads: tuple[Head, ...]
     tracks: Hook
     version: int = 1
+    #: From `Game.with_group`. Their columns follow those of ``groups``.
+    added: tuple[AddedGroup, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [group.name for group in (*self.groups, *(each.group for each in self.added))]
+        if self.added and len(set(names)) < len(names):
+            raise ValueError(f"Give an added group a name of its own, not one of {names[:-1]}.")
 
 
 @dataclass(frozen=True)
@@ -95,3 +110,15 @@ class Game:
     sample: Hook | None = field(default=None, repr=False)
     index_tables: Hook | None = field(default=None, repr=False)
     folder: Hook | None = field(default=None, repr=False)
+
+    def with_group(self, group: Group, compute: Hook) -> Game:
+        """This game with more features. `register` the result, so that play has them too.
+
+        ``compute(episode)`` gives the group's values for each row of ``episode.steps``: a Series,
+        a DataFrame or an array. In play the episode has only the present frame, so use nothing
+        from other frames, and none of the player's actions.
+        """
+        if self.features is None:
+            raise ValueError(f"The game {self.name!r} has no features to add to.")
+        added = (*self.features.added, AddedGroup(group, compute))
+        return replace(self, features=replace(self.features, added=added))

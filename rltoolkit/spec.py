@@ -41,6 +41,8 @@ class Group:
         categories: the columns that hold a `category_code`, not a magnitude.
         mirror: for each column that changes when the world is mirrored left to right, the column
             whose value it takes, with a leading ``-`` to negate: ``{"dx": "-dx", "east": "west"}``.
+            For a category, the values that trade places: ``{"facing": {"left": "right"}}``, or
+            ``{"type": {}}`` if none do.
         default: whether `featurize` keeps the group unless told otherwise.
     """
 
@@ -48,15 +50,32 @@ class Group:
     columns: tuple[str, ...]
     slots: int = 0
     categories: tuple[str, ...] = ()
-    mirror: Mapping[str, str] = field(default_factory=dict)
+    mirror: Mapping[str, Any] = field(default_factory=dict)
     default: bool = True
 
     def __post_init__(self) -> None:
-        mentioned = {*self.categories, *self.mirror, *(c.lstrip("-") for c in self.mirror.values())}
+        sources = [each.lstrip("-") for each in self.mirror.values() if isinstance(each, str)]
+        mentioned = {*self.categories, *self.mirror, *sources}
         if unknown := mentioned - set(self.columns):
             raise ValueError(f"Group {self.name!r} has no column {', '.join(sorted(unknown))}.")
         if self.slots and self.columns[:1] != ("present",):
             raise ValueError(f"Group {self.name!r} has slots, so it must start with 'present'.")
+        mirror = {c: m if isinstance(m, str) else self._pairs(c, m) for c, m in self.mirror.items()}
+        object.__setattr__(self, "mirror", mirror)
+
+    def _pairs(self, column: str, given: Any) -> tuple[tuple[int, int], ...]:
+        """Each code with its mirror image, both ways round, in a form that survives JSON."""
+        if column not in self.categories:
+            raise ValueError(f"To remap {self.name}.{column}, list it in the group's categories.")
+        pairs = set()
+        for pair in dict(given).items():
+            one, other = (
+                category_code(each) if isinstance(each, str) else int(each) for each in pair
+            )
+            pairs |= {(one, other), (other, one)}
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError(f"A value of {self.name}.{column} has two mirror images in {given}.")
+        return tuple(sorted(pairs))
 
     @property
     def width(self) -> int:

@@ -34,3 +34,9 @@ def third_party():
     if not folder:
         pytest.skip("set RLTOOLKIT_THIRD_PARTY_DATA to the folder of third-party data")
     return Path(folder)
+
+
+@pytest.fixture
+def clean_registry(monkeypatch):
+    """Forgets the games that the test registers."""
+    monkeypatch.setattr("rltoolkit.loading.registry._registered", {})

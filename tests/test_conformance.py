@@ -1,8 +1,13 @@
-"""What every game must do, checked on its sample and on the small example under data/."""
+"""What every game must do, checked on its sample and on the small example under data/.
+
+One of the games is defined outside the package.
+"""
 
 import json
 import pickle
 import shutil
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,23 +17,44 @@ import rltoolkit as rl
 from rltoolkit.episode import REQUIRED_COLUMNS
 from rltoolkit.loading.registry import known_games
 from tests.comparing import assert_same_tables
+from tests.paddle import PADDLE
 from tests.places import DATA
 
 
-@pytest.fixture(scope="module", params=known_games(), ids=lambda game: game.name)
+@pytest.fixture(scope="module", params=[*known_games(), PADDLE], ids=lambda game: game.name)
 def game(request):
-    return request.param
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rltoolkit.loading.registry._registered", {})
+        yield rl.register(PADDLE) if request.param is PADDLE else request.param
 
 
 @pytest.fixture(scope="module")
-def demos(game):
-    return rl.load(rl.sample(game), strict=True)[:2] + rl.load(DATA / game.name, strict=True)
+def example(game):
+    return rl.sample(game) if game is PADDLE else DATA / game.name
 
 
-def test_the_game_is_detected_and_the_sample_says_it_is_synthetic(game, demos):
+@pytest.fixture(scope="module")
+def demos(game, example):
+    return rl.load(rl.sample(game), strict=True)[:2] + rl.load(example, strict=True)
+
+
+def says_it_is_synthetic(episode):
+    """By what the game wrote. The sample's folder is named by the package, so it is no proof."""
+    return "synthetic" in f"{episode.name} {episode.meta}".lower()
+
+
+def test_the_game_is_detected_and_its_samples_say_that_they_are_synthetic(game, demos):
     assert {episode.game for episode in demos} == {game.name}
-    assert "synthetic" in rl.sample(game).name
     assert len(demos.summary()) == len(demos) > 2
+    assert [episode for episode in demos if not says_it_is_synthetic(episode)] == []
+
+
+def test_a_sample_that_does_not_say_so_is_caught():
+    def write(folder):
+        shutil.copy(rl.sample(PADDLE) / "synthetic_0.csv", folder / "match.csv")
+
+    (episode,) = rl.load(rl.sample(replace(PADDLE, sample=write)), game=PADDLE)
+    assert not says_it_is_synthetic(episode)
 
 
 def test_tables_keep_the_contract(demos):
@@ -52,8 +78,8 @@ def test_tables_keep_the_contract(demos):
         assert episode._repr_html_().startswith("<table>")
 
 
-def test_scan_a_zip_and_an_explicit_game_give_what_load_does(game, tmp_path):
-    folder = DATA / game.name
+def test_scan_a_zip_and_an_explicit_game_give_what_load_does(game, example, tmp_path):
+    folder = example
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     loaded = rl.load(folder)
     zipped = shutil.make_archive(tmp_path / "all", "zip", folder)
@@ -72,8 +98,8 @@ def test_scan_a_zip_and_an_explicit_game_give_what_load_does(game, tmp_path):
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[::-1], lambda _: b""]
 )
-def test_damage_is_a_problem_or_a_format_error(game, tmp_path, damage):
-    shutil.copytree(DATA / game.name, tmp_path / "copy")
+def test_damage_is_a_problem_or_a_format_error(game, example, tmp_path, damage):
+    shutil.copytree(example, tmp_path / "copy")
     for path in tmp_path.rglob("*.*"):
         if path.is_file():
             path.write_bytes(damage(path.read_bytes()))
@@ -89,9 +115,9 @@ def test_damage_is_a_problem_or_a_format_error(game, tmp_path, damage):
         assert "reader failed" not in problem.what
 
 
-def test_episodes_survive_parquet(demos, tmp_path):
+def test_episodes_survive_parquet(game, demos, tmp_path):
     rl.convert(demos, tmp_path, to="parquet")
-    for episode, back in zip(demos, rl.load(tmp_path, strict=True), strict=True):
+    for episode, back in zip(demos, rl.load(tmp_path, game=game, strict=True), strict=True):
         assert (back.game, back.name, back.meta) == (episode.game, episode.name, episode.meta)
         assert_same_tables(episode, back)
 
@@ -101,6 +127,14 @@ def test_every_episode_replays(demos, tmp_path):
     widget.to_html(tmp_path / "page.html")
     assert widget.frame == demos[-1].first_frame
     assert (tmp_path / "page.html").stat().st_size > 1000
+
+
+def test_every_episode_is_indexed_and_found_again(example, tmp_path):
+    index = rl.Index(tmp_path)
+    assert index.add(example).problems == 0
+    replays = index.sql("SELECT replay, name FROM replays")
+    assert sorted(replays["name"]) == sorted(episode.name for episode in rl.load(example))
+    assert index.load(replays["replay"][0]).name == replays["name"][0]
 
 
 def test_features_train_or_are_refused_clearly(game, demos):
@@ -113,6 +147,9 @@ def test_features_train_or_are_refused_clearly(game, demos):
     assert observations.shape == (len(data), len(set(data.spec.names)))
     assert np.isfinite(observations).all()
     assert (actions < [head.size for head in data.spec.heads]).all()
+    if any(any(group.mirror.values()) for group in data.spec.groups):
+        with warnings.catch_warnings(action="error"):
+            assert len(data.mirror()) == 2 * len(data)
     train, val = data.split()
     assert set(train.episodes["name"]).isdisjoint(val.episodes["name"])
     scores = rl.evaluate(rl.clone(train, val, epochs=1, hidden=8).policy, val)

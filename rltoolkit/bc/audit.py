@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from rltoolkit.bc.evaluation import class_name
-from rltoolkit.bc.leaks import Giveaway, find_giveaways
-from rltoolkit.bc.policy import check_features
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.bc.leaks import Leak, find_leaks
+from rltoolkit.bc.scores import class_name
+from rltoolkit.dataset.compatibility import check_features
+from rltoolkit.dataset.dataset import Dataset, examples_of
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.probe import class_maker
 
 #: check, head (None for the whole dataset), flagged, detail
 Finding = tuple[str, str | None, bool, str]
 
-_LEAK_SHARPNESS, _ECHO_SHARPNESS, _LEAST_SURE = 0.9, 0.6, 0.5
+_LEAK_SHARPNESS, _ECHO_SHARPNESS, _LEAST_LOWER_BOUND = 0.9, 0.6, 0.5
 # Copying pays if the input mostly repeats, and copying makes fewer errors than a constant does.
 _STICKY, _COPYING_GAIN = 0.6, 0.8
 _MOST_IDLE = 0.05
@@ -33,14 +34,18 @@ def audit(train: Dataset, val: Dataset) -> pd.DataFrame:
     ``shared``, ``idle``, ``rare_class`` and ``dead_feature``; docs/training.md has their methods.
     """
     check_features(train.spec, val.spec, "val")
-    findings = [
+    findings = _findings(examples_of(train), examples_of(val))
+    return pd.DataFrame(findings, columns=["check", "head", "flagged", "detail"])
+
+
+def _findings(train: Examples, val: Examples) -> list[Finding]:
+    return [
         *_leaks_and_copycats(train, val),
         *_repeated_episodes(train, val),
         _idle(train),
         *_rare_classes(train, val),
         _dead_features(train),
     ]
-    return pd.DataFrame(findings, columns=["check", "head", "flagged", "detail"])
 
 
 def _some(names: Iterable[object], most: int = 4) -> str:
@@ -48,23 +53,23 @@ def _some(names: Iterable[object], most: int = 4) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
 
 
-def _measured(reader: Giveaway, what: str, advice: str | None) -> str:
-    if not reader.changes:
+def _measured(probe: Leak, what: str, advice: str | None) -> str:
+    if not probe.changes:
         return f"No feature gives {what} where it changes."
-    how = f"right on both sides of {reader.sharpness:.0%} of its {reader.changes:,} changes"
+    how = f"right on both sides of {probe.sharpness:.0%} of its {probe.changes:,} changes"
     if advice:
-        return f"{what.capitalize()} can be read from {reader.source}: {how}. {advice}"
-    return f"The best reading of {what}, from {reader.source}, is {how}."
+        return f"{what.capitalize()} can be read from {probe.source}: {how}. {advice}"
+    return f"The best probe for {what}, on {probe.source}, is {how}."
 
 
-def _leaks_and_copycats(train: Dataset, val: Dataset) -> list[Finding]:
+def _leaks_and_copycats(train: Examples, val: Examples) -> list[Finding]:
     _, classes_of = class_maker(train)
-    labels, last = (classes_of(train._inputs(after=after)) for after in (train.delay, -1))
+    labels, last = (classes_of(train.actions(after=after)) for after in (train.delay, -1))
     leaks: list[Finding] = []
     copycats: list[Finding] = []
-    for column, (label, echo) in enumerate(find_giveaways(train, val)):
+    for column, (label, echo) in enumerate(find_leaks(train, val)):
         head, advice = train.spec.heads[column].name, None
-        if label.sharpness >= _LEAK_SHARPNESS and label.surely >= _LEAST_SURE:
+        if label.sharpness >= _LEAK_SHARPNESS and label.lower_bound >= _LEAST_LOWER_BOUND:
             advice = "Unless the player's rule is that plain, drop it or predict the next input."
         leaks.append(("leak", head, bool(advice), _measured(label, "the label", advice)))
 
@@ -74,29 +79,29 @@ def _leaks_and_copycats(train: Dataset, val: Dataset) -> list[Finding]:
         # If the label is as easy to read as the last input, the features are simply good.
         echoed = echo.sharpness >= max(_ECHO_SHARPNESS, label.sharpness + 0.1)
         advice = None
-        if worth_copying and echoed and echo.surely >= _LEAST_SURE:
+        if worth_copying and echoed and echo.lower_bound >= _LEAST_LOWER_BOUND:
             advice = f"Repeating it scores {repeats:.0%}, so a policy will lean on it: drop it."
         copycats.append(("copycat", head, bool(advice), _measured(echo, "the last input", advice)))
     return leaks + copycats
 
 
-def _passages(data: Dataset) -> pd.DataFrame:
+def _passages(data: Examples) -> pd.DataFrame:
     """A digest of each run of a few examples, which chance does not repeat as it may one state."""
     factors = np.random.default_rng(0).integers(1 << 63, size=data.spec.width, dtype=np.uint64)
-    chunks = (data._states(slice(at, at + _CHUNK)) for at in range(0, len(data), _CHUNK))
+    chunks = (data.states(slice(at, at + _CHUNK)) for at in range(0, len(data), _CHUNK))
     states = np.concatenate([chunk.view(np.uint32) @ (factors | np.uint64(1)) for chunk in chunks])
-    ends = np.flatnonzero(data._stretch_ends())
+    ends = np.flatnonzero(data.stretch_ends())
     last = ends[np.searchsorted(ends, np.arange(len(data)))]
     digests = np.zeros(len(data), np.uint64)
     for offset in range(_PASSAGE_STEPS):
         digests = digests * factors[0] + states[np.minimum(np.arange(len(data)) + offset, last)]
-    return pd.DataFrame({"digest": digests, "episode": data._episode_numbers}).drop_duplicates()
+    return pd.DataFrame({"digest": digests, "episode": data.episode_numbers}).drop_duplicates()
 
 
-def _repeated_episodes(train: Dataset, val: Dataset) -> Iterator[Finding]:
-    def mostly(copied: pd.Series, passages: pd.DataFrame, data: Dataset) -> list[str]:
+def _repeated_episodes(train: Examples, val: Examples) -> Iterator[Finding]:
+    def mostly(copied: pd.Series, passages: pd.DataFrame, data: Examples) -> list[str]:
         shares = copied.groupby(passages["episode"]).mean()
-        return [data._store.episode_names[n] for n in shares.index[shares > _COPIED_SHARE]]
+        return [data.store.episode_names[n] for n in shares.index[shares > _COPIED_SHARE]]
 
     trained, held_out = _passages(train), _passages(val)
     copies = [
@@ -111,15 +116,15 @@ def _repeated_episodes(train: Dataset, val: Dataset) -> Iterator[Finding]:
     yield "shared", None, bool(shared), detail if shared else "No held-out episode is trained on."
 
 
-def _idle(train: Dataset) -> Finding:
-    share = float(train._idle().mean())
-    advice = " Drop them with .trim_idle(), since they are free marks." * (share > _MOST_IDLE)
+def _idle(train: Examples) -> Finding:
+    share = float(train.idle().mean())
+    advice = " They inflate accuracy. Drop them with .trim_idle()." * (share > _MOST_IDLE)
     return "idle", None, bool(advice), f"{share:.1%} of the examples are menus or idle.{advice}"
 
 
-def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
+def _rare_classes(train: Examples, val: Examples) -> Iterator[Finding]:
     for head, trained, held_out in zip(
-        train.spec.heads, train._labels().T, val._labels().T, strict=True
+        train.spec.heads, train.labels().T, val.labels().T, strict=True
     ):
         if not head.discrete:
             continue
@@ -138,10 +143,10 @@ def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
             yield "rare_class", head.name, False, detail
 
 
-def _dead_features(train: Dataset) -> Finding:
-    first, varies = train._states(slice(1))[0], np.zeros(train.spec.width, bool)
+def _dead_features(train: Examples) -> Finding:
+    first, varies = train.states(slice(1))[0], np.zeros(train.spec.width, bool)
     for at in range(0, len(train), _CHUNK):
-        varies |= (train._states(slice(at, at + _CHUNK)) != first).any(axis=0)
+        varies |= (train.states(slice(at, at + _CHUNK)) != first).any(axis=0)
     dead = []
     for group, place in train.spec.layout():
         alive = varies[place].reshape(-1, len(group.columns)).any(axis=0)

@@ -14,72 +14,24 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from rltoolkit.bc.chunk_decoder import CHUNK
 from rltoolkit.bc.class_decoder import MEMORY
-from rltoolkit.bc.network import Network
 from rltoolkit.bc.player import Player, actions_around, remember
-from rltoolkit.bc.policy import outputs_of
 from rltoolkit.bc.sampling import Sampling
-from rltoolkit.dataset.dataset import Dataset
-from rltoolkit.dataset.labels import angle_between
+from rltoolkit.dataset.examples import Examples
 
-TEMPERATURE, GUIDANCE = 0.7, 1.0
 _ROUND_STEPS, _GAINS = 20, (0.6, 0.6, 0.6, 0.6, 0.5, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.12)
 _FEWEST_LANES, _MOST_LANES = 32, 256
 _NEVER, _AVOIDED_STEPS = -50.0, 30
 
-_FEWEST_CHANGES, _LEAST_LEAD, _CHANGE_RATIOS, _MOST_MISUSE = 10, 0.1, (0.5, 1.25), 0.15
 
-_MOST_CHUNK_STEPS = 4
-# A chunk is played for as long as its error is under this share of a constant guess's.
-_TRUSTED_ERROR = 0.25
-_CHUNK_ROWS = 2048
+def _weights(data: Examples) -> np.ndarray:
+    return np.ones(len(data)) if data.weights is None else data.weights.astype(float)
 
 
-def plain_sampling(player: Player) -> Sampling:
-    """The decoders' own distribution, which needs no fitting."""
-    return Sampling(float(bool(player.classes)), chunk_steps=int(bool(player.chunks)))
-
-
-def default_sampling(player: Player, network: Network, val: Dataset) -> Sampling:
-    """It has yet to be `calibrated`. ``network`` is the policy's."""
-    sampling = Sampling(chunk_steps=_trusted_steps(player, val) if player.chunks else 0)
-    if not player.classes:
-        return sampling
-    decided = _decided_heads(player, network, val)
-    return replace(sampling, temperature=TEMPERATURE, guidance=GUIDANCE, decided=decided)
-
-
-def _decided_heads(player: Player, network: Network, data: Dataset) -> list[int]:
-    """The heads that the state decides, as it does a program's. Sampling would only add slips.
-
-    When such a head changes, the network already prefers the new class, and its likeliest class
-    has the player's style. A person's changes come too irregularly for the first.
-    """
-    outputs, decided = outputs_of(network, data), []
-    labels, follows = data._labels().astype(int), ~data._stretch_ends()[:-1]
-    for column, size in zip(player.class_columns, player.sizes, strict=True):
-        chances = outputs[:, network.heads.places[column]].softmax(dim=1).numpy()
-        given, likeliest = labels[:, column], chances.argmax(axis=1)
-        changes, own = (np.flatnonzero(np.diff(each) * follows) + 1 for each in (given, likeliest))
-        if len(changes) < _FEWEST_CHANGES:
-            continue
-        leads = chances[changes, given[changes]] - chances[changes, given[changes - 1]]
-        uses = np.bincount(given, minlength=size)
-        misused = np.abs(np.bincount(likeliest, minlength=size) - uses).sum() / 2
-        if (
-            leads.mean() - 2 * leads.std() / np.sqrt(len(leads)) > _LEAST_LEAD
-            and _CHANGE_RATIOS[0] < len(own) / len(changes) < _CHANGE_RATIOS[1]
-            and misused < _MOST_MISUSE * (uses.sum() - uses.max())
-        ):
-            decided.append(column)
-    return decided
-
-
-def _avoided_pairs(player: Player, data: Dataset) -> list[list[int]]:
+def _avoided_pairs(player: Player, data: Examples) -> list[list[int]]:
     """Those that the player never gave, though chance would have put them together often."""
-    weights = data.steps["weight"].to_numpy()
-    labels, pairs = data._labels()[weights > 0].astype(int), []
+    weights = _weights(data)
+    labels, pairs = data.labels()[weights > 0].astype(int), []
     for first, second in itertools.combinations(player.class_columns, 2):
         counts = [np.bincount(labels[:, column]) for column in (first, second)]
         common = [np.flatnonzero(each >= _AVOIDED_STEPS) for each in counts]
@@ -93,7 +45,7 @@ def _avoided_pairs(player: Player, data: Dataset) -> list[list[int]]:
 
 
 @torch.no_grad()
-def calibrated(player: Player, sampling: Sampling, data: Dataset) -> Sampling:
+def calibrated(player: Player, sampling: Sampling, data: Examples) -> Sampling:
     """``sampling`` with its biases, from playing along recorded states with its own memory.
 
     With the player's memory in place of its own, it would come out changing too seldom.
@@ -107,10 +59,10 @@ def calibrated(player: Player, sampling: Sampling, data: Dataset) -> Sampling:
         # Nothing is left to draw. The decoder, which is slow, is needed only to avoid pairs.
         decided = replace(sampling, decided=player.class_columns)
         return decided if sampling.avoided else Sampling(chunk_steps=sampling.chunk_steps)
-    random, weights = np.random.default_rng(0), data.steps["weight"].to_numpy(float)
+    random, weights = np.random.default_rng(0), _weights(data)
     lanes = int(np.clip(len(data) // _ROUND_STEPS, _FEWEST_LANES, _MOST_LANES))
     positions = random.choice(len(data), lanes, p=weights / weights.sum())
-    begins = np.roll(data._stretch_ends(), 1)
+    begins = np.roll(data.stretch_ends(), 1)
     memory = torch.from_numpy(actions_around(data, positions, -MEMORY, MEMORY))
     enter, stay = np.where(used, 0, _NEVER), np.where(used, 0, _NEVER)
     for gain in _GAINS:
@@ -122,7 +74,7 @@ def calibrated(player: Player, sampling: Sampling, data: Dataset) -> Sampling:
             memory = torch.where(anew, recorded[:, :-1], memory)
             held = player.sampler.held(memory[:, -1]).numpy()
             chances, action = _step(
-                player, data._windows(positions), memory, recorded[:, -1], random
+                player, data.windows(positions), memory, recorded[:, -1], random
             )
             counted = weights[positions] / weights.mean() * held.any(axis=1)
             steps += counted.sum()
@@ -152,10 +104,10 @@ def _step(
     return torch.cat([logits.softmax(dim=1) for logits in drawn_from], dim=1).numpy(), action
 
 
-def _rates(player: Player, data: Dataset) -> list[np.ndarray]:
+def _rates(player: Player, data: Examples) -> list[np.ndarray]:
     """For every class: changes to it a step, the chance of leaving it, and whether it is used."""
-    labels, previous = data._labels(), data._labels(after=data.delay - 1)
-    weights, rates = data.steps["weight"].to_numpy(float), []
+    labels, previous = data.labels(), data.labels(after=data.delay - 1)
+    weights, rates = _weights(data), []
     for column, size in zip(player.class_columns, player.sizes, strict=True):
         counted = weights * ~np.isnan(previous[:, column])
         new, old = labels[:, column].astype(int), np.nan_to_num(previous[:, column]).astype(int)
@@ -164,38 +116,3 @@ def _rates(player: Player, data: Dataset) -> list[np.ndarray]:
         leaves = np.bincount(old, changed, size) / (np.bincount(old, counted, size) + 1e-9)
         rates.append((entries, leaves, np.bincount(new, weights, size) > 0))
     return [np.concatenate(each) for each in zip(*rates, strict=True)]
-
-
-@torch.no_grad()
-def _trusted_steps(player: Player, data: Dataset) -> int:
-    """How many steps of a chunk to play, from its errors on held-out play.
-
-    It is 0 if even the first is no better than the network's likeliest value, as for a player who
-    follows the state exactly, or after little training.
-    """
-    positions, columns = data._spread(_CHUNK_ROWS), player.value_columns
-    actions = actions_around(data, positions, -1, CHUNK + 1)
-    outputs, context = player.network.read(torch.from_numpy(data._windows(positions)))
-    noises = np.random.default_rng(0).standard_normal((2, len(positions), player.noise_width))
-    first, second = (
-        player.plan(
-            context, torch.from_numpy(actions[:, 0]), torch.from_numpy(noise).float()
-        ).numpy()
-        for noise in noises
-    )
-    given = actions[:, 1:, columns]
-    angles = [data.spec.heads[column].kind == "angle" for column in columns]
-
-    def apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """(steps, heads) mean distances."""
-        distances = np.where(angles, angle_between(some, others), np.abs(some - others))
-        return np.ma.masked_invalid(distances).mean(axis=0).filled(np.inf)
-
-    # The energy score: it compares a sample with a single guess fairly, in the head's own units.
-    errors = (apart(first, given) + apart(second, given) - apart(first, second)) / 2
-    likeliest = apart(player.likeliest(outputs).numpy()[:, None, columns], given[:, :1])
-    constant = apart(np.random.default_rng(0).permutation(given[:, :1]), given[:, :1]) / 2 + 1e-9
-    if (errors[:1] / constant).mean() >= (likeliest / constant).mean():
-        return 0
-    trusted = (errors / constant).mean(axis=1)[:_MOST_CHUNK_STEPS] < _TRUSTED_ERROR
-    return max(int(trusted.cumprod().sum()), 1)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import torch
 
 from rltoolkit.bc.class_decoder import MEMORY
+from rltoolkit.bc.model import Model, readings
 from rltoolkit.bc.player import actions_around
-from rltoolkit.bc.policy import Policy, readings
+from rltoolkit.bc.policy import Policy, model_of
+from rltoolkit.bc.scores import Scored, class_name, examples_for, misses
 from rltoolkit.dataset.dataset import Dataset
-from rltoolkit.dataset.featurize import featurize
-from rltoolkit.dataset.labels import angle_between, as_labels
-from rltoolkit.episode import Demos, Episode
-from rltoolkit.spec import Head
+from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.labels import as_labels
+from rltoolkit.episode import Demos
 
 Breakdown = Literal["head", "episode", "class", "group", "moment"]
 
@@ -51,63 +50,8 @@ def evaluate(policy: Policy, data: Dataset | Demos, *, by: Breakdown = "head") -
     }
     if by not in tables:
         raise ValueError(f"by must be one of {', '.join(tables)}, not {by!r}.")
-    return tables[by](Scored.of(policy, data))
-
-
-def commonest_inputs(data: Dataset) -> list[float]:
-    """For each head the best constant guess: its commonest class, median or mean direction."""
-    guesses = []
-    for head, labels in zip(data.spec.heads, data._labels().T, strict=True):
-        if head.discrete:
-            guesses.append(float(np.bincount(labels.astype(int)).argmax()))
-        elif head.kind == "angle":
-            guesses.append(float(np.angle(np.exp(1j * np.radians(labels)).sum(), deg=True) % 360))
-        else:
-            guesses.append(float(np.median(labels)))
-    return guesses
-
-
-def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N,) 1 for a wrong class, and (N,) how far off; NaN where the head has no such thing.
-
-    ``chosen`` holds classes or values, and ``given`` the player's inputs.
-    """
-    wrong = error = np.full(len(given), np.nan)
-    if head.discrete:
-        wrong = (as_labels(given[:, None], [head])[:, 0] != chosen).astype(float)
-    if head.kind == "continuous":
-        error = np.abs(chosen - given)
-    elif head.kind != "categorical":
-        error = angle_between(chosen * (360 / head.size if head.discrete else 1), given)
-    return wrong, error
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A policy's outputs for N examples. The arrays are (N, heads)."""
-
-    policy: Policy
-    data: Dataset
-    outputs: torch.Tensor
-    inputs: np.ndarray
-    chosen: np.ndarray
-    nll: np.ndarray
-
-    @classmethod
-    def of(cls, policy: Policy, source: Any) -> Scored:
-        data = source if isinstance(source, Dataset) else featurize(source, like=policy)
-        outputs, inputs, heads = policy._outputs(data), data._inputs(), policy.network.heads
-        with torch.no_grad():
-            nll = heads.nll(outputs, torch.from_numpy(inputs)).numpy()
-        return cls(policy, data, outputs, inputs, heads.choose(outputs.numpy()), nll)
-
-    def heads(self) -> Iterator[tuple[int, Head]]:
-        return enumerate(self.policy.spec.heads)
-
-    def places(self) -> pd.DataFrame:
-        """Where each example's input was given."""
-        steps = self.data.steps[["episode", "frame", "actor"]]
-        return steps.assign(episode=pd.Index(self.data._store.episode_names).take(steps["episode"]))
+    model = model_of(policy)
+    return tables[by](Scored.of(model, examples_for(model, data)))
 
 
 def _mean(values: np.ndarray) -> float:
@@ -126,9 +70,9 @@ def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
 
 
 @torch.no_grad()
-def _nll_with_memory(policy: Policy, data: Dataset) -> dict[int, float]:
+def _nll_with_memory(model: Model, data: Examples) -> dict[int, float]:
     """By class head's position, given the player's last actions and this step's earlier heads."""
-    player, total = policy._player, torch.zeros(())
+    player, total = model.player, torch.zeros(())
     if not player.classes:
         return {}
     for batch, _, context in readings(player.network, data, np.arange(len(data))):
@@ -139,13 +83,13 @@ def _nll_with_memory(policy: Policy, data: Dataset) -> dict[int, float]:
 
 def _by_head(scored: Scored) -> pd.DataFrame:
     data, rows = scored.data, {}
-    labels, previous = data._labels(), data._labels(after=data.delay - 1)
+    labels, previous = data.labels(), data.labels(after=data.delay - 1)
     for column, head in scored.heads():
-        given, last = scored.inputs[:, column], previous[:, column]
+        given, last = scored.actions[:, column], previous[:, column]
         follows = ~np.isnan(last)
         changes = follows & (last != labels[:, column])
         wrong, error = misses(head, scored.chosen[:, column], given)
-        constant = misses(head, np.full(len(given), scored.policy._commonest[column]), given)
+        constant = misses(head, np.full(len(given), scored.model.commonest[column]), given)
         repeated = misses(head, last[follows], given[follows])
         row = {
             "accuracy": 1 - _mean(wrong),
@@ -155,35 +99,29 @@ def _by_head(scored: Scored) -> pd.DataFrame:
             "change_accuracy": 1 - _mean(wrong[changes]),
             "changes": int(changes.sum()),
         }
-        row["accuracy_low"], row["accuracy_high"] = _interval(1 - wrong, data._episode_numbers)
+        row["accuracy_low"], row["accuracy_high"] = _interval(1 - wrong, data.episode_numbers)
         if head.kind != "categorical":
             row["error"] = _mean(error)
             row["majority_error"], row["repeat_last_error"] = _mean(constant[1]), _mean(repeated[1])
         if not head.discrete:
-            row["error_low"], row["error_high"] = _interval(error, data._episode_numbers)
+            row["error_low"], row["error_high"] = _interval(error, data.episode_numbers)
         rows[head.name] = row
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="head"))
-    with_memory = _nll_with_memory(scored.policy, data)
+    with_memory = _nll_with_memory(scored.model, data)
     return table.assign(nll_with_memory=[with_memory.get(n, np.nan) for n in range(len(table))])
 
 
 def _by_episode(scored: Scored) -> pd.DataFrame:
     scores = {}
     for column, head in scored.heads():
-        wrong, error = misses(head, scored.chosen[:, column], scored.inputs[:, column])
+        wrong, error = misses(head, scored.chosen[:, column], scored.actions[:, column])
         scores[head.name] = 1 - wrong if head.discrete else error
-    means = pd.DataFrame(scores).groupby(scored.data._episode_numbers).mean()
-    return means.set_axis(pd.Index(scored.data.episodes["name"], name="episode"))
-
-
-def class_name(head: Head, number: int) -> str:
-    if head.labels:
-        return head.labels[number]
-    return f"{number * 360 / head.size:g}°" if head.kind == "circular" else str(number)
+    means = pd.DataFrame(scores).groupby(scored.data.episode_numbers).mean()
+    return means.set_axis(pd.Index(scored.data.episodes()["name"], name="episode"))
 
 
 def _by_class(scored: Scored) -> pd.DataFrame:
-    labels, rows = scored.data._labels(), []
+    labels, rows = scored.data.labels(), []
     for column, head in scored.heads():
         given, chosen = labels[:, column], scored.chosen[:, column]
         for number in range(head.size if head.discrete else 0):
@@ -197,13 +135,13 @@ def _by_class(scored: Scored) -> pd.DataFrame:
 
 @torch.no_grad()
 def _by_group(scored: Scored) -> pd.DataFrame:
-    data, network = scored.data, scored.policy.network
+    data, network = scored.data, scored.model.network
     groups = {group.name: place for group, place in data.spec.layout()}
     if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
         groups = {name.split(".", 1)[1]: slice(n, n + 1) for n, name in enumerate(data.spec.names)}
-    positions = data._spread(_IMPORTANCE_ROWS)
-    windows = torch.from_numpy(data._windows(positions))
-    inputs = torch.from_numpy(scored.inputs[positions])
+    positions = data.spread(_IMPORTANCE_ROWS)
+    windows = torch.from_numpy(data.windows(positions))
+    inputs = torch.from_numpy(scored.actions[positions])
     others = torch.from_numpy(np.random.default_rng(0).permutation(len(positions)))
     rises = {}
     for name, place in groups.items():
@@ -216,51 +154,20 @@ def _by_group(scored: Scored) -> pd.DataFrame:
 
 
 def _by_moment(scored: Scored) -> pd.DataFrame:
-    totals, rows = scored.nll.sum(axis=1), scored.data._rows
+    totals, rows = scored.nll.sum(axis=1), scored.data.rows
     worst: list[int] = []
     # One blunder spoils a run of steps; it should be listed once.
     for position in np.argsort(-totals, kind="stable")[: 4 * _MOMENTS * _MOMENT_STEPS]:
         if len(worst) < _MOMENTS and (np.abs(rows[worst] - rows[position]) > _MOMENT_STEPS).all():
             worst.append(position)
     table = scored.places().iloc[worst].reset_index(drop=True)
-    labels, described = as_labels(scored.inputs[worst], scored.policy.spec.heads), []
+    labels, described = as_labels(scored.actions[worst], scored.model.spec.heads), []
     for position, given in zip(worst, labels, strict=True):
         column = int(scored.nll[position].argmax())
         head, pair = (
-            scored.policy.spec.heads[column],
+            scored.model.spec.heads[column],
             (given[column], scored.chosen[position, column]),
         )
         names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]
         described.append((head.name, *names, float(totals[position])))
     return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))
-
-
-def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.DataFrame:
-    """`Policy.predict`."""
-    data = source if isinstance(source, Dataset) else featurize(source, like=policy)
-    if actor is not None:
-        store = data._store
-        if actor not in store.actor_names:
-            raise ValueError(f"Actor {actor!r} has no inputs here; these do: {store.actor_names}.")
-        data = data._subset(store.actors[data._rows] == store.actor_names.index(actor))
-    scored, heads = Scored.of(policy, data), policy.network.heads
-    places, labels, tables = scored.places(), data._labels(), []
-    for column, head in scored.heads():
-        nll = scored.nll[:, column]
-        probabilities: Any = None
-        if head.discrete:
-            probabilities = list(scored.outputs[:, heads.places[column]].softmax(dim=1).numpy())
-        else:  # A density has no ceiling, so measure it against its own peak.
-            with torch.no_grad():
-                peak = heads.nll(scored.outputs, torch.from_numpy(scored.chosen))[:, column]
-            nll = np.maximum(nll - peak.numpy(), 0)
-        tables.append(
-            places.assign(
-                head=head.name,
-                human=labels[:, column].astype(scored.chosen.dtype),
-                policy=scored.chosen[:, column],
-                likelihood=np.exp(-nll),
-                probabilities=probabilities,
-            )
-        )
-    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)

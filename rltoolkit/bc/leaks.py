@@ -2,7 +2,7 @@
 
 Plain accuracy cannot tell, since inputs repeat and a merely good feature is right most of the
 time. But it lags or leads where the input changes, and a copy of the input does not. So the
-measure is the share of changes at which a reader is right on both sides, before and after.
+measure is the share of changes at which a probe is right on both sides, before and after.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
 
 _ROWS, _CHANGES_A_TARGET = 10_000, 500
@@ -25,8 +25,8 @@ _PROBE_STEPS = 500
 
 
 @dataclass(frozen=True)
-class Giveaway:
-    """The best reader found for one input.
+class Leak:
+    """The best probe found for one input.
 
     Attributes:
         source: the feature or features that it reads.
@@ -39,7 +39,7 @@ class Giveaway:
     changes: int = 0
 
     @property
-    def surely(self) -> float:
+    def lower_bound(self) -> float:
         """``sharpness`` less about one and a half standard errors, by Wilson's interval."""
         z2, n, p = 1.5**2, max(self.changes, 1), self.sharpness
         return (p + z2 / (2 * n) - (z2 * (p * (1 - p) + z2 / (4 * n)) / n) ** 0.5) / (1 + z2 / n)
@@ -62,11 +62,11 @@ class _Sample:
         return int((right[after] & right[after - 1]).sum()), len(after)
 
 
-def find_giveaways(train: Dataset, val: Dataset) -> list[tuple[Giveaway, Giveaway]]:
-    """For each head, the best reader of its label, and of the last input before the state."""
+def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, Leak]]:
+    """For each head, the best probe of its label, and of the last input before the state."""
     sizes, classes_of = class_maker(train)
     fitted, held_out = (
-        _sample(data, np.hstack([classes_of(data._inputs(after=k)) for k in (data.delay, -1)]))
+        _sample(data, np.hstack([classes_of(data.actions(after=k)) for k in (data.delay, -1)]))
         for data in (train, val)
     )
     states = min(train.history, _MOST_STATES)
@@ -76,23 +76,23 @@ def find_giveaways(train: Dataset, val: Dataset) -> list[tuple[Giveaway, Giveawa
         for name in train.spec.names
     ]
     live = [target for target, after in enumerate(fitted.changes) if len(after)]
-    readers: dict[int, list[Giveaway]] = {target: [Giveaway()] for target in range(2 * len(sizes))}
-    for target, reader in itertools.chain(
-        _lookups(fitted, held_out, names, live), _probe(fitted, held_out, sizes * 2, live)
+    probes: dict[int, list[Leak]] = {target: [Leak()] for target in range(2 * len(sizes))}
+    for target, probe in itertools.chain(
+        _lookups(fitted, held_out, names, live), _network_probes(fitted, held_out, sizes * 2, live)
     ):
-        readers[target].append(reader)
-    best = [max(found, key=lambda reader: reader.surely) for found in readers.values()]
+        probes[target].append(probe)
+    best = [max(found, key=lambda probe: probe.lower_bound) for found in probes.values()]
     return list(zip(best[: len(sizes)], best[len(sizes) :], strict=True))
 
 
-def _sample(data: Dataset, classes: np.ndarray) -> _Sample:
-    follows = np.r_[False, ~data._stretch_ends()[:-1]]
+def _sample(data: Examples, classes: np.ndarray) -> _Sample:
+    follows = np.r_[False, ~data.stretch_ends()[:-1]]
     known = classes >= 0
     changed = follows[:, None] & known & np.roll(known, 1, 0) & (classes != np.roll(classes, 1, 0))
     changes = [np.flatnonzero(column) for column in changed.T]
     changes = [after[:: max(len(after) // _CHANGES_A_TARGET, 1)] for after in changes]
-    positions = np.unique(np.r_[data._spread(_ROWS), *changes, *(after - 1 for after in changes)])
-    features = data._windows(positions, min(data.history, _MOST_STATES)).reshape(len(positions), -1)
+    positions = np.unique(np.r_[data.spread(_ROWS), *changes, *(after - 1 for after in changes)])
+    features = data.windows(positions, min(data.history, _MOST_STATES)).reshape(len(positions), -1)
     return _Sample(features, classes[positions], [np.searchsorted(positions, a) for a in changes])
 
 
@@ -110,7 +110,7 @@ def _bins(fitted: np.ndarray, held_out: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _lookup(
     fitted: _Sample, held_out: _Sample, bins: tuple[np.ndarray, np.ndarray], target: int, name: str
-) -> tuple[float, Giveaway]:
+) -> tuple[float, Leak]:
     """Guess the commonest class in each bin. Returns its plain accuracy too."""
     classes = fitted.classes[:, target] + 1  # Unknown becomes 0, and is left out of the vote.
     size, count = classes.max() + 1, max(bins[0].max(), bins[1].max()) + 1
@@ -119,24 +119,24 @@ def _lookup(
     # With bins this full the table cannot memorise, so the fitted changes are evidence too.
     scores = [s.sharpness(target, table[b]) for s, b in zip((fitted, held_out), bins, strict=True)]
     right, changes = np.sum(scores, axis=0).tolist()
-    return float(votes[:, 1:].max(axis=1).sum() / len(classes)), Giveaway(
+    return float(votes[:, 1:].max(axis=1).sum() / len(classes)), Leak(
         name, right / changes, changes
     )
 
 
 def _lookups(
     fitted: _Sample, held_out: _Sample, names: list[str], targets: list[int]
-) -> Iterator[tuple[int, Giveaway]]:
-    """Readers of one column, and of the direction that two columns make."""
+) -> Iterator[tuple[int, Leak]]:
+    """Probes of one column, and of the direction that two columns make."""
     columns = [np.ascontiguousarray(sample.features.T) for sample in (fitted, held_out)]
     accuracies = np.zeros((fitted.classes.shape[1], len(names)))
     for column in np.flatnonzero(np.ptp(columns[0], axis=1) > 0):
         bins = _bins(columns[0][column], columns[1][column])
         for target in targets:
-            accuracies[target, column], reader = _lookup(
+            accuracies[target, column], probe = _lookup(
                 fitted, held_out, bins, target, names[column]
             )
-            yield target, reader
+            yield target, probe
     for target in targets:
         for one, other in itertools.combinations(
             np.argsort(-accuracies[target])[:_PAIRED_COLUMNS], 2
@@ -146,10 +146,10 @@ def _lookups(
             yield target, _lookup(fitted, held_out, bins, target, name)[1]
 
 
-def _probe(
+def _network_probes(
     fitted: _Sample, held_out: _Sample, sizes: list[int], targets: list[int]
-) -> Iterator[tuple[int, Giveaway]]:
-    """A reader of all columns at once, for a one-hot copy or one mixed into many."""
+) -> Iterator[tuple[int, Leak]]:
+    """A probe of all columns at once, for a one-hot copy or one mixed into many."""
     if not targets:
         return
     features = standardized(fitted.features, held_out.features)
@@ -163,4 +163,4 @@ def _probe(
     outputs = fit_probe(features[0], sum(widths), loss, _PROBE_STEPS)(features[1])
     for target, scores in zip(targets, outputs.split(widths, dim=1), strict=True):
         right, changes = held_out.sharpness(target, scores.argmax(dim=1).numpy())
-        yield target, Giveaway("the features together", right / max(changes, 1), changes)
+        yield target, Leak("the features together", right / max(changes, 1), changes)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rltoolkit.bc.heads import Loss
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 
 ClassWeights = Literal["balanced"] | Mapping[str, Sequence[float] | Literal["balanced"]] | None
 Losses = Loss | Mapping[str, Loss] | None
@@ -47,7 +47,7 @@ def _settings_of(values: Mapping[str, Any]) -> str:
     )
 
 
-def class_weights_by_column(train: Dataset, asked: ClassWeights) -> dict[int, torch.Tensor]:
+def class_weights_by_column(train: Examples, asked: ClassWeights) -> dict[int, torch.Tensor]:
     """By head's position, scaled so that the mean weight over ``train`` is 1."""
     columns = {head.name: n for n, head in enumerate(train.spec.heads) if head.discrete}
     by_head: Any = dict.fromkeys(columns, asked) if isinstance(asked, str) else asked or {}
@@ -56,7 +56,7 @@ def class_weights_by_column(train: Dataset, asked: ClassWeights) -> dict[int, to
         if name not in columns:
             raise ValueError(f"class_weights can name only {', '.join(columns)}, not {name!r}.")
         size = train.spec.heads[columns[name]].size
-        counts = np.bincount(train._labels()[:, columns[name]].astype(int), minlength=size)
+        counts = np.bincount(train.labels()[:, columns[name]].astype(int), minlength=size)
         if isinstance(given, str) and given == "balanced":
             given = np.minimum(counts.max() / np.maximum(counts, 1), _HEAVIEST_CLASS)
         if np.shape(given) != (size,) or min(given) < 0 or not np.dot(given, counts) > 0:
@@ -95,7 +95,7 @@ def _own_loss(function: Any, weighted: bool) -> OwnLoss:
     return OwnLoss(function, name, weighted)
 
 
-def losses_by_column(train: Dataset, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
+def losses_by_column(train: Examples, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
     columns = {head.name: n for n, head in enumerate(train.spec.heads)}
     if asked is None:
         return {}

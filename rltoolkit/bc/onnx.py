@@ -14,9 +14,9 @@ from torch import nn
 
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, atomic_file
+from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.player import remember
-from rltoolkit.bc.policy import Policy
 
 
 class _ByHead(nn.Module):
@@ -41,13 +41,13 @@ class WholePlayer(nn.Module):
     That holds the last observations, the memory and the plan. It is all NaN as an episode begins.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, trained: Model) -> None:
         super().__init__()
-        self.player, self.history = copy.deepcopy(policy._player), policy.history
+        self.player, self.history = copy.deepcopy(trained.player), trained.history
         if self.player.sampling.likeliest:
-            self.player.network = policy.network
+            self.player.network = trained.network
         self.shapes = [
-            (policy.delay + policy.history, policy.spec.width),
+            (trained.delay + trained.history, trained.spec.width),
             *(tuple(each.shape[1:]) for each in self.player.start(1)),
         ]
         self.sizes = [math.prod(shape) for shape in self.shapes]
@@ -74,7 +74,7 @@ def _unbind(self: Any, dim: int = 0) -> list[Any]:
     return [op.Gather(self, op.Constant(value_int=n), axis=dim) for n in range(self.shape[dim])]
 
 
-def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
+def write_onnx(trained: Model, path: StrPath, whole: bool) -> None:
     """The input is ``observation``, unscaled, with any batch size. Each output has its head's name.
 
     Classes give logits, a continuous head its value, and an angle the vector (east, north). The
@@ -84,15 +84,15 @@ def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
     onnx = import_extra("onnx", "onnx")
     import_extra("onnxscript", "onnx")
     module: nn.Module
-    shapes: dict[str, tuple[int, ...]] = {"observation": (policy.spec.width,)}
+    shapes: dict[str, tuple[int, ...]] = {"observation": (trained.spec.width,)}
     if whole:
-        module, outputs = WholePlayer(policy), ["action", "next_state"]
+        module, outputs = WholePlayer(trained), ["action", "next_state"]
         shapes |= {"state": (module.state_width,), "noise": (module.noise_width,)}
     else:
-        module = _ByHead(policy.network, policy.history)
-        outputs = [head.name for head in policy.spec.heads]
-        if policy.history > 1:
-            shapes["observation"] = (policy.history, policy.spec.width)
+        module = _ByHead(trained.network, trained.history)
+        outputs = [head.name for head in trained.spec.heads]
+        if trained.history > 1:
+            shapes["observation"] = (trained.history, trained.spec.width)
     batch = torch.export.Dim("batch")
     exporter_log = logging.getLogger("torch.onnx")
     level = exporter_log.level
@@ -119,7 +119,7 @@ def write_onnx(policy: Policy, path: StrPath, whole: bool) -> None:
     model = program.model_proto
     for node in model.graph.node:  # Stack traces, with the paths of this machine.
         del node.metadata_props[:]
-    about = {"spec": policy.spec.to_json(), "delay": policy.delay, "history": policy.history}
+    about = {"spec": trained.spec.to_json(), "delay": trained.delay, "history": trained.history}
     onnx.helper.set_model_props(model, {"rltoolkit": json.dumps(about)})
     with atomic_file(path) as partial:
         partial.write_bytes(model.SerializeToString())

@@ -25,7 +25,7 @@ from rltoolkit.bc.class_decoder import MEMORY, Choose, ClassDecoder
 from rltoolkit.bc.heads import Loss
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.sampling import ClassSampler, Sampling
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.labels import as_labels
 from rltoolkit.spec import Spec
 
@@ -33,10 +33,10 @@ _NARROWEST = 16
 _ANCHOR_ROWS = 20_000
 
 
-def actions_around(data: Dataset, positions: Any, first: int, count: int) -> np.ndarray:
+def actions_around(data: Examples, positions: Any, first: int, count: int) -> np.ndarray:
     """(B, count, heads) of the player's actions, from ``first`` steps after each label."""
     steps = data.delay + first + np.arange(count)
-    return as_labels(data._inputs(positions, steps), data.spec.heads)
+    return as_labels(data.actions(positions, steps), data.spec.heads)
 
 
 class Player(nn.Module):
@@ -73,14 +73,14 @@ class Player(nn.Module):
         self.use(Sampling())
 
     @classmethod
-    def for_data(cls, data: Dataset, network: Network) -> Player:
+    def for_data(cls, data: Examples, network: Network) -> Player:
         """With new decoders, as wide and as deep as ``network``."""
         heads, hidden = data.spec.heads, network.recipe["hidden"]
-        rests = [resting_values(*pair) for pair in zip(heads, data._inputs().T, strict=True)]
+        rests = [resting_values(*pair) for pair in zip(heads, data.actions().T, strict=True)]
         recipe = {"width": max([*hidden, _NARROWEST]), "blocks": len(hidden), "rests": rests}
         player = cls(data.spec, data.history, network, recipe)
         if player.chunks:
-            actions = actions_around(data, data._spread(_ANCHOR_ROWS), 0, CHUNK + 1)
+            actions = actions_around(data, data.spread(_ANCHOR_ROWS), 0, CHUNK + 1)
             channels = player.chunk_targets(torch.from_numpy(actions))
             player.chunks.fit_anchor(channels[:, 0], channels[:, 1:])
         return player

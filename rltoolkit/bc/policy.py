@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import hashlib
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,18 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 
+from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, write_bytes, write_json
 from rltoolkit._files.documents import read_stored_json
 from rltoolkit.bc.masks import Mask, penalties_of
+from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Body, Network
+from rltoolkit.bc.onnx import write_onnx
 from rltoolkit.bc.player import Player, remember
+from rltoolkit.bc.playing import DelayLine, moved_on
 from rltoolkit.bc.sampling import Sampling
 from rltoolkit.bc.scaling import Scaling
-from rltoolkit.dataset.arrays import ARRAYS
+from rltoolkit.bc.scores import predictions
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
 from rltoolkit.episode import Episode
@@ -33,7 +36,6 @@ from rltoolkit.spec import Spec
 FORMAT_VERSION = 2
 _DOCUMENT = "policy.json"
 _PLAYER = "player/"
-_BATCH = 2048
 
 
 class Policy:
@@ -57,9 +59,7 @@ class Policy:
     ) -> None:
         self.spec, self.delay, self.history = spec, delay, history
         self.network = network.cpu().eval()
-        # It has a network of its own, from the epoch at which its decoders were kept.
         self._player = (player or Player(spec, history, network, None)).cpu().eval()
-        # Each head's commonest input in training, or its mean: the majority baseline.
         self._commonest = list(commonest)
         self._widths = spec.width, spec.full_width
         self._random = np.random.default_rng()
@@ -67,9 +67,10 @@ class Policy:
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. ``seed`` makes sampled actions repeatable."""
-        # The last delay + 1 calls: each one's window, its ``sample`` and any action chosen then.
-        self._calls: deque[tuple[np.ndarray, bool | None, np.ndarray | None]]
-        self._calls = deque(maxlen=self.delay + 1)
+        # Each call's window, its ``sample`` and any action chosen then.
+        self._calls: DelayLine[tuple[np.ndarray, bool | None, np.ndarray | None]]
+        self._calls = DelayLine(self.delay)
+        self._window: np.ndarray | None = None
         self._memory, self._plan = self._player.start(1)
         if seed is not None:
             self._random = np.random.default_rng(seed)
@@ -94,10 +95,9 @@ class Policy:
         penalties = None if mask is None else penalties_of(mask, self.network.heads)
         if sample is None and self._player.sampling.likeliest:
             sample = False
-        self._calls.append(
-            (window, sample, None if sample is None else self._choose(window, sample))
-        )
-        window, sample, action = self._calls[0]
+        chosen = None if sample is None else self._choose(window, sample)
+        self._window = window[0]
+        window, sample, action = self._calls.push((window, sample, chosen))
         if sample is None:
             action = self._play(window, penalties)
         else:
@@ -117,9 +117,7 @@ class Policy:
         """
         states = np.asarray(observation, np.float32)
         if self.history > 1 and states.size in np.multiply(self.history, self._widths):
-            window = np.stack([self._state(each) for each in states.reshape(self.history, -1)])[
-                None
-            ]
+            window = np.array([list(map(self._state, states.reshape(self.history, -1)))])
         else:
             window = self._window_with(states)
         with torch.inference_mode():
@@ -148,10 +146,7 @@ class Policy:
 
     def _window_with(self, observation: ArrayLike) -> np.ndarray:
         """(1, history, D): the last call's window, moved on by one state."""
-        state = self._state(observation)[None, None]
-        if not self._calls:
-            return state.repeat(self.history, axis=1)
-        return np.concatenate([self._calls[-1][0][:, 1:], state], axis=1)
+        return moved_on(self._window, self._state(observation), self.history)[None]
 
     def _choose(
         self, window: np.ndarray, sample: bool, penalties: np.ndarray | None = None
@@ -178,9 +173,7 @@ class Policy:
         ``human`` and ``policy`` (classes or values), ``likelihood`` (of the human's input, with 1
         the best possible) and ``probabilities`` (an array; None for a continuous head).
         """
-        from rltoolkit.bc.evaluation import predictions
-
-        return predictions(self, source, actor)
+        return predictions(model_of(self), source, actor)
 
     def save(self, path: StrPath) -> None:
         """Write a folder of ``policy.json`` and safetensors weights, replacing an earlier one."""
@@ -212,45 +205,19 @@ class Policy:
             tensors |= self._player.state_dict(prefix=_PLAYER)
         return safetensors.torch.save(plain_tensors(tensors))
 
-    def _fingerprint(self) -> str:
-        """The same as in the name of its stored weights."""
-        return _digest(self._weights())
-
     def to_onnx(self, path: StrPath, *, player: bool = False) -> None:
         """Write the network, scaling included, for onnxruntime. Needs the ``onnx`` extra.
 
         With ``player`` it is all that `act` does by default: history, delay, memory and sampling.
         """
-        from rltoolkit.bc.onnx import write_onnx
-
-        write_onnx(self, path, player)
+        write_onnx(model_of(self), path, player)
 
     def to_ppo(self, env: Any, **options: Any) -> Any:
         """A Stable-Baselines3 PPO that starts as its network. Needs the ``sb3`` extra."""
-        from rltoolkit._extras import import_extra
-
         import_extra("stable_baselines3", "sb3")
         from rltoolkit.bc.ppo import warm_start
 
-        return warm_start(self, env, **options)
-
-    def _outputs(self, data: Dataset) -> torch.Tensor:
-        """(N, outputs) for every example."""
-        self._check_dataset(data, "this dataset")
-        return outputs_of(self.network, data)
-
-    def _check_dataset(self, data: Dataset, what: str) -> None:
-        check_features(self.spec, data.spec, what)
-        if (data.delay, data.history, data.spec.fps or self.spec.fps) != (
-            self.delay,
-            self.history,
-            self.spec.fps,
-        ):
-            raise ValueError(
-                f"The policy has delay {self.delay}, history {self.history} and fps "
-                f"{self.spec.fps}, but {what} {data.delay}, {data.history} and "
-                f"{data.spec.fps}. Make it with featurize(demos, like=policy)."
-            )
+        return warm_start(model_of(self), env, **options)
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
@@ -266,51 +233,20 @@ def _digest(weights: bytes) -> str:
     return hashlib.sha256(weights).hexdigest()[:12]
 
 
-def readings(
-    network: Network, data: Dataset, positions: np.ndarray
-) -> Iterator[tuple[np.ndarray, torch.Tensor, torch.Tensor]]:
-    """``positions`` in batches, each with what `Network.read` gives, on the network's device."""
-    device = next(network.parameters()).device
-    size = max(_BATCH // data.history, 1)
-    for batch in np.split(positions, range(size, len(positions), size)):
-        with torch.no_grad():
-            read = network.read(torch.from_numpy(data._windows(batch)).to(device))
-        yield batch, *read
+def model_of(policy: Policy) -> Model:
+    """The form in which the rest of the package reads a policy."""
+    if not isinstance(policy, Policy):
+        raise TypeError(
+            f"This takes a Policy, such as run.policy or load_policy(path), not a "
+            f"{type(policy).__name__}."
+        )
+    parts = policy.network, policy._player, policy._commonest
+    return Model(policy.spec, policy.delay, policy.history, *parts)
 
 
-def outputs_of(network: Network, data: Dataset) -> torch.Tensor:
-    """(N, outputs) on the network's device."""
-    return torch.cat([outputs for _, outputs, _ in readings(network, data, np.arange(len(data)))])
-
-
-def check_features(trained: Spec, offered: Spec, what: str, *, live: bool = False) -> None:
-    """Refuse features that a policy was not trained on. A ``live`` game offers every group."""
-    expected, found = _facts(trained), _facts(offered)
-    if live:
-        found["omitted groups"] = trained.omitted
-    for mine, theirs in zip(trained.heads, offered.heads, strict=False):
-        if trained.game == ARRAYS and theirs.size < mine.size:  # They may lack the highest class.
-            found[f"size of {theirs.name}"] = mine.size
-    for name, value in expected.items():
-        if value not in ("mixed", found.get(name)):
-            raise ValueError(
-                f"The policy was trained on other features than {what} has: its {name} is "
-                f"{value!r}, not {found.get(name)!r}. Use featurize(demos, like=policy) on "
-                "recordings of the same kind, or train a new policy."
-            )
-
-
-def _facts(spec: Spec) -> dict[str, Any]:
-    return {
-        "game": spec.game,
-        "feature version": spec.version,
-        "number of features": spec.full_width,
-        "groups": [(group.name, group.slots, group.columns) for group in spec.groups],
-        "omitted groups": spec.omitted,
-        "heads": [(head.name, head.kind, head.labels) for head in spec.heads],
-        **{f"size of {head.name}": head.size for head in spec.heads},
-        **spec.view,
-    }
+def fingerprint_of(policy: Policy) -> str:
+    """The same as in the name of its stored weights."""
+    return _digest(policy._weights())
 
 
 def plain_tensors(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import copy
 import math
-from collections import deque
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
+from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Network
-from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.rollout import fit_to_policy, make_env
+from rltoolkit.bc.playing import DelayLine, Loop, make_env, moved_on
 from rltoolkit.dataset.arrays import class_limits
 
 # The logit of a class that the environment has and the demonstrations never reached.
@@ -47,43 +47,57 @@ class ClonedFeatures(BaseFeaturesExtractor):
         return torch.cat([self.network(windows), scaled], dim=1)
 
 
-class _Delayed(gymnasium.Wrapper):
-    """Applies each action ``delay`` steps late, as `Policy.act` does."""
+class _AsThePolicyPlays(gymnasium.Wrapper):
+    """An environment at a policy's rate, with the history and delay that `Policy.act` keeps."""
 
-    def __init__(self, env: gymnasium.Env, delay: int) -> None:
-        super().__init__(env)
-        self._decided: deque[Any] = deque(maxlen=delay + 1)
+    def __init__(self, loop: Loop, trained: Model) -> None:
+        super().__init__(loop.env)
+        self._loop, self._delay, self._history = loop, trained.delay, trained.history
+        space: Any = loop.env.observation_space
+        if loop.added_width:
+            space = spaces.Box(-np.inf, np.inf, (space.low.size + loop.added_width,))
+        self.observation_space = batch_space(space, self._history) if self._history > 1 else space
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        self._decided.clear()
-        return self.env.reset(**arguments)
+        self._loop.reset(**arguments)
+        return self._observation(forget=True), self._loop.info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        self._decided.append(np.copy(action)[()])
-        return self.env.step(self._decided[0])
+        loop, delayed, reward = self._loop, self._actions.push(np.copy(action)), 0.0
+        while True:
+            loop.decide(lambda _: delayed)
+            reward += loop.advance()
+            if loop.due or loop.over:
+                break
+        return self._observation(loop.respawned), reward, loop.terminated, loop.truncated, loop.info
+
+    def _observation(self, forget: bool) -> np.ndarray:
+        if forget:
+            self._actions: DelayLine[np.ndarray] = DelayLine(self._delay)
+            self._window: np.ndarray | None = None
+        self._window = moved_on(self._window, self._loop.state(), self._history)
+        space: Any = self.observation_space
+        return self._window.reshape(space.shape).astype(space.dtype)
 
 
-def warm_start(policy: Policy, env: gymnasium.Env | str, **options: Any) -> PPO:
-    """``options`` go to ``PPO``. The environment is wrapped in the policy's delay and history."""
-    env = make_env(env)
-    if any(head.kind == "angle" for head in policy.spec.heads):
+def warm_start(trained: Model, env: gymnasium.Env | str, **options: Any) -> PPO:
+    """``options`` go to ``PPO``."""
+    spec = trained.spec
+    if any(head.kind == "angle" for head in spec.heads):
         raise ValueError("PPO has no distribution for an angle. Clone with aim as bins.")
-    if fit_to_policy(policy, env) != 1:
-        raise ValueError(f"Make the environment run at the policy's {policy.spec.fps:g} fps.")
-    space, spec = env.observation_space, policy.spec
-    if not isinstance(space, spaces.Box) or space.low.size not in (spec.width, spec.full_width):
+    loop = Loop(make_env(env), spec)
+    space = loop.env.observation_space
+    width = space.low.size + loop.added_width if isinstance(space, spaces.Box) else None
+    if width not in (spec.width, spec.full_width):
         raise ValueError(f"The observations must be a Box of {spec.width} features, not {space}.")
-    columns = range(spec.width) if space.low.size == spec.width else spec.kept_columns.tolist()
-    if policy.delay:
-        env = _Delayed(env, policy.delay)
-    if policy.history > 1:
-        env = gymnasium.wrappers.FrameStackObservation(env, policy.history)
+    columns = range(spec.width) if width == spec.width else spec.kept_columns.tolist()
+    env = _AsThePolicyPlays(loop, trained)
     architecture = {
         "features_extractor_class": ClonedFeatures,
         "features_extractor_kwargs": {
-            "network": policy.network,
+            "network": trained.network,
             "columns": list(columns),
-            "history": policy.history,
+            "history": trained.history,
         },
         "share_features_extractor": False,
         "net_arch": {"pi": [], "vf": [64, 64]},
@@ -92,13 +106,13 @@ def warm_start(policy: Policy, env: gymnasium.Env | str, **options: Any) -> PPO:
     architecture |= options.pop("policy_kwargs", {})
     options.setdefault("learning_rate", _LEARNING_RATE)
     model = PPO("MlpPolicy", env, policy_kwargs=architecture, **options)
-    _pass_outputs_through(policy, model.policy, env.action_space)
+    _pass_outputs_through(trained, model.policy, env.action_space)
     return model
 
 
 @torch.no_grad()
-def _pass_outputs_through(policy: Policy, actor: Any, space: spaces.Space) -> None:
-    heads, layer = policy.network.heads, actor.action_net
+def _pass_outputs_through(trained: Model, actor: Any, space: spaces.Space) -> None:
+    heads, layer = trained.network.heads, actor.action_net
     layer.weight.zero_()
     if isinstance(space, spaces.Box):
         for column, (mean, spread, _, _) in enumerate(heads.ranges):

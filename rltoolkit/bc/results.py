@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from rltoolkit.bc.calibration import calibrated, default_sampling, plain_sampling
-from rltoolkit.bc.evaluation import commonest_inputs
+from rltoolkit.bc.calibration import calibrated
+from rltoolkit.bc.default_sampling import default_sampling, plain_sampling
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.player import Player
+from rltoolkit.bc.playing import Loop
 from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.rollout import fit_to_policy
 from rltoolkit.bc.run import Run, history_table
 from rltoolkit.bc.sampling import Sampling
+from rltoolkit.bc.scores import commonest_actions
 from rltoolkit.bc.selection import other_samplings, race
 from rltoolkit.bc.trainer import Trainer
 
@@ -27,9 +28,9 @@ class Results:
 
     def __init__(self, trainer: Trainer, env: gymnasium.Env | None) -> None:
         self._trainer, self._env = trainer, env
-        self._commonest = commonest_inputs(trainer.train)
+        self._commonest = commonest_actions(trainer.train)
         if env is not None:  # A misfit should not wait for the end of training.
-            fit_to_policy(self.so_far().policy, env)
+            Loop(env, trainer.train.spec)
 
     def so_far(self) -> Run:
         """Its policy samples plainly, since calibration can take longer than an epoch."""

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 import pandas as pd
-from gymnasium import spaces
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.policy import Policy, check_features
-from rltoolkit.dataset.arrays import ARRAYS, class_limits
+from rltoolkit.bc.playing import Loop, make_env, policy_choice
+from rltoolkit.bc.policy import Policy
+from rltoolkit.environment import Scripted
 from rltoolkit.episode import Demos, Episode
 
 Player = Policy | Literal["random", "scripted"]
@@ -31,127 +30,53 @@ def rollout(
     """Play, and return the episodes. Their `summary` has ``return``, ``seed`` and ``terminated``.
 
     Args:
-        policy: a `Policy`, or a baseline: ``"random"``, or ``"scripted"`` in our environments.
-        env: an environment, which is left open, or its id.
+        policy: a `Policy`, or a baseline: ``"random"``, or ``"scripted"`` where there is one.
+        env: an environment, which is left open, or its id. See also `GameEnv`.
         seed: the first episode's; each later one takes the next.
         sample: as for `Policy.act`; by default the policy plays in its own way.
         max_steps: cut an episode here, in case the environment never does.
     """
     made = make_env(env)
     try:
-        begin = _player(policy, made, sample)
+        loop = Loop(made, policy.spec if isinstance(policy, Policy) else None)
         seeds = progress(range(seed, seed + episodes), "Playing", "episode")
-        return Demos([_play(made, begin(each), each, max_steps) for each in seeds])
+        return Demos(
+            [_play(loop, _begin(policy, loop, each, sample), each, max_steps) for each in seeds]
+        )
     finally:
         if made is not env:
             made.close()
 
 
-def make_env(env: gymnasium.Env | str) -> gymnasium.Env:
-    try:
-        return gymnasium.make(env) if isinstance(env, str) else env
-    except gymnasium.error.Error as error:
-        raise ValueError(f"Cannot make the environment {env!r}: {error}") from error
-
-
-def fit_to_policy(policy: Policy, env: gymnasium.Env) -> int:
-    """Show ``env`` as the policy knows it, check that they fit, and return its steps per act."""
-    game: Any = env.unwrapped
-    steps = 1.0
-    if hasattr(game, "feature_spec") and policy.spec.game != ARRAYS:
-        if game.feature_spec.game == policy.spec.game:
-            game.adapt(policy.spec)
-        check_features(policy.spec, game.feature_spec, "this environment", live=True)
-        steps = game.feature_spec.fps / (policy.spec.fps or game.feature_spec.fps)
-        if steps != round(steps):
-            raise ValueError(
-                f"The policy acts {policy.spec.fps:g} times a second, so the environment's "
-                f"{game.feature_spec.fps:g} fps must be a multiple of that."
-            )
-    space, heads = env.action_space, policy.spec.heads
-    if isinstance(space, spaces.Box):
-        fits = space.low.size == len(heads) and not policy.network.heads.discrete
-    else:
-        limits = class_limits(space)
-        fits = len(limits) == len(heads) and all(
-            head.discrete and head.size <= limit for head, limit in zip(heads, limits, strict=True)
-        )
-    if not fits:
-        raise ValueError(f"The environment's actions, {space}, do not fit {policy.spec!r}.")
-    return round(steps)
-
-
-def _player(
-    policy: Player, env: gymnasium.Env, sample: bool | None
-) -> Callable[[int], Callable[..., Any]]:
-    """A function from an episode's seed to that episode's function from observation to action."""
-    space = env.action_space
-    if policy == "random":
-
-        def begin_random(seed: int) -> Callable[..., Any]:
-            space.seed(seed)
-            return lambda _: space.sample()
-
-        return begin_random
-    if policy == "scripted" and hasattr(env.unwrapped, "scripted_action"):
-        game: Any = env.unwrapped
-        return lambda _: lambda _: game.scripted_action()
-    if not isinstance(policy, Policy):
-        raise ValueError(
-            f"policy must be a Policy, 'random' or, in our environments, 'scripted': {policy!r}."
-        )
-    hold = fit_to_policy(policy, env)
-    presses = np.array([head.press for head in policy.spec.heads])
-
-    def begin(seed: int) -> Callable[..., Any]:
+def _begin(policy: Player, loop: Loop, seed: int, sample: bool | None) -> Callable[[Loop], Any]:
+    """Make the player ready for an episode, and return how it chooses."""
+    space, inner = loop.env.action_space, loop.env.unwrapped
+    if isinstance(policy, Policy):
         policy.reset(seed)
-        steps = itertools.count()
-        decided: Any = None
-
-        def act(observation: Any) -> Any:
-            nonlocal decided
-            if next(steps) % hold:
-                return _in_space(np.where(presses, 0, decided), env.action_space)
-            decided = policy.act(_flat(observation, env), sample=sample)
-            return _in_space(decided, env.action_space)
-
-        return act
-
-    return begin
+        return policy_choice(policy, sample)
+    if policy == "random":
+        space.seed(seed)
+        return lambda _: space.sample()
+    if policy == "scripted" and isinstance(inner, Scripted):
+        return lambda _: inner.scripted_action()
+    raise ValueError(
+        "policy must be a Policy, 'random' or, where the environment has a scripted_action(), "
+        f"'scripted': {policy!r}."
+    )
 
 
-def _flat(observation: Any, env: gymnasium.Env) -> np.ndarray:
-    if isinstance(observation, dict):
-        space: Any = env.observation_space
-        return np.concatenate(
-            [np.ravel(observation[key]) for key in space.spaces], dtype=np.float32
-        )
-    return np.array(observation, np.float32).reshape(-1)
-
-
-def _in_space(action: Any, space: spaces.Space) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return int(np.ravel(action)[0])
-    shaped = np.asarray(action, space.dtype).reshape(space.shape or ())
-    return shaped.clip(space.low, space.high) if isinstance(space, spaces.Box) else shaped
-
-
-def _play(env: gymnasium.Env, act: Callable[..., Any], seed: int, max_steps: int) -> Episode:
-    game: Any = env.unwrapped
-    records_itself = hasattr(game, "feature_spec")
-    observation, _ = env.reset(seed=seed, options={"record": True} if records_itself else None)
+def _play(loop: Loop, choose: Callable[[Loop], Any], seed: int, max_steps: int) -> Episode:
+    loop.reset(seed, None if loop.game is None else {"record": True})
     rows = []
     rewards: list[float] = []
-    terminated = truncated = False
-    while not (terminated or truncated or len(rewards) >= max_steps):
-        action = act(observation)
-        if not records_itself:
-            rows.append((_flat(observation, env), np.ravel(action)))
-        observation, reward, terminated, truncated, _ = env.step(action)
-        rewards.append(float(reward))
-    episode = game.episode() if records_itself else _plain_episode(env, rows, rewards)
+    while not loop.over and len(rewards) < max_steps:
+        action = loop.decide(choose)
+        if loop.game is None:
+            rows.append((loop.state(), np.ravel(action)))
+        rewards.append(loop.advance())
+    episode = _plain_episode(loop.env, rows, rewards) if loop.game is None else loop.game.episode()
     episode.name = f"rollout {seed}"
-    episode.meta |= {"return": sum(rewards), "seed": seed, "terminated": bool(terminated)}
+    episode.meta |= {"return": sum(rewards), "seed": seed, "terminated": bool(loop.terminated)}
     return episode
 
 

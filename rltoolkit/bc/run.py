@@ -16,7 +16,7 @@ from rltoolkit._files.atomic import StrPath, write_bytes, write_json
 from rltoolkit._files.documents import read_stored_json
 from rltoolkit.bc.network import Body
 from rltoolkit.bc.policy import Policy, load_policy, plain_tensors
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
 
@@ -94,11 +94,11 @@ def read_progress(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], str, pd.D
 
 
 def begin_folder(
-    folder: Path, config: dict[str, Any], train: Dataset, val: Dataset, resume: bool
+    folder: Path, config: dict[str, Any], train: Examples, val: Examples, resume: bool
 ) -> None:
     """Start a run's folder, or check that the one there is this very run."""
     split = {
-        name: {"episodes": data.episodes["name"].tolist(), "fingerprint": data._fingerprint()}
+        name: {"episodes": data.episodes()["name"].tolist(), "fingerprint": data.fingerprint()}
         for name, data in (("train", train), ("val", val))
     }
     if folder.exists() and any(folder.iterdir()):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.errors import DataWarning
 from rltoolkit.spec import Group
@@ -33,9 +33,9 @@ class Scaling:
     vocabularies: dict[str, list[float]]
 
     @classmethod
-    def fit(cls, data: Dataset) -> Scaling:
+    def fit(cls, data: Examples) -> Scaling:
         """A set's slots share one scale, from those that are filled."""
-        states = data._states(data._spread(_ROWS))
+        states = data.states(data.spread(_ROWS))
         centre, gain = np.zeros(data.spec.width), np.zeros(data.spec.width)
         for group, place in data.spec.layout():
             if not len(rows := _filled(states[:, place], group)):
@@ -55,12 +55,12 @@ def _filled(columns: np.ndarray, group: Group) -> np.ndarray:
     return rows[rows[:, 0] > 0] if group.slots else rows
 
 
-def _vocabularies(data: Dataset) -> dict[str, list[float]]:
+def _vocabularies(data: Examples) -> dict[str, list[float]]:
     """From every example, since a sample would miss the rarer categories."""
     coded = [(group, place) for group, place in data.spec.layout() if group.categories]
     counts: dict[str, Counter[float]] = {}
     for start in range(0, len(data) if coded else 0, _ROWS):
-        states = data._states(slice(start, start + _ROWS))
+        states = data.states(slice(start, start + _ROWS))
         for group, place in coded:
             rows = _filled(states[:, place], group)
             for name in group.categories:

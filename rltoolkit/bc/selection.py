@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.calibration import TEMPERATURE
+from rltoolkit.bc.default_sampling import TEMPERATURE
 from rltoolkit.bc.player import Player
 from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.rollout import rollout

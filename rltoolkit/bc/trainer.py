@@ -20,12 +20,12 @@ import torch
 from rltoolkit._progress import progress
 from rltoolkit.bc.chunk_decoder import CHUNK
 from rltoolkit.bc.class_decoder import MEMORY
-from rltoolkit.bc.evaluation import misses
 from rltoolkit.bc.heads import Loss
+from rltoolkit.bc.model import outputs_of, readings
 from rltoolkit.bc.objective import Optimizing
 from rltoolkit.bc.player import Player, actions_around
-from rltoolkit.bc.policy import outputs_of, readings
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.bc.scores import misses
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.probe import seeded
 
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
@@ -49,8 +49,8 @@ class Trainer:
     def __init__(
         self,
         model: Player,
-        train: Dataset,
-        val: Dataset,
+        train: Examples,
+        val: Examples,
         class_weights: Mapping[int, torch.Tensor],
         losses: Mapping[int, Loss],
         optimizing: Optimizing,
@@ -62,16 +62,16 @@ class Trainer:
         self.average = copy.deepcopy(model).eval()
         self.kept = {"best": self.average, "player": self.average}
         self.class_weights = {column: w.to(self.device) for column, w in class_weights.items()}
-        self.inputs, self.val_inputs = (self._tensor(data._inputs()) for data in (train, val))
+        self.inputs, self.val_inputs = (self._tensor(data.actions()) for data in (train, val))
         self.weights = None
-        if train._weights is not None:
-            self.weights = self._tensor(train._weights / train._weights.mean())
+        if train.weights is not None:
+            self.weights = self._tensor(train.weights / train.weights.mean())
         self.rows: list[dict[str, float]] = []
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def _actions(self, data: Dataset, positions: np.ndarray) -> np.ndarray:
+    def _actions(self, data: Examples, positions: np.ndarray) -> np.ndarray:
         ahead = CHUNK if self.model.chunks else 1
         return actions_around(data, positions, -MEMORY, MEMORY + ahead)
 
@@ -109,7 +109,7 @@ class Trainer:
         def mean(losses: torch.Tensor) -> torch.Tensor:
             return (losses if self.weights is None else losses * self.weights[positions]).mean()
 
-        outputs, context = network.read(self._tensor(self.train._windows(batch)))
+        outputs, context = network.read(self._tensor(self.train.windows(batch)))
         inputs = self.inputs[positions]
         loss = mean(network.heads.loss(outputs, inputs, self.class_weights, self.losses))
         if self.model.recipe is None:
@@ -140,7 +140,7 @@ class Trainer:
             else:
                 row[f"val_error_{head.name}"] = float(error.mean())
         if self.model.recipe is not None:
-            rows = self.val._spread(_CHUNK_VAL_ROWS if self.model.chunks else _CLASS_VAL_ROWS)
+            rows = self.val.spread(_CHUNK_VAL_ROWS if self.model.chunks else _CLASS_VAL_ROWS)
             noise = torch.Generator().manual_seed(0)
             parts = [
                 self.average.decoder_loss(

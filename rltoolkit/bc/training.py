@@ -22,13 +22,15 @@ from rltoolkit.bc import run as runs
 from rltoolkit.bc.heads import value_ranges
 from rltoolkit.bc.network import Body, Network
 from rltoolkit.bc.player import Player
-from rltoolkit.bc.policy import Policy, check_features, stored_scaling
+from rltoolkit.bc.playing import make_env
+from rltoolkit.bc.policy import Policy, fingerprint_of, model_of, stored_scaling
 from rltoolkit.bc.results import Results
-from rltoolkit.bc.rollout import make_env
 from rltoolkit.bc.run import Run
 from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.trainer import Trainer
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.compatibility import check_features
+from rltoolkit.dataset.dataset import Dataset, examples_of
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.probe import seeded
 
 _FEWEST_EPOCHS = 5
@@ -82,7 +84,8 @@ def clone(
         optimizer: a function from parameters to a torch optimizer, such as ``torch.optim.SGD``.
         weight_decay: by default it falls as the dataset grows.
     """
-    _check_data(train, val, init)
+    taught, held_out = examples_of(train), examples_of(val)
+    _check_data(taught, held_out, init)
     if batch_size < 1 or (epochs is not None and epochs < 1):
         raise ValueError("epochs, batch_size and learning_rate must be positive.")
     if resume and folder is None:
@@ -94,18 +97,18 @@ def clone(
     # A run that was begun in version 1 goes on without them.
     decoders = (runs.stored_config(path) if path and resume else {}).get("decoders", True)
     if init is not None:
-        train = replace(train, spec=replace(train.spec, heads=init.spec.heads))
+        taught = replace(taught, spec=replace(taught.spec, heads=init.spec.heads))
     scaling = stored_scaling(path / "best") if path and resume else None
-    model = _model(train, seed, network, hidden, scaling, init, decoders).to(device)
+    model = _model(taught, seed, network, hidden, scaling, init, decoders).to(device)
 
-    updates = math.ceil(len(train) / batch_size)
+    updates = math.ceil(len(taught) / batch_size)
     parts = model.network, model.classes, model.chunks
     optimizing = objective.Optimizing(
         parts, optimizer, learning_rate, weight_decay, updates, init is not None
     )
-    weights = objective.class_weights_by_column(train, class_weights)
-    losses = objective.losses_by_column(train, loss, bool(weights) or train._weights is not None)
-    heads = train.spec.heads
+    weights = objective.class_weights_by_column(taught, class_weights)
+    losses = objective.losses_by_column(taught, loss, bool(weights) or taught.weights is not None)
+    heads = taught.spec.heads
     waited = max(math.ceil(_PATIENCE_UPDATES / updates), _LEAST_PATIENCE)
     config = {
         "seed": int(seed),
@@ -113,7 +116,7 @@ def clone(
         "network": model.network.recipe["body"],
         "hidden": model.network.recipe["hidden"],
         "decoders": decoders,
-        "init": init and init._fingerprint(),
+        "init": init and fingerprint_of(init),
         "batch_size": int(batch_size),
         **optimizing.settings,
         "loss": {heads[c].name: f.name for c, f in losses.items()} or None,
@@ -122,16 +125,16 @@ def clone(
         "waits_for_decoders": decoders and patience is None,
         "play": None if play is None else str(play),
         "device": str(device),
-        **_data_config(train),
+        **_data_config(taught),
     }
-    trainer = Trainer(model, train, val, weights, losses, optimizing, config)
+    trainer = Trainer(model, taught, held_out, weights, losses, optimizing, config)
     with ExitStack() as stack:
         env = None if play is None else make_env(play)
         if env is not None and env is not play:
             stack.enter_context(env)
         results = Results(trainer, env)
         if path:
-            runs.begin_folder(path, config, train, val, resume)
+            runs.begin_folder(path, config, taught, held_out, resume)
             trainer.restore(*runs.read_checkpoint(path)[:2])
         return _train(trainer, results, path, callback)
 
@@ -165,17 +168,17 @@ def _train(
     return run
 
 
-def _check_data(train: Dataset, val: Dataset, init: Policy | None) -> None:
+def _check_data(train: Examples, val: Examples, init: Policy | None) -> None:
     if init is not None:
         if not isinstance(init, Policy):
             raise TypeError("init takes a Policy, such as run.policy or load_policy(path).")
-        init._check_dataset(train, "train")
+        model_of(init).check(train, "train")
     check_features((init or train).spec, val.spec, "val")
     if (train.delay, train.history) != (val.delay, val.history):
         raise ValueError(
             "train and val must have one delay and history. Use featurize(like=train)."
         )
-    if train._weights is not None and not train._weights.any():
+    if train.weights is not None and not train.weights.any():
         raise ValueError(
             "Every example in train has weight 0: the split or a filter took all the others. "
             "Split first, and then weight the training part."
@@ -183,7 +186,7 @@ def _check_data(train: Dataset, val: Dataset, init: Policy | None) -> None:
 
 
 def _model(
-    train: Dataset,
+    train: Examples,
     seed: int,
     body: Body,
     hidden: int | Sequence[int],
@@ -191,11 +194,11 @@ def _model(
     init: Policy | None,
     decoders: bool,
 ) -> Player:
-    if init is not None and init._player.recipe is not None:
-        return copy.deepcopy(init._player)
+    if init is not None and model_of(init).player.recipe is not None:
+        return copy.deepcopy(model_of(init).player)
     with seeded(seed):
         if init is None:
-            ranges = value_ranges(train.spec.heads, train._inputs())
+            ranges = value_ranges(train.spec.heads, train.actions())
             widths = np.broadcast_to(hidden, np.shape(hidden) or 2).tolist()
             scaling = scaling or Scaling.fit(train)
             network = Network(train.spec, train.history, scaling, ranges, body, widths)
@@ -213,7 +216,7 @@ def _default_epochs(model: Player, updates: int) -> int:
     return min(max(math.ceil(_UPDATES / updates), fewest, _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
-def _data_config(train: Dataset) -> dict[str, Any]:
+def _data_config(train: Examples) -> dict[str, Any]:
     return {
         "game": train.spec.game,
         "examples": len(train),

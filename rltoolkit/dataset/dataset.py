@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import hashlib
 import html
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath
-from rltoolkit.dataset import labels
-from rltoolkit.dataset.idle import IDLE_SECONDS, idle_steps
+from rltoolkit.dataset.arrays import store_like, store_of_arrays
+from rltoolkit.dataset.examples import Delay, DelayBasis, Examples, check_window, pair
+from rltoolkit.dataset.idle import IDLE_SECONDS
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
+from rltoolkit.dataset.labels import unmirrored_categories
+from rltoolkit.dataset.minari import store_of_minari, write_minari
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
-from rltoolkit.errors import NoExamplesError
+from rltoolkit.errors import DataWarning
 from rltoolkit.game import resolve
 from rltoolkit.loading.registry import NPZ_CONVERTER
 from rltoolkit.spec import Spec
-
-Delay = int | Literal["auto"]
-DelayBasis = Literal["peak", "hump", "assumed"]
-
-_GAP_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,15 +85,13 @@ class Dataset:
             like: a `Policy` or `Dataset` whose features, heads, delay and history replace all
                 of those from ``sizes`` on. Actions are then as its `arrays` gives them.
         """
-        from rltoolkit.dataset.arrays import store_like, store_of_arrays
-
         if like is not None:
             store = store_like(like.spec, observations, actions, rewards)
-            return examples_of(store, like.spec, like.delay, like.history)
+            return dataset_of(store, like.spec, like.delay, like.history)
         store, spec = store_of_arrays(
             observations, actions, rewards, sizes, continuous, names, heads
         )
-        return examples_of(store, spec, delay, history)
+        return dataset_of(store, spec, delay, history)
 
     @classmethod
     def load(cls, path: StrPath) -> Dataset:
@@ -103,7 +99,7 @@ class Dataset:
         if converted := resolve(f"{NPZ_CONVERTER}:read_npz")(Path(path).expanduser()):
             return converted
         store, document = open_folder(Path(path).expanduser())
-        data = examples_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
+        data = dataset_of(store, Spec.from_json(document["spec"]), *document["delay_and_history"])
         if curve := document["delay_curve"]:
             curve = pd.Series(curve, name="jump").rename_axis("delay")
             return replace(data, delay_curve=curve, delay_basis=document.get("delay_basis"))
@@ -112,15 +108,11 @@ class Dataset:
     @classmethod
     def from_minari(cls, dataset: Any, *, delay: Delay = 0, history: int = 1) -> Dataset:
         """From a Minari dataset or its id. Needs the ``minari`` extra."""
-        from rltoolkit.dataset.minari import store_of_minari
-
-        return examples_of(*store_of_minari(dataset), delay, history)
+        return dataset_of(*store_of_minari(dataset), delay, history)
 
     def to_minari(self, dataset_id: str) -> Any:
         """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it."""
-        from rltoolkit.dataset.minari import write_minari
-
-        return write_minari(self, dataset_id)
+        return write_minari(self._examples, dataset_id, repr(self)[1:-1])
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -149,17 +141,7 @@ class Dataset:
 
     def __getitem__(self, key: Any) -> tuple[np.ndarray, np.ndarray]:
         """Observations and actions, shaped as in `arrays`, for a position or several."""
-        positions = (
-            np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
-        )
-        chosen = np.flatnonzero(positions) if positions.dtype == bool else positions.reshape(-1)
-        observations = self._windows(chosen)
-        if self.history == 1:
-            observations = observations[:, 0]
-        actions = labels.as_labels(self._inputs(chosen), self.spec.heads)
-        if all(head.discrete for head in self.spec.heads):
-            actions = actions.astype(np.int64)
-        return (observations, actions) if positions.ndim else (observations[0], actions[0])
+        return self._examples[key]
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """A copy of every example, unscaled.
@@ -172,35 +154,14 @@ class Dataset:
     @property
     def episodes(self) -> pd.DataFrame:
         """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``."""
-        store, numbers = self._store, self._episode_numbers
-        counts = np.bincount(numbers)
-        present = np.flatnonzero(counts)
-        weights = counts if self._weights is None else np.bincount(numbers, self._weights)
-        return pd.DataFrame(
-            {
-                "name": [store.episode_names[number] for number in present],
-                "examples": counts[present],
-                "return": np.bincount(store.episodes, store.rewards)[present],
-                "weight": weights[present] / counts[present],
-            },
-            index=pd.Index(present, name="episode"),
-        )
+        return self._examples.episodes()
 
     @property
     def steps(self) -> pd.DataFrame:
         """A row an example: ``episode`` (as in the index of `episodes`), ``actor``, the ``frame``
         and ``reward`` of its action, and its ``weight``.
         """
-        store, rows = self._store, self._rows + self.delay
-        return pd.DataFrame(
-            {
-                "episode": self._episode_numbers,
-                "actor": pd.Index(store.actor_names).take(store.actors[rows]),
-                "frame": store.frames[rows],
-                "reward": store.rewards[rows],
-                "weight": np.float32(1) if self._weights is None else self._weights,
-            }
-        )
+        return self._examples.steps()
 
     def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(rest, held out), with about ``fraction`` of the examples held out.
@@ -210,18 +171,8 @@ class Dataset:
         """
         if not 0 < fraction < 1:
             raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
-        counts = np.bincount(self._episode_numbers)
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
-        if len(order) > 1:
-            taken = np.abs(counts[order].cumsum()[:-1] - fraction * len(self)).argmin() + 1
-            held_out = np.isin(self._episode_numbers, order[:taken])
-            return self._subset(~held_out), self._subset(held_out)
-        _, moments = np.unique(self._store.frames[self._rows], return_inverse=True)
-        cut = np.sort(moments)[min(round((1 - fraction) * len(self)), len(self) - 1)]
-        gap = self.delay + self.history + min(_GAP_STEPS, cut // 10)
-        if cut <= gap:
-            raise ValueError(f"One episode of {len(self)} examples is too short to split.")
-        return self._subset(moments < cut - gap), self._subset(moments >= cut)
+        rest, held_out = self._examples.split(fraction, seed)
+        return self._keeping(rest), self._keeping(held_out)
 
     def filter(self, keep: str | ArrayLike) -> Dataset:
         """Keep what matches a pandas query, or a boolean for each of `episodes` or of `steps`.
@@ -235,7 +186,9 @@ class Dataset:
             except pd.errors.UndefinedVariableError:
                 about = self.episodes.drop(columns="weight")
                 keep = matching(self.steps.join(about, on="episode"), str(keep))
-        return self._subset(self._by_step(np.asarray(keep, bool), "booleans"))
+        return self._keeping(
+            self._examples.subset(self._by_step(np.asarray(keep, bool), "booleans"))
+        )
 
     def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:
         """Weight the loss: a number for each of `episodes` or of `steps`, or for some episodes by
@@ -253,7 +206,7 @@ class Dataset:
 
     def _by_step(self, values: np.ndarray, what: str) -> np.ndarray:
         """(N,) from a value an episode or a value an example."""
-        numbers, places = np.unique(self._episode_numbers, return_inverse=True)
+        numbers, places = np.unique(self._examples.episode_numbers, return_inverse=True)
         if values.shape == numbers.shape:
             return values[places]
         if values.shape != (len(self),):
@@ -265,99 +218,35 @@ class Dataset:
 
     def trim_idle(self, seconds: float = IDLE_SECONDS) -> Dataset:
         """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
-        return self._subset(~self._idle(seconds))
+        return self._keeping(self._examples.subset(~self._examples.idle(seconds)))
 
     def mirror(self) -> Dataset:
         """Add each example's left-right mirror image, state and label together."""
-        if not any(group.mirror for group in self.spec.groups):
+        if not any(any(group.mirror.values()) for group in self.spec.groups):
             raise ValueError(f"The {self.spec.game} features do not say how to mirror them.")
         if self._mirrored is not None:
             return self
-        doubled = self._subset(np.tile(np.arange(len(self)), 2))
+        if silent := unmirrored_categories(self.spec):
+            warnings.warn(
+                f"The categories in {', '.join(silent)} are left as they are. In the Group's "
+                "mirror, give the values that trade places, or {} if none do.",
+                DataWarning,
+                stacklevel=2,
+            )
+        doubled = self._keeping(self._examples.subset(np.tile(np.arange(len(self)), 2)))
         return replace(doubled, _mirrored=np.arange(len(doubled)) >= len(self))
 
-    def _subset(self, chosen: np.ndarray) -> Dataset:
-        if not len(rows := self._rows[chosen]):
-            raise ValueError("That would leave no examples.")
-        return replace(
-            self,
-            _rows=rows,
-            _mirrored=None if self._mirrored is None else self._mirrored[chosen],
-            _weights=None if self._weights is None else self._weights[chosen],
-        )
-
     @cached_property
-    def _episode_numbers(self) -> np.ndarray:
-        return self._store.episodes[self._rows]
+    def _examples(self) -> Examples:
+        view = self._store, self._rows, self._mirrored, self._weights
+        return Examples(self.spec, self.delay, self.history, *view)
 
-    @cached_property
-    def _mirror_map(self) -> tuple[np.ndarray, np.ndarray]:
-        return labels.mirror_map(self.spec)
-
-    def _states(self, positions: np.ndarray | slice) -> np.ndarray:
-        """(B, D): the newest state of each observation."""
-        return self._windows(positions, 1)[:, 0]
-
-    def _windows(self, positions: np.ndarray | slice, history: int | None = None) -> np.ndarray:
-        """(B, history, D) observations, gathered now."""
-        rows, history = self._rows[positions][:, None], history or self.history
-        if history > 1:
-            rows = np.maximum(rows + np.arange(1 - history, 1), self._store.starts[rows])
-        windows = self._store.observations.take(rows, axis=0)
-        if self._mirrored is not None:
-            columns, signs = self._mirror_map
-            flipped = self._mirrored[positions]
-            windows[flipped] = windows[flipped][..., columns] * signs
-        return windows
-
-    def _inputs(self, positions: Any = slice(None), after: Any = None) -> np.ndarray:
-        """(B, heads) inputs ``after`` steps from each state, by default its label's.
-
-        With K numbers for ``after`` it is (B, K, heads). NaN where that is in another stretch.
-        Circular heads are in degrees.
-        """
-        store, rows = self._store, self._rows[positions]
-        rows = rows[:, None] if np.ndim(after) else rows
-        wanted = rows + (self.delay if after is None else after)
-        nearest = wanted.clip(0, len(store) - 1)
-        inputs = store.inputs.take(nearest, axis=0)
-        inputs[(nearest != wanted) | (store.starts[nearest] != store.starts[rows])] = np.nan
-        if self._mirrored is not None:
-            flipped = self._mirrored[positions]
-            inputs[flipped] = labels.mirrored_inputs(inputs[flipped], self.spec.heads)
-        return inputs
-
-    def _labels(self, after: int | None = None) -> np.ndarray:
-        """As `_inputs` for every example, with circular heads as classes."""
-        return labels.as_labels(self._inputs(after=after), self.spec.heads)
-
-    def _stretch_ends(self) -> np.ndarray:
-        """(N,) true at each example that the next does not follow on from."""
-        same_stretch = np.diff(self._store.starts[self._rows]) == 0
-        return np.r_[~(same_stretch & (np.diff(self._rows) == 1)), True]
-
-    def _spread(self, most: int) -> np.ndarray:
-        """At most ``most`` positions, from all over, the same each time."""
-        if len(self) <= most:
-            return np.arange(len(self))
-        return np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
-
-    def _idle(self, seconds: float = IDLE_SECONDS) -> np.ndarray:
-        return idle_steps(self._store, self.spec.fps, seconds)[self._rows + self.delay]
-
-    def _fingerprint(self) -> str:
-        """Tells whether a run is being resumed on the data that it began with."""
-        digest = hashlib.sha256(f"{self.spec.names} {self.delay} {self.history}".encode())
-        # Rounded, since another processor may differ in a feature's last bit.
-        means = self._states(slice(None, None, len(self) // 1024 + 1)).mean(axis=0, dtype=float)
-        for values in (self._labels(), means):
-            digest.update(np.round(values * 100).astype("<i8"))
-        digest.update(b"" if self._weights is None else self._weights)
-        return digest.hexdigest()[:16]
+    def _keeping(self, kept: Examples) -> Dataset:
+        return replace(self, _rows=kept.rows, _mirrored=kept.mirrored, _weights=kept.weights)
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
-        episodes = count_of(len(np.unique(self._episode_numbers)), "episode")
+        episodes = count_of(len(np.unique(self._examples.episode_numbers)), "episode")
         return (
             f"<Dataset {self.spec.game}: {len(self):,} examples from {episodes}, "
             f"{self.spec.width} features, heads ({heads}), "
@@ -373,27 +262,20 @@ class Dataset:
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table.to_html(index=False, border=0)}"
 
 
-def check_window(delay: Delay, history: int) -> None:
-    if delay != "auto" and not (isinstance(delay, int | np.integer) and delay >= 0):
-        raise ValueError(f"delay must be a whole number of steps, 0 or more, or 'auto': {delay!r}.")
-    if not (isinstance(history, int | np.integer) and history >= 1):
-        raise ValueError(f"history must be a whole number of steps, 1 or more: {history!r}.")
+def examples_of(data: Dataset) -> Examples:
+    """The form in which the rest of the package reads a dataset."""
+    if not isinstance(data, Dataset):
+        raise TypeError(f"This takes a Dataset, not a {type(data).__name__}. Use featurize first.")
+    return data._examples
 
 
-def examples_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:
-    """Every state in ``store`` whose input ``delay`` steps later is wholly known."""
+def dataset_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:
+    """As `pair`, and with ``"auto"`` the delay is estimated first."""
     check_window(delay, history)
+    curve = basis = None
     if delay == "auto":
         from rltoolkit.dataset.delay import estimate_delay  # It loads torch.
 
-        found, curve, basis = estimate_delay(examples_of(store, spec, 0, 1))
-        return replace(
-            examples_of(store, spec, found, history), delay_curve=curve, delay_basis=basis
-        )
-    known = ~np.isnan(store.inputs)
-    rows = np.flatnonzero(known.all(axis=1) & (np.arange(len(store)) - delay >= store.starts))
-    if not len(rows):
-        never = [head.name for head, seen in zip(spec.heads, known.any(0), strict=True) if not seen]
-        cause = f"{', '.join(never)} is never known" if never else "the episodes are too short"
-        raise NoExamplesError(f"There are no examples with delay={delay}: {cause}.")
-    return Dataset(spec, int(delay), int(history), store, rows - delay)
+        delay, curve, basis = estimate_delay(pair(store, spec, 0, 1))
+    found = pair(store, spec, delay, history)
+    return Dataset(spec, found.delay, found.history, store, found.rows, None, None, curve, basis)

@@ -19,7 +19,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch.nn.functional import cross_entropy
 
-from rltoolkit.dataset.dataset import Dataset, DelayBasis
+from rltoolkit.dataset.examples import DelayBasis, Examples
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
 from rltoolkit.episode import count_of
 from rltoolkit.errors import DataWarning
@@ -33,14 +33,14 @@ _BLOCKS, _LEAST_JUMP, _ALONE = 20, 0.02, 5
 HUMAN_SECONDS = 0.15
 
 
-def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
+def estimate_delay(data: Examples) -> tuple[int, pd.Series, DelayBasis]:
     """The delay in steps, the curve of jumps, and what in that curve the delay rests on."""
     longest = round(_LONGEST_SECONDS * data.spec.fps) if data.spec.fps else _LONGEST_STEPS
-    longest = min(longest, int(np.median(data._rows - data._store.starts[data._rows])))
-    whole = np.isfinite(data._inputs(after=-1) + data._inputs(after=longest)).all(axis=1)
+    longest = min(longest, int(np.median(data.rows - data.store.starts[data.rows])))
+    whole = np.isfinite(data.actions(after=-1) + data.actions(after=longest)).all(axis=1)
     if whole.sum() < _FEWEST_ROWS or longest < 2:
         return _assumed("there are too few steps", [np.nan], data.spec, longest)
-    jumps, leads = _jumps(*data._subset(whole).split(0.2, seed=0), longest)
+    jumps, leads = _jumps(*data.subset(whole).split(0.2, 0), longest)
     curve = jumps.mean(axis=0)
     peak, delays = int(curve.argmax()), np.arange(longest + 1)
     far = np.abs(delays - peak) >= max(longest // 3, 1)
@@ -111,7 +111,7 @@ def _telling_columns(spec: Spec) -> list[int]:
     ]
 
 
-def _jumps(train: Dataset, held_out: Dataset, longest: int) -> tuple[np.ndarray, np.ndarray]:
+def _jumps(train: Examples, held_out: Examples, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """(held-out steps, longest + 1) jumps, with the curve as their mean, and (longest + 1,) leads.
 
     Where the input so many steps later is a new one, a jump is how much more likely the probe
@@ -119,13 +119,13 @@ def _jumps(train: Dataset, held_out: Dataset, longest: int) -> tuple[np.ndarray,
     """
     sizes, classes_of = class_maker(train)
     columns = _telling_columns(train.spec)
-    fitted, tested = train._spread(_TRAIN_ROWS), held_out._spread(_HELD_OUT_ROWS)
-    pairs = held_out._windows(tested, 2)[..., columns]
-    features, before, now = standardized(train._states(fitted)[:, columns], *pairs.swapaxes(0, 1))
+    fitted, tested = train.spread(_TRAIN_ROWS), held_out.spread(_HELD_OUT_ROWS)
+    pairs = held_out.windows(tested, 2)[..., columns]
+    features, before, now = standardized(train.states(fitted)[:, columns], *pairs.swapaxes(0, 1))
 
-    def inputs(data: Dataset, rows: np.ndarray) -> torch.Tensor:
+    def inputs(data: Examples, rows: np.ndarray) -> torch.Tensor:
         """(steps, heads, longest + 2) classes, from the input before the state on."""
-        classes = [classes_of(data._inputs(rows, after)) for after in range(-1, longest + 1)]
+        classes = [classes_of(data.actions(rows, after)) for after in range(-1, longest + 1)]
         return torch.from_numpy(np.stack(classes, axis=2))
 
     def by_head(outputs: torch.Tensor) -> Sequence[torch.Tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
@@ -17,12 +16,15 @@ import pandas as pd
 from rltoolkit._files.atomic import StrPath, atomic_folder
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
-from rltoolkit.dataset.dataset import Dataset, Delay, check_window, examples_of
+from rltoolkit.dataset.compatibility import view_options
+from rltoolkit.dataset.dataset import Dataset, dataset_of
+from rltoolkit.dataset.examples import Delay, check_window
 from rltoolkit.dataset.joining import joined_view
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, mapped
+from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode
-from rltoolkit.game import Features, Game, Track, resolve
+from rltoolkit.game import Features, Game, Track
 from rltoolkit.loading.discovery import Job
 from rltoolkit.loading.reading import take_over
 from rltoolkit.loading.registry import game_of
@@ -63,20 +65,20 @@ def featurize(
         delay, history, fps = like.delay, like.history, like.spec.fps
         omit = like.spec.omitted
         continuous = [head.name for head in like.spec.heads if head.kind == "angle"]
-        options = {**{k: v for k, v in like.spec.view.items() if v != "mixed"}, **options}
+        options = {**view_options(like.spec), **options}
     elif not fps > 0:
         raise ValueError(f"fps must be positive, not {fps}.")
     check_window(delay, history)
-    request = _Request(fps, None if omit is None else _names(omit), _names(continuous), options)
-    merger = _Merger(None if like is None else like.spec)
+    omit, spec = None if omit is None else _names(omit), None if like is None else like.spec
+    request, merger = _Request(fps, omit, _names(continuous), options, spec), _Merger(spec)
     episodes = _featurized([demos] if isinstance(demos, Episode) else demos, request, executor)
     with atomic_folder(to) if to is not None else nullcontext() as folder:
         store = build_store(map(merger.add, episodes), folder)
         spec = merger.finish(store)
         if folder is None:
-            return examples_of(store, spec, delay, history)
+            return dataset_of(store, spec, delay, history)
         # The mapping ends with this statement, since Windows cannot rename a folder in use.
-        settings = _settings(examples_of(mapped(store, folder), spec, delay, history))
+        settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
         finish_folder(store, folder, settings)
     assert to is not None
     return Dataset.load(to)
@@ -101,6 +103,7 @@ class _Request:
     omit: tuple[str, ...] | None
     continuous: tuple[str, ...]
     options: Mapping[str, Any]
+    like: Spec | None
 
 
 @dataclass
@@ -142,26 +145,21 @@ def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> 
             f"{episode.name} was recorded at {episode.fps:g} fps, so it has no steps at "
             f"{request.fps:g}. Pass fps={episode.fps:g}, or leave it out with demos.filter."
         )
-    tracks = resolve(game.features.tracks)
-    try:
-        inspect.signature(tracks).bind(episode, **request.options)
-    except TypeError as error:
-        known = ", ".join(list(inspect.signature(tracks).parameters)[1:]) or "none"
-        raise TypeError(f"featurize {error}. The options of {episode.game} are: {known}.") from None
-    result = _Featurized(episode.name, _spec_of(episode, game.features, request))
-    for track in tracks(episode, **request.options):
-        if len(track.frames):
-            inputs = _inputs_of(track, result)
-            result.pieces.append(piece_of(track, inputs, result.spec, episode.fps))
-            result.spec = replace(result.spec, view=dict(track.view))
+    features = game.features
+    if request.like is not None:
+        features = replace(features, added=added_groups(request.like, game))
+    result = _Featurized(episode.name, _spec_of(episode, features, request))
+    for track in tracks_of(episode, features, request.options):
+        actions = _actions_of(track, result)
+        result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
+        result.spec = replace(result.spec, view=dict(track.view))
     return result
 
 
 def _spec_of(episode: Episode, features: Features, request: _Request) -> Spec:
-    groups = [group.name for group in features.groups]
-    omit = (
-        [g.name for g in features.groups if not g.default] if request.omit is None else request.omit
-    )
+    described = (*features.groups, *(each.group for each in features.added))
+    groups = [group.name for group in described]
+    omit = [g.name for g in described if not g.default] if request.omit is None else request.omit
     if not set(omit) < set(groups):
         raise ValueError(f"omit must name some, not all, of: {', '.join(groups)}.")
     circular = [head.name for head in features.heads if head.kind in ("circular", "angle")]
@@ -175,13 +173,10 @@ def _spec_of(episode: Episode, features: Features, request: _Request) -> Spec:
     )
     omitted = tuple(name for name in groups if name in omit)
     fps = request.fps if episode.fps else None
-    return Spec(episode.game, features.version, features.groups, heads, omitted, fps)
+    return Spec(episode.game, features.version, described, heads, omitted, fps)
 
 
-def _inputs_of(track: Track, result: _Featurized) -> np.ndarray:
-    shape = (len(track.frames), result.spec.full_width)
-    if track.observations.shape != shape or not np.isfinite(track.observations).all():
-        raise ValueError(f"{result.name}: a track's observations must be finite, of shape {shape}.")
+def _actions_of(track: Track, result: _Featurized) -> np.ndarray:
     inputs = np.empty((len(track.frames), len(result.spec.heads)), np.float32)
     for column, head in enumerate(result.spec.heads):
         values: Any = track.actions[head.name]

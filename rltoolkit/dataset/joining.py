@@ -26,9 +26,15 @@ def joined_spec(first: Spec, second: Spec) -> Spec:
         sizes = np.max([[head.size for head in spec.heads] for spec in (first, second)], axis=0)
         first, second = (_with_sizes(spec, sizes.tolist()) for spec in (first, second))
     for name in ("game", "version", "groups", "omitted", "heads", "fps"):
-        if getattr(first, name) != getattr(second, name):
+        if getattr(_meaning(first), name) != getattr(_meaning(second), name):
             raise ValueError(f"{first!r} and {second!r} differ in their {name}. {LIKE_REMEDY}")
     return replace(first, view=joined_view(first.view, second.view))
+
+
+def _meaning(spec: Spec) -> Spec:
+    """Without the hints that a game may correct while its columns and heads stay the same."""
+    groups = tuple(replace(group, mirror={}, default=True) for group in spec.groups)
+    return replace(spec, groups=groups, heads=tuple(replace(h, press=False) for h in spec.heads))
 
 
 def _with_sizes(spec: Spec, sizes: Sequence[int]) -> Spec:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,13 +44,41 @@ def mirrored_inputs(inputs: np.ndarray, heads: Sequence[Head]) -> np.ndarray:
     return mirrored
 
 
-def mirror_map(spec: Spec) -> tuple[np.ndarray, np.ndarray]:
-    """(columns, signs) such that ``observation[columns] * signs`` is its mirror image."""
-    columns, signs = np.arange(spec.width), np.ones(spec.width, np.float32)
-    for group, place in spec.layout():
-        starts = np.arange(place.start, place.stop, len(group.columns))
-        for name, source in group.mirror.items():
-            changed = starts + group.columns.index(name)
-            columns[changed] = starts + group.columns.index(source.lstrip("-"))
-            signs[changed] = -1 if source.startswith("-") else 1
-    return columns, signs
+class Mirror:
+    """A function from (..., D) observations to their mirror images."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._sources, self._signs = np.arange(spec.width), np.ones(spec.width, np.float32)
+        # For each column of categories: its places, those of "present", codes and their images.
+        self._swaps: list[tuple[Any, ...]] = []
+        for group, place in spec.layout():
+            starts = np.arange(place.start, place.stop, len(group.columns))
+            for name, source in group.mirror.items():
+                changed = starts + group.columns.index(name)
+                if isinstance(source, str):
+                    self._sources[changed] = starts + group.columns.index(source.lstrip("-"))
+                    self._signs[changed] = -1 if source.startswith("-") else 1
+                elif source:
+                    pairs = np.array(source, np.float32).T
+                    self._swaps.append((changed, starts if group.slots else None, *pairs))
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        mirrored = observations[..., self._sources] * self._signs
+        for changed, present, codes, images in self._swaps:
+            values = observations[..., changed]
+            nearest = np.searchsorted(codes, values).clip(max=len(codes) - 1)
+            swapped = codes[nearest] == values
+            if present is not None:  # An empty slot stays all zeros, even if 0 is a code.
+                swapped &= observations[..., present] > 0
+            mirrored[..., changed] = np.where(swapped, images[nearest], values)
+        return mirrored
+
+
+def unmirrored_categories(spec: Spec) -> list[str]:
+    """The columns of categories of which their group's ``mirror`` says nothing."""
+    return [
+        f"{group.name}.{column}"
+        for group, _ in spec.layout()
+        for column in group.categories
+        if column not in group.mirror
+    ]

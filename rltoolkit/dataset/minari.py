@@ -10,12 +10,12 @@ from gymnasium import spaces
 
 from rltoolkit._extras import import_extra
 from rltoolkit.dataset.arrays import class_limits, store_of_arrays
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.store import Store
 from rltoolkit.spec import Spec
 
 
-def write_minari(data: Dataset, dataset_id: str) -> Any:
+def write_minari(data: Examples, dataset_id: str, description: str) -> Any:
     """An episode for each unbroken stretch, with single states and the dataset's own pairing.
 
     Each ends truncated. Minari wants a final observation: it is the next state where there is
@@ -23,22 +23,22 @@ def write_minari(data: Dataset, dataset_id: str) -> Any:
     """
     minari = import_extra("minari", "minari")
     import_extra("h5py", "minari")
-    heads, store = data.spec.heads, data._store
+    heads, store = data.spec.heads, data.store
     action_space: spaces.Space
     if not all(head.discrete for head in heads):
-        actions = data._labels()
+        actions = data.labels()
         action_space = spaces.Box(actions.min(axis=0), actions.max(axis=0))
     elif len(heads) == 1:
         action_space = spaces.Discrete(heads[0].size)
     else:
         action_space = spaces.MultiDiscrete([head.size for head in heads])
     buffers = []
-    for stretch in np.split(np.arange(len(data)), np.flatnonzero(data._stretch_ends())[:-1] + 1):
+    for stretch in np.split(np.arange(len(data)), np.flatnonzero(data.stretch_ends())[:-1] + 1):
         observations, actions = data[stretch]
         states = observations if data.history == 1 else observations[:, -1]
-        rows = data._rows[stretch]
+        rows = data.rows[stretch]
         after = min(rows[-1] + 1, len(store) - 1)
-        mirrored = data._mirrored is not None and data._mirrored[stretch[-1]]
+        mirrored = data.mirrored is not None and data.mirrored[stretch[-1]]
         goes_on = store.starts[after] == store.starts[rows[-1]] and not mirrored
         buffers.append(
             minari.data_collector.EpisodeBuffer(
@@ -59,7 +59,7 @@ def write_minari(data: Dataset, dataset_id: str) -> Any:
             buffers,
             observation_space=spaces.Box(-np.inf, np.inf, (data.spec.width,)),
             action_space=action_space,
-            description=repr(data)[1:-1],
+            description=description,
             data_format="hdf5",  # Its Arrow reader corrupts episodes over 32,767 steps.
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.labels import as_labels
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.spec import Head
@@ -32,7 +32,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def class_maker(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
+def class_maker(data: Examples) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
     """Each head's number of classes, and a function from (N, heads) inputs to int64 classes.
 
     Continuous heads are binned as they fall in ``data``. An unknown input becomes -1.
@@ -40,7 +40,7 @@ def class_maker(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.nda
     heads = [
         Head(h.name, _ANGLE_BINS, "circular") if h.kind == "angle" else h for h in data.spec.heads
     ]
-    sample = data._inputs(data._spread(20_000))
+    sample = data.actions(data.spread(20_000))
     edges = {
         column: np.quantile(sample[:, column], np.arange(1, _VALUE_BINS) / _VALUE_BINS)
         for column, head in enumerate(heads)

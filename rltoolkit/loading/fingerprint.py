@@ -100,7 +100,6 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-@functools.cache
 def _package_source(module_name: str | None) -> str | None:
     """A digest of the Python files in a module's folder; None unless it is in a package."""
     module = sys.modules.get(module_name or "")

@@ -43,7 +43,7 @@ def test_the_whole_player_exports(ntt, tmp_path, options, network):
     session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
     outputs = session.run(None, {"observation": val.arrays()[0]})
     np.testing.assert_allclose(np.hstack(outputs), policy._outputs(val), atol=1e-4)
-    assert_exported_player_acts_alike(policy, val._states(slice(100)), tmp_path)
+    assert_exported_player_acts_alike(policy, val._examples.states(slice(100)), tmp_path)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rltoolkit as rl
+from rltoolkit.bc.policy import fingerprint_of
 from tests.bc.test_training import interrupt_after_two, quick, weights, with_dropout
 from tests.bc.toys import Recurrent, Script, compass, keyboard_player, play
 
@@ -163,7 +164,7 @@ def test_a_threaded_sweep_repeats_from_its_seeds(split, network):
     with ThreadPoolExecutor(2) as executor:
         threaded = sweep(executor=executor, callback=lambda _: together.wait())
     for one, other in zip(sweep(), threaded, strict=True):
-        assert one.policy._fingerprint() == other.policy._fingerprint()
+        assert fingerprint_of(one.policy) == fingerprint_of(other.policy)
 
 
 def test_a_training_part_with_only_zero_weights_is_explained():

@@ -32,7 +32,15 @@ import numpy as np
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc import calibration, chunk_decoder, class_decoder, layers, player, trainer
+from rltoolkit.bc import (
+    calibration,
+    chunk_decoder,
+    class_decoder,
+    default_sampling,
+    layers,
+    player,
+    trainer,
+)
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.sampling import Sampling
 from tests.benchmarks.measure import Figure
@@ -69,7 +77,8 @@ TRAININGS = {
         "whole": list,
         "no anchor": lambda: [patch.object(chunk_decoder.ChunkDecoder, "fit_anchor", _no_anchor)],
         "chunks of 1": lambda: [
-            patch.object(each, "CHUNK", 1) for each in (calibration, chunk_decoder, player, trainer)
+            patch.object(each, "CHUNK", 1)
+            for each in (default_sampling, chunk_decoder, player, trainer)
         ],
         "one mode": lambda: [patch.object(chunk_decoder, "_MODES", 1)],
     },
@@ -80,7 +89,7 @@ def _haxball_samplings(policy, train):
     own = policy._player.sampling
 
     def recalibrated(**changes):
-        return calibration.calibrated(policy._player, replace(own, **changes), train)
+        return calibration.calibrated(policy._player, replace(own, **changes), train._examples)
 
     return {
         "temperature 1": recalibrated(temperature=1),

@@ -39,8 +39,8 @@ def run(scratch):
     train, val = rl.featurize(rl.load(rl.sample("ntt")), delay=6).split()
     policy = rl.clone(train, val, epochs=1, device="cpu").policy
     observations = torch.from_numpy(train.arrays()[0])[:, None]
-    inputs = torch.from_numpy(train._inputs())
-    actions = torch.from_numpy(actions_around(train, slice(None), -MEMORY, MEMORY + 1))
+    inputs = torch.from_numpy(train._examples.actions())
+    actions = torch.from_numpy(actions_around(train._examples, slice(None), -MEMORY, MEMORY + 1))
     bare, ours = best_seconds(
         lambda: bare_loop(policy._player, observations, inputs, actions),
         lambda: rl.clone(train, val, epochs=_EPOCHS, patience=_EPOCHS, device="cpu"),

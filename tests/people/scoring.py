@@ -5,12 +5,13 @@ import torch
 
 import rltoolkit as rl
 from rltoolkit.bc.onnx import WholePlayer
+from rltoolkit.bc.policy import model_of
 from tests.people import haxball, pusht
 
 
 def together(policy, count, seed):
     """`Policy.act` for ``count`` episodes at once, which is many times quicker than `rollout`."""
-    player, random = WholePlayer(policy), torch.Generator().manual_seed(seed)
+    player, random = WholePlayer(model_of(policy)), torch.Generator().manual_seed(seed)
     state = torch.full((count, player.state_width), torch.nan)
 
     @torch.no_grad()
@@ -39,7 +40,7 @@ def haxball_nlls(policy, train, demos):
     """Of the whole input on ``demos``: the policy's, and a table's of what follows the last."""
 
     def pairs(data):
-        last, now = (data._labels(data.delay + step) @ [6, 2, 1] for step in (-1, 0))
+        last, now = (data._examples.labels(data.delay + step) @ [6, 2, 1] for step in (-1, 0))
         return last[~np.isnan(last)].astype(int), now[~np.isnan(last)].astype(int)
 
     counts, held_out = np.full((18, 18), 0.5), rl.featurize(demos, like=policy)

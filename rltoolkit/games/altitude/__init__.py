@@ -17,6 +17,7 @@ _HOMES = {
     "BotServer": "bot.client",
     "Controls": "schema",
     "Hitboxes": "hitboxes",
+    "Observer": "live",
     "Update": "schema",
     "episode_from_updates": "reader",
     "iter_updates": "stream",

@@ -10,6 +10,7 @@ from rltoolkit.game import Game
 from rltoolkit.games.battle import reader
 from rltoolkit.games.battle.features import FEATURES
 from rltoolkit.games.battle.keys import Keys
+from rltoolkit.games.battle.live import observe
 from rltoolkit.games.battle.player import BattlePlayer
 from rltoolkit.games.battle.recorder import BattleRecorder
 from rltoolkit.games.battle.records import (
@@ -36,6 +37,7 @@ __all__ = [
     "StateDelta",
     "StateEvent",
     "Unit",
+    "observe",
 ]
 
 

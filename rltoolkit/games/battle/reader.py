@@ -39,18 +39,22 @@ def read(recording: Recording, *, keys: Mapping[str, str] | None = None) -> Iter
         if tables.faults:
             lost = f"the meaning of {len(tables.faults):,} of the events, whose data is kept"
             problems.append(Problem(str(file), *tables.faults[0], lost, "Mend it in an editor."))
-        yield Episode(
-            "battle",
-            name,
-            frames=len(battle.record.events),
-            fps=None,
-            steps=tables.steps,
-            entities=tables.entities,
-            events=tables.events,
-            tables={"units": tables.units},
-            meta=_meta(battle.record, tables),
-            problems=problems,
-        )
+        yield episode_of(battle.record, tables, name, problems)
+
+
+def episode_of(record: BattleRecord, tables: Tables, name: str, problems: list[Problem]) -> Episode:
+    return Episode(
+        "battle",
+        name,
+        frames=len(record.events),
+        fps=None,
+        steps=tables.steps,
+        entities=tables.entities,
+        events=tables.events,
+        tables={"units": tables.units},
+        meta=_meta(record, tables),
+        problems=problems,
+    )
 
 
 def _started(milliseconds: int) -> str | None:

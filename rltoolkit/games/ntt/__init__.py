@@ -9,8 +9,9 @@ from rltoolkit.games.ntt.constants import Rewards
 from rltoolkit.games.ntt.features import FEATURES
 from rltoolkit.games.ntt.files import find
 from rltoolkit.games.ntt.install import install_mod, recordings_folder
+from rltoolkit.games.ntt.live import observe
 
-__all__ = ["NTT", "Rewards", "install_mod", "recordings_folder"]
+__all__ = ["NTT", "Rewards", "install_mod", "observe", "recordings_folder"]
 
 
 def _read(recording: Recording, rewards: Rewards) -> list[Episode]:

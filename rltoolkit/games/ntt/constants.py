@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -94,3 +95,14 @@ class Rewards:
     damage: float = -1.0
     death: float = -15.0
     row: float = 0.01
+
+
+def earned(
+    weights: Rewards, *, kills: Any, damage: Any, healed: Any, levels: Any, health_share: Any
+) -> Any:
+    """The reward for what followed from a row, or from arrays of them, but for a death.
+
+    ``health_share`` is the row's own, before any healing.
+    """
+    heal = weights.heal * healed * (health_share < 0.5)
+    return weights.kill * kills + weights.damage * damage + heal + weights.level * levels

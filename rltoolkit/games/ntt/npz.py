@@ -14,7 +14,7 @@ from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit._files.inputs import File, list_files
 from rltoolkit.dataset.arrays import store_of_arrays
-from rltoolkit.dataset.dataset import Dataset, examples_of
+from rltoolkit.dataset.dataset import Dataset, dataset_of, examples_of
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.store import DOCUMENT
 from rltoolkit.episode import Episode
@@ -52,8 +52,8 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
                 stream,
                 obs=observations,
                 actions=actions[:, : len(HEADS)],
-                rewards=data._store.rewards[data._rows + data.delay],
-                dones=data._stretch_ends(),
+                rewards=data.steps["reward"].to_numpy(),
+                dones=examples_of(data).stretch_ends(),
                 feature_names=np.array(data.spec.names),
                 rltoolkit_version=FORMAT_VERSION,
             )
@@ -95,7 +95,7 @@ def read_npz(path: Path) -> Dataset | None:
     # The stretches of one file are one episode, which a split must keep together.
     _, firsts, files = np.unique(names, return_index=True, return_inverse=True)
     store.episodes[:] = firsts[files][store.episodes]
-    return examples_of(store, spec, 0, 1)
+    return dataset_of(store, spec, 0, 1)
 
 
 def _read(file: File) -> dict[str, np.ndarray]:

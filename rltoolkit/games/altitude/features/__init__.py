@@ -5,6 +5,9 @@ degrees counter-clockwise from it, both in half screen widths (640 pixels). A be
 is the cosine and sine of an angle from the nose. Velocities are in tens of pixels a tick.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 from rltoolkit.game import Features
 from rltoolkit.spec import Group, Head
 
@@ -13,6 +16,11 @@ OBJECT_COLUMNS = (
     *("uid", "type", "owner", "team", "x", "y", "angle"),
     *("health", "energy", "throttle", "powerup", "stalled"),
 )
+#: The `GameObject` field behind each of them, and how many of its wire units make one of ours.
+OBJECT_FIELDS = {
+    **{"uid": 1, "type": 1, "owner": 1, "team": 1, "position_x": 2, "position_y": 2, "angle": 10},
+    **{"health": 1, "ammo": 1, "throttle": 1, "powerup": 1, "stalled": 1},
+}
 RAYS = 16
 
 _PLACE = ("present", "ahead", "left", "distance", "bearing_cos", "bearing_sin")
@@ -23,7 +31,11 @@ _OTHER_PLANE = (*_MOVING, "type", "heading_cos", "heading_sin", "has_ball")
 def _things(name: str, slots: int, columns: tuple[str, ...]) -> Group:
     sided = [column for column in columns if column.endswith(("left", "_sin"))]
     categories = ("type",) if "type" in columns else ()
-    return Group(name, columns, slots, categories, {column: f"-{column}" for column in sided})
+    return Group(name, columns, slots, categories, _mirror(sided, categories))
+
+
+def _mirror(negated: Iterable[str], categories: Iterable[str]) -> dict[str, Any]:
+    return {**{name: f"-{name}" for name in negated}, **{name: {} for name in categories}}
 
 
 GROUPS = (
@@ -35,7 +47,7 @@ GROUPS = (
             *("centre_ahead", "centre_left", "attack_ahead", "attack_left"),
         ),
         categories=("type", "powerup"),
-        mirror={name: f"-{name}" for name in ("heading_cos", "x", "centre_left", "attack_left")},
+        mirror=_mirror(("heading_cos", "x", "centre_left", "attack_left"), ("type", "powerup")),
     ),
     Group(
         "echo",
@@ -60,8 +72,8 @@ GROUPS = (
 HEADS = (
     Head("turn", 3, labels=("none", "left", "right"), mirror=(0, 2, 1)),
     Head("throttle", 3, labels=("none", "up", "down"), mirror=(0, 1, 2)),
-    Head("primary", 2, mirror=(0, 1), press=True),
-    Head("secondary", 2, mirror=(0, 1), press=True),
+    Head("primary", 2, mirror=(0, 1)),
+    Head("secondary", 2, mirror=(0, 1)),
     Head("powerup", 2, mirror=(0, 1), press=True),
 )
 

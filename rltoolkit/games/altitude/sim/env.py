@@ -15,6 +15,7 @@ from rltoolkit.episode import Episode
 from rltoolkit.games.altitude.bot.client import BotServer
 from rltoolkit.games.altitude.bot.config import Bot, BotConfig
 from rltoolkit.games.altitude.features import FEATURES
+from rltoolkit.games.altitude.live import present_of
 from rltoolkit.games.altitude.reader import episode_from_updates
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM, TICKS_PER_SECOND
 from rltoolkit.games.altitude.sim.match import MOST_A_TEAM, PLANES, Match, Pilot
@@ -38,7 +39,7 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     An observation is Altitude's full feature vector, and an action is a class for each of
     ``turn``, ``throttle``, ``primary``, ``secondary`` and ``powerup``. The reward is +1 for a
     kill, -1 for dying, and +1 or -1 for a goal by either team. A step is one tick, except that
-    one which loses the plane lasts until the next spawns.
+    one which loses the plane lasts until the next spawns, and has ``info["respawned"]``.
 
     Args:
         team_size: pilots a team, from 1 to 4.
@@ -135,10 +136,12 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if keys is None:
             raise ValueError(f"The action {action!r} is not in {self.action_space}.")
         reward = self._tick(match, keys)
+        lost_the_plane = not match.flying(_AGENT)
         while not match.flying(_AGENT) and match.tick < self._end:
             reward += self._tick(match, 0)
         self._return += reward
-        return self._observation(), reward, False, match.tick >= self._end, {}
+        info = {"respawned": True} if lost_the_plane and match.flying(_AGENT) else {}
+        return self._observation(), reward, False, match.tick >= self._end, info
 
     def _tick(self, match: Match | RemoteMatch, keys: int) -> float:
         match.step({_AGENT: keys})
@@ -157,6 +160,11 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def scripted_action(self) -> np.ndarray:
         """What the scripted pilot would do in the agent's place."""
         return np.array(_ACTIONS[self._started().scripted_keys[_AGENT]], np.int64)
+
+    def present(self) -> tuple[Episode, Any]:
+        """This tick as an episode, and the agent's actor in it."""
+        match = self._started()
+        return present_of(match.opening_update(), match.wire_id(_AGENT))
 
     def episode(self) -> Episode:
         """The play since a `reset` with ``options={"record": True}``."""

@@ -195,20 +195,31 @@ class Match:
         events = [*self._game_events(), *extra_events]
         return body + schema.Update(events=events).SerializeToString()
 
+    def opening_update(self) -> bytes:
+        """This tick's objects after the map and the players, to start a recording in mid-match."""
+        events = schema.Update(events=self._introductions()).SerializeToString()
+        return encode_objects(self.objects, self._controls) + events
+
+    def wire_id(self, player: int) -> int:
+        return player
+
+    def _introductions(self) -> Iterator[Any]:
+        yield GameEvent(
+            map_load={
+                "map": self.geometry,
+                "name": f"ball_synthetic_{self.seed}",
+                "server": SERVER_NAME,
+                "datetime": self._started.strftime(schema.DATETIME_FORMAT),
+                "protocol_version": "0.3.2" if self._controls else "0.3.1",
+            }
+        )
+        for player, pilot in enumerate(self.pilots):
+            facts = {"name": pilot.nick, "team": pilot.team, "vapor": pilot.account}
+            yield GameEvent(set_player={"id": player, **facts})
+
     def _game_events(self) -> Iterator[Any]:
         if self.tick == 0:
-            yield GameEvent(
-                map_load={
-                    "map": self.geometry,
-                    "name": f"ball_synthetic_{self.seed}",
-                    "server": SERVER_NAME,
-                    "datetime": self._started.strftime(schema.DATETIME_FORMAT),
-                    "protocol_version": "0.3.2" if self._controls else "0.3.1",
-                }
-            )
-            for player, pilot in enumerate(self.pilots):
-                facts = {"name": pilot.nick, "team": pilot.team, "vapor": pilot.account}
-                yield GameEvent(set_player={"id": player, **facts})
+            yield from self._introductions()
         for kind, first, second, amount in self.events:
             if kind == physics.DAMAGE_EVENT:
                 yield GameEvent(damage={"source": first, "target": second, "amount": amount})

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rltoolkit._compile import compiled
+from rltoolkit.games.altitude.features import OBJECT_FIELDS
 
 # Plain numbers, which numba freezes into the code; a test ties them to the schema.
 LEFT, RIGHT, UP, DOWN, PRIMARY, SECONDARY, POWERUP = 1, 2, 4, 8, 16, 32, 64
@@ -277,10 +278,8 @@ def advance(
 
 
 #: The `GameObject` field in each column of a snapshot, and its wire units in one of ours.
-#: The first twelve are `features.OBJECT_COLUMNS`.
 SNAPSHOT_FIELDS = {
-    **{"uid": 1, "type": 1, "owner": 1, "team": 1, "position_x": 2, "position_y": 2, "angle": 10},
-    **{"health": 1, "ammo": 1, "throttle": 1, "powerup": 1, "stalled": 1},
+    **OBJECT_FIELDS,
     **{"controls": 1, "spin": 1, "red_perk": 1, "green_perk": 1, "blue_perk": 1},
 }
 

@@ -1,4 +1,4 @@
-"""NTT's observation: the world as seen from the player. `observation.observe` computes it.
+"""NTT's observation: the world as seen from the player. `kernel.observe` computes it.
 
 x is east and y is south, as in the game. Distances are in units of 100 px and speeds in pixels a
 30 Hz tick, so recordings at any frame rate agree.
@@ -15,7 +15,12 @@ _PLACE = ("present", "dx", "dy", "distance", "toward_x", "toward_y")
 _FLIP = {"dx": "-dx", "toward_x": "-toward_x"}
 
 GROUPS = (
-    Group("player", ("health", "health_share", *constants.AMMO[1:], *NAMES), categories=NAMES),
+    Group(
+        "player",
+        ("health", "health_share", *constants.AMMO[1:], *NAMES),
+        categories=NAMES,
+        mirror={name: {} for name in NAMES},
+    ),
     Group(
         "walls",
         ("known", "east", "north", "west", "south"),
@@ -26,7 +31,7 @@ GROUPS = (
         (*_PLACE, "hspeed", "vspeed", "health_share", "type"),
         slots=8,
         categories=("type",),
-        mirror={**_FLIP, "hspeed": "-hspeed"},
+        mirror={**_FLIP, "hspeed": "-hspeed", "type": {}},
     ),
     Group(
         "projectiles",
@@ -34,7 +39,7 @@ GROUPS = (
         slots=6,
         mirror={**_FLIP, "hspeed": "-hspeed", "miss_x": "-miss_x"},
     ),
-    Group("items", (*_PLACE, "type"), slots=3, categories=("type",), mirror=_FLIP),
+    Group("items", (*_PLACE, "type"), slots=3, categories=("type",), mirror={**_FLIP, "type": {}}),
     # These repeat the player's last input: a policy given them learns to carry on, not to play.
     Group(
         "echo",

@@ -11,6 +11,7 @@ from rltoolkit.episode import Episode
 from rltoolkit.game import Track
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import HEADS
+from rltoolkit.games.ntt.features.coarse import coarsened
 from rltoolkit.games.ntt.features.kernel import (
     ENEMY,
     ENTITY_COLUMNS,
@@ -56,7 +57,7 @@ def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
         frames = steps["frame"].to_numpy()
         player = {name: _numbers(steps[name]) for name in PLAYER_COLUMNS}
         spans = np.searchsorted(entity_frames, [frames, frames + 1])
-        seen = _coarsened(player, entities, spans) if coarsen else (entities, spans)
+        seen = coarsened(player, entities, spans) if coarsen else (entities, spans)
         yield Track(
             frames,
             observe(player, *seen),
@@ -66,28 +67,6 @@ def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
             menu=_numbers(steps["menu"]) > 0 if exact else _standing_in_menu(player, spans),
             view={"recorder": "rltoolkit" if exact and not coarsen else "original"},
         )
-
-
-def _coarsened(player: Columns, entities: Columns, spans: np.ndarray) -> tuple[Columns, np.ndarray]:
-    """Exact entities and their spans, reduced to what the original recorder logs."""
-    counts = spans[1] - spans[0]
-    rows = np.repeat(np.arange(len(counts)), counts)
-    chosen = (spans[1] - counts.cumsum())[rows] + np.arange(len(rows))
-    logged_at_all = entities["group"][chosen] != ITEM
-    rows, chosen = rows[logged_at_all], chosen[logged_at_all]
-    dx, dy = (entities[axis][chosen] - player[axis][rows] for axis in "xy")
-    chosen = chosen[np.lexsort((np.hypot(dx, dy), rows))]
-    seen = {name: values[chosen] for name, values in entities.items()}
-    shot = seen["group"] == PROJECTILE
-    for name, scale, limit in (
-        *((name, constants.POSITION_SCALE, np.inf) for name in ("x", "y")),
-        *((name, constants.SPEED_SCALE, 1) for name in ("hspeed", "vspeed")),
-        ("damage", constants.DAMAGE_SCALE, 1),
-    ):
-        logged = (seen[name] / scale).clip(-limit, limit).round(2) * scale
-        seen[name] = np.where(shot, logged, seen[name] if name in ("x", "y") else 0)
-    edges = np.searchsorted(rows, np.arange(len(counts) + 1))
-    return {**seen, "coarse": shot.astype(np.float32)}, np.stack([edges[:-1], edges[1:]])
 
 
 def _standing_in_menu(player: Columns, spans: np.ndarray) -> np.ndarray:

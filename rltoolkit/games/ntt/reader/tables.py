@@ -56,11 +56,10 @@ def rewards_of(
 ) -> np.ndarray:
     """One player's rewards. A row's signals are the result of the previous row's input."""
     kills, damage, healed, new_level = (np.nan_to_num(np.roll(rows[s], -1)) for s in SIGNALS)
-    earned = (
-        weights.kill * kills
-        + weights.damage * damage
-        + weights.heal * healed * (rows["health"] < rows["max_health"] / 2)
-        + weights.level * new_level
+    with np.errstate(divide="ignore"):
+        share = rows["health"] / rows["max_health"]
+    earned = constants.earned(
+        weights, kills=kills, damage=damage, healed=healed, levels=new_level, health_share=share
     )
     rewards = weights.row + np.where(follows, earned, 0)
     deaths = rows["died"] > 0  # Our recorder marks each, so also one before a revival.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from rltoolkit._files.atomic import write_json
 from rltoolkit._files.content import read_text
 from rltoolkit._files.inputs import File
+from rltoolkit.bc.playing import Loop, policy_choice
 from rltoolkit.errors import FormatError, check_format_version
 from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE
 from rltoolkit.games.ntt.sim.env import ArenaEnv
@@ -64,25 +66,23 @@ class ArenaCampaign:
         save = _read_save(resume) if resume else {}
         policy = policy or str(save.get("policy", _SCRIPTED))
         self.policy_path, self.lives = policy, lives
-        self._policy: Any = None
-        self._frames_a_decision = 1
-        if policy == _SCRIPTED:
+        self._scripted = policy == _SCRIPTED
+        self._choose: Callable[[Loop], Any]
+        if self._scripted:
             self._env = ArenaEnv(seconds=None)
+            self._loop, self._choose = Loop(self._env), lambda _: self._env.scripted_action()
         else:
-            from rltoolkit.bc.policy import load_policy
-            from rltoolkit.bc.rollout import fit_to_policy
+            from rltoolkit.bc.policy import load_policy  # It loads torch.
 
             self.policy_path = str(Path(policy).expanduser().resolve())
-            self._policy = load_policy(policy)
-            fps = max(round(self._policy.spec.fps or 0), NATIVE_FPS)
-            self._env = ArenaEnv(fps=fps, seconds=None)
-            self._frames_a_decision = fit_to_policy(self._policy, self._env)
-            self._policy.reset(seed)
-        self._observation, self._info = self._env.reset(seed=seed, options={"level": level})
+            clone = load_policy(policy)
+            self._env = ArenaEnv(fps=max(round(clone.spec.fps or 0), NATIVE_FPS), seconds=None)
+            self._loop, self._choose = Loop(self._env, clone.spec), policy_choice(clone)
+            clone.reset(seed)
+        self._loop.reset(seed, {"level": level})
         self.fps = self._env.world.physics.fps
         self._recorder = Recorder("ntt_demo_synthetic_campaign", original=False)
         self._action: np.ndarray | None = None
-        self._previous_action = np.zeros(0)
         self._recorded = 0
         if resume:
             self._restore(save, resume)
@@ -97,12 +97,12 @@ class ArenaCampaign:
 
     def _restore(self, save: dict[str, Any], path: Path) -> None:
         try:
-            self._observation, self._info = self._env.restore(save["world"])
+            self._loop.resume(*self._env.restore(save["world"]))
         except (LookupError, TypeError, ValueError) as error:
             what = f"the saved game is damaged ({type(error).__name__}: {error})"
             raise FormatError(path, "world", what, "Choose another checkpoint.") from error
         if (fps := self._env.world.physics.fps) != self.fps:
-            if self._policy is not None:
+            if not self._scripted:
                 raise ValueError(f"{path} runs at {fps} fps, but the policy at {self.fps}.")
             self.fps = fps
         self.lives = save["lives"]
@@ -113,7 +113,7 @@ class ArenaCampaign:
 
     def row(self) -> dict[str, Any]:
         """The present frame, for the trace."""
-        info = self._info
+        info = self._loop.info
         same = ("level", "health", "enemies", "loading", "wall_contact")
         return {
             "frame": self._env.world.frame,
@@ -127,14 +127,9 @@ class ArenaCampaign:
 
     def decide(self) -> dict[str, Any]:
         """Choose the next input, and return what the trace says of that."""
-        began, took = time.perf_counter(), None
-        if self._recorded % self._frames_a_decision:
-            presses = [head.press for head in self._policy.spec.heads]
-            self._action = np.where(presses, 0, self._previous_action)
-        else:
-            act = self._policy.act if self._policy else lambda _: self._env.scripted_action()
-            self._action = act(self._observation)
-            took = round((time.perf_counter() - began) * 1000, 3)
+        began, due = time.perf_counter(), self._loop.due
+        self._action = self._loop.decide(self._choose)
+        took = round((time.perf_counter() - began) * 1000, 3) if due else None
         return {"decision_ms": took, "moving": self._input().move != NO_MOVE}
 
     def _input(self) -> Input:
@@ -150,13 +145,12 @@ class ArenaCampaign:
             self._recorder.save(folder)
 
     def advance(self) -> None:
-        assert self._action is not None
-        self._observation, _, died, _, self._info = self._env.step(self._action)
-        self._previous_action, self._action = self._action, None
+        self._loop.advance()
+        died, self._action = self._loop.terminated, None
         self.lives -= died
         if died and self.lives:
             world = self._env.world
             (player,) = world.players
             player.alive, player.health = True, player.max_health
             player.next_hurt = world.frame + _SAFE_SECONDS * self.fps
-            self._observation, self._info = self._env.restore(world.snapshot())
+            self._loop.resume(*self._env.restore(world.snapshot()), respawned=True)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -15,12 +13,12 @@ from gymnasium import spaces
 from rltoolkit.episode import Episode
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import FEATURES, WIDTH
+from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
 from rltoolkit.games.ntt.sim.things import Input, Physics
 from rltoolkit.games.ntt.sim.world import World
-from rltoolkit.loading.reading import load
 from rltoolkit.spec import Spec
 
 _BIN_DEGREES = 360 / constants.AIM_BINS
@@ -114,13 +112,14 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             self._recording.record(world, given)
         kills, health, stage = world.kills, me.health, world.stage
         world.step(given)
-        reward = (
-            _REWARDS.row
-            + _REWARDS.kill * (world.kills - kills)
-            + _REWARDS.level * (world.stage - stage)
-            + _REWARDS.damage * max(health - me.health, 0)
-            + _REWARDS.heal * (health < min(me.health, me.max_health / 2))
-            + _REWARDS.death * world.over
+        reward = _REWARDS.row + _REWARDS.death * world.over
+        reward += constants.earned(
+            _REWARDS,
+            kills=world.kills - kills,
+            damage=max(health - me.health, 0),
+            healed=me.health > health,
+            levels=world.stage - stage,
+            health_share=health / me.max_health,
         )
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
         return self._observe(), reward, world.over, out_of_time and not world.over, self._info()
@@ -145,11 +144,15 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         recording = copy.deepcopy(self._recording)
         recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)])
         recording.finish("death" if self.world.over else "quit")
-        with tempfile.TemporaryDirectory() as folder:
-            recording.save(Path(folder))
-            (episode,) = load(folder, game="ntt")
-        episode.files = ()
-        return episode
+        return episode_of_lines(recording.text(), recording.name)
+
+    def present(self) -> tuple[Episode, int]:
+        """This frame as the recorder would log it, and the agent's actor."""
+        recording = Recorder("the live row", original=self._recorder == "original")
+        recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)])
+        episode = episode_of_lines(recording.text(), recording.name)
+        episode.fps = self._physics.fps
+        return episode, 0
 
     def snapshot(self) -> dict[str, Any]:
         """The world as JSON values."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rltoolkit._files.atomic import write_bytes
 from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.features.coarse import scaled_shots
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import TILE, floor_tiles
 from rltoolkit.games.ntt.sim.things import SPECIES, Enemy, Input, Player
@@ -78,6 +79,10 @@ class Recorder:
         if not self._original and self._parts:
             self._parts[-1].append(f'{{"end":"{ending}","frame":{self._frame}}}')
 
+    def text(self) -> str:
+        """The parts that it holds, joined."""
+        return "".join(f"{line}\n" for lines in self._parts for line in lines)
+
     def save(self, folder: Path) -> None:
         """Write the parts collected so far, and let go of all but the one still growing."""
         for offset, lines in enumerate(self._parts):
@@ -139,9 +144,9 @@ def _original_row(world: World, me: Player, given: Input) -> str:
     )
     projectiles = ",".join(
         '{{"x":{},"y":{},"hspeed":{},"vspeed":{},"damage":{},"lifetime":0}}'.format(
-            *map(_text, sight.scaled(shot))
+            *map(_text, shot)
         )
-        for shot in sight.nearest_first(sight.hostile_shots(world), me)[: constants.MOST_LOGGED]
+        for shot in scaled_shots(sight.logged_shots(world, me)).tolist()
     )
     east, _ = _KEYS[given.move]  # It polls north and south by the wrong names.
     return (

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.features.coarse import coarse_shots
 from rltoolkit.games.ntt.features.kernel import (
     ENEMY,
     ENTITY_COLUMNS,
@@ -38,15 +39,10 @@ def walls_round(world: World, player: Player) -> tuple[float, ...]:
     return (math.inf,) * 4 if world.loading_for > 0 else wall_rays(world.floor, player.x, player.y)
 
 
-def scaled(shot: Shot) -> tuple[float, ...]:
-    """x, y, hspeed, vspeed and damage as the original recorder scales them."""
-    return (
-        shot.x / constants.POSITION_SCALE,
-        shot.y / constants.POSITION_SCALE,
-        max(-1.0, min(1.0, shot.hspeed / constants.SPEED_SCALE)),
-        max(-1.0, min(1.0, shot.vspeed / constants.SPEED_SCALE)),
-        min(shot.damage / constants.DAMAGE_SCALE, 1.0),
-    )
+def logged_shots(world: World, player: Player) -> list[tuple[float, ...]]:
+    """The exact `coarse.SHOT_COLUMNS` of those that the original recorder logs."""
+    shots = nearest_first(hostile_shots(world), player)[: constants.MOST_LOGGED]
+    return [(shot.x, shot.y, shot.hspeed, shot.vspeed, shot.damage) for shot in shots]
 
 
 def observation(world: World, original: bool) -> np.ndarray:
@@ -74,11 +70,9 @@ def _as_original(world: World, me: Player) -> list[tuple[float, ...]]:
         kind = SPECIES[enemy.name]
         life = (enemy.health, kind.health)
         seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, ENEMY))
-    for shot in nearest_first(hostile_shots(world), me)[: constants.MOST_LOGGED]:
-        x, y, hspeed, vspeed, damage = (round(value, 2) for value in scaled(shot))
-        place = (x * constants.POSITION_SCALE, y * constants.POSITION_SCALE)
-        velocity = (hspeed * constants.SPEED_SCALE, vspeed * constants.SPEED_SCALE)
-        seen.append((*place, *velocity, 0, 0, damage * constants.DAMAGE_SCALE, 0, True, PROJECTILE))
+    if shots := logged_shots(world, me):
+        for *motion, damage in coarse_shots(shots).tolist():
+            seen.append((*motion, 0, 0, damage, 0, True, PROJECTILE))
     return seen
 
 

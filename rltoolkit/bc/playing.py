@@ -1,0 +1,173 @@
+"""The one play loop, for `rollout`, campaigns and PPO."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rltoolkit.dataset.arrays import ARRAYS, class_limits
+from rltoolkit.dataset.compatibility import check_features
+from rltoolkit.dataset.tracks import added_features, added_groups
+from rltoolkit.environment import GameEnv, ShowsPresent, as_game_env
+from rltoolkit.game import AddedGroup
+from rltoolkit.spec import Spec
+
+T = TypeVar("T")
+
+
+class DelayLine(Generic[T]):
+    """Gives each item back ``delay`` pushes later. Until then it gives the first."""
+
+    def __init__(self, delay: int) -> None:
+        self._items: deque[T] = deque(maxlen=delay + 1)
+
+    def push(self, item: T) -> T:
+        self._items.append(item)
+        return self._items[0]
+
+
+def moved_on(window: np.ndarray | None, state: np.ndarray, history: int) -> np.ndarray:
+    """(history, D): ``window`` with a newer state. With no window, the state stands for all."""
+    if window is None or history == 1:
+        return state[None].repeat(history, axis=0)
+    return np.concatenate([window[1:], state[None]])
+
+
+def make_env(env: gymnasium.Env | str) -> gymnasium.Env:
+    try:
+        return gymnasium.make(env) if isinstance(env, str) else env
+    except gymnasium.error.Error as error:
+        raise ValueError(f"Cannot make the environment {env!r}: {error}") from error
+
+
+class Loop:
+    """An environment played a frame at a time: `decide`, then `advance`, until `over`.
+
+    Given a policy's ``spec``, it shows the environment as that policy learned it, and holds each
+    decision for as many frames as make one of the policy's steps.
+
+    Attributes:
+        observation, info, terminated, truncated: as the environment last gave them.
+        game: the environment as a `GameEnv`, if it is one.
+        respawned: whether a new life has begun since the last decision. A player must then forget
+            the past, since no training example reaches across a death.
+    """
+
+    def __init__(self, env: gymnasium.Env, spec: Spec | None = None) -> None:
+        self.env, self.game, self._spec = env, as_game_env(env), spec
+        self._frames_a_step = 1
+        self._action: Any = None
+        self._added: tuple[AddedGroup, ...] = ()
+        if spec is not None:
+            if self.game is not None and spec.game != ARRAYS:
+                self._adapt(self.game, spec)
+            _check_actions(spec, env.action_space)
+
+    def _adapt(self, game: GameEnv, spec: Spec) -> None:
+        if game.feature_spec.game == spec.game:
+            game.adapt(spec)
+            self._added = added_groups(spec)
+        offered = game.feature_spec
+        groups = (*offered.groups, *(added.group for added in self._added))
+        check_features(spec, replace(offered, groups=groups), "this environment", live=True)
+        if self._added and not isinstance(game, ShowsPresent):
+            raise ValueError("The policy has added features, so the environment needs present().")
+        frames = offered.fps / spec.fps if offered.fps and spec.fps else 1
+        if frames != round(frames):
+            raise ValueError(
+                f"The policy acts {spec.fps:g} times a second, so the environment's "
+                f"{offered.fps:g} fps must be a multiple of that."
+            )
+        self._frames_a_step = round(frames)
+        self._presses = [head.press for head in offered.heads]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        self.resume(*self.env.reset(seed=seed, options=options))
+
+    def resume(self, observation: Any, info: dict[str, Any], *, respawned: bool = False) -> None:
+        """Go on from a state that the environment was put into by other means."""
+        self.observation, self.info, self.respawned = observation, info, respawned
+        self.terminated = self.truncated = False
+        self._frames_left = 0
+
+    @property
+    def over(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def due(self) -> bool:
+        """Whether this frame needs a new decision."""
+        return not self._frames_left
+
+    @property
+    def added_width(self) -> int:
+        return sum(added.group.width for added in self._added)
+
+    def state(self) -> np.ndarray:
+        """(D,) float32: the observation, flattened, and then any added features."""
+        if isinstance(self.observation, dict):
+            space: Any = self.env.observation_space
+            parts = [np.ravel(self.observation[key]) for key in space.spaces]
+        else:
+            parts = [np.ravel(self.observation)]
+        if self._added:
+            assert isinstance(self.game, ShowsPresent)
+            episode, actor = self.game.present()
+            parts.append(added_features(episode, actor, [episode.first_frame], self._added)[0])
+        return np.concatenate(parts, dtype=np.float32, casting="unsafe")
+
+    def decide(self, choose: Callable[[Loop], Any]) -> Any:
+        """This frame's action: a new one from ``choose`` if one is `due`, or else the held one."""
+        if self.due:
+            action = choose(self)
+            self.respawned, self._frames_left = False, self._frames_a_step
+        else:
+            action = np.where(self._presses, 0, self._action)
+        self._action = action if self._spec is None else _in_space(action, self.env.action_space)
+        return self._action
+
+    def advance(self) -> float:
+        """Apply the action that `decide` gave, and return its reward."""
+        self.observation, reward, self.terminated, self.truncated, self.info = self.env.step(
+            self._action
+        )
+        self.respawned = self.game is not None and bool(self.info.get("respawned"))
+        self._frames_left = 0 if self.respawned else self._frames_left - 1
+        return float(reward)
+
+
+def policy_choice(policy: Any, sample: bool | None = None) -> Callable[[Loop], Any]:
+    """A `Policy` as the ``choose`` of `Loop.decide`."""
+
+    def choose(loop: Loop) -> Any:
+        if loop.respawned:
+            policy.reset()
+        return policy.act(loop.state(), sample=sample)
+
+    return choose
+
+
+def _check_actions(spec: Spec, space: spaces.Space) -> None:
+    heads = spec.heads
+    if isinstance(space, spaces.Box):
+        fits = space.low.size == len(heads) and not all(head.discrete for head in heads)
+    else:
+        limits = class_limits(space)
+        fits = len(limits) == len(heads) and all(
+            head.discrete and head.size <= limit for head, limit in zip(heads, limits, strict=True)
+        )
+    if not fits:
+        raise ValueError(f"The environment's actions, {space}, do not fit {spec!r}.")
+
+
+def _in_space(action: Any, space: spaces.Space) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return int(np.ravel(action)[0])
+    shaped = np.asarray(action, space.dtype).reshape(space.shape or ())
+    return shaped.clip(space.low, space.high) if isinstance(space, spaces.Box) else shaped

@@ -1,0 +1,62 @@
+"""`GameEnv`: what an environment tells the package about its game."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, runtime_checkable
+
+import gymnasium
+
+from rltoolkit.episode import Episode
+from rltoolkit.spec import Spec
+
+
+@runtime_checkable
+class GameEnv(Protocol):
+    """A Gymnasium environment whose observations are a `Game`'s features, every group included.
+
+    Any environment can be played. One with these three members is also checked against the policy,
+    is played at the policy's rate, and gives episodes with the game's own tables. It need not
+    inherit from this class.
+
+    If a ``step`` ends one life and begins the next, its ``info`` has ``"respawned": True``.
+
+    Two more methods are optional. ``scripted_action()`` gives a scripted player's action, for
+    ``rollout("scripted", env)``. ``present()`` gives the present frame as an `Episode`, and the
+    agent's ``actor`` in it, for a policy with features from `Game.with_group`.
+    """
+
+    @property
+    def feature_spec(self) -> Spec:
+        """The meaning of its observations and actions, with ``fps`` as its steps a second."""
+
+    def adapt(self, spec: Spec) -> None:
+        """Show the world as ``spec.view`` says, and take actions as ``spec.heads`` do, if it can.
+
+        It is called before ``reset``. Whatever still differs is refused afterwards.
+        """
+
+    def episode(self) -> Episode:
+        """The play since a ``reset`` with ``options={"record": True}``."""
+
+
+@runtime_checkable
+class Scripted(Protocol):
+    def scripted_action(self) -> Any: ...
+
+
+@runtime_checkable
+class ShowsPresent(Protocol):
+    def present(self) -> tuple[Episode, Any]: ...
+
+
+def as_game_env(env: gymnasium.Env) -> GameEnv | None:
+    """``env`` without its wrappers, or None if it is a plain environment."""
+    inner = env.unwrapped
+    if isinstance(inner, GameEnv):
+        return inner
+    if hasattr(inner, "feature_spec"):
+        raise TypeError(
+            f"{type(inner).__name__} has a feature_spec, so it also needs adapt(spec) and "
+            "episode(). See help(rltoolkit.GameEnv)."
+        )
+    return None
