@@ -48,18 +48,21 @@ def reading(path: Path, timeout: float) -> Iterator[Connection]:
         except OSError:
             pass  # One who may only read the folder cannot lock, and takes their chances.
     with _connect(path, deadline, read_only=True) as connection:
+        _version(connection, path)
         yield connection
 
 
 @contextmanager
 def writing(path: Path, timeout: float) -> Iterator[Connection]:
-    """One transaction, on an index that is made if it is missing."""
+    """One transaction, on an index that is made if it is missing and upgraded if it is old."""
     deadline = time.monotonic() + timeout
     path.parent.mkdir(parents=True, exist_ok=True)
     with _turnstile(path, timeout):
         if not exists(path):
             _create(path)
         with _connect(path, deadline, read_only=False) as connection:
+            if _version(connection, path) < schema.FORMAT_VERSION:
+                connection.execute(f"BEGIN; {';'.join(schema.upgrade_statements())}; COMMIT")
             connection.begin()
             yield connection
             connection.commit()
@@ -102,11 +105,10 @@ def _connect(path: Path, deadline: float, *, read_only: bool) -> Iterator[Connec
                 raise _locked(path, f"DuckDB says: {error}") from None
             time.sleep(_POLL_SECONDS)
     with connection:
-        _check_version(connection, path)
         yield connection
 
 
-def _check_version(connection: Connection, path: Path) -> None:
+def _version(connection: Connection, path: Path) -> int:
     found = None
     with suppress(duckdb.CatalogException):
         found = connection.execute("SELECT version FROM _format").fetchone()
@@ -114,6 +116,7 @@ def _check_version(connection: Connection, path: Path) -> None:
         remedy = "Give the index a path of its own."
         raise FormatError(path, "tables", "this database is not an index of rltoolkit's", remedy)
     check_format_version(path, found[0], schema.FORMAT_VERSION)
+    return int(found[0])
 
 
 def _locked(path: Path, detail: str) -> TimeoutError:

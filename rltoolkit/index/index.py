@@ -24,6 +24,7 @@ from rltoolkit.index import database, rows, writing
 from rltoolkit.index.rows import Rows
 from rltoolkit.loading.discovery import Job, find_jobs
 from rltoolkit.loading.reading import Scan, take_over
+from rltoolkit.loading.registry import game_named
 
 _FILE_NAME = "index.duckdb"
 
@@ -74,9 +75,9 @@ class Index:
     ) -> Added:
         """Index whatever `load` takes, a `scan`, or episodes already in memory.
 
-        A recording whose files have the same paths, sizes and times as before is skipped, a
-        changed one is replaced, and every loss is listed in the table ``errors``. Work is
-        committed in batches, so after a crash the next call carries on.
+        A recording is skipped if its reader, the reader's options and its files' paths, sizes
+        and times are as before. A changed one is replaced, and every loss is listed in the table
+        ``errors``. Work is committed in batches, so after a crash the next call carries on.
 
         Args:
             game: as for `load`.
@@ -113,24 +114,37 @@ class Index:
 
     def load(self, replay: str, *, game: Game | str | None = None) -> Episode:
         """Read the episode with this ``replay`` id from its files. ``game`` is as for `load`."""
-        found = self.sql("SELECT name, path, sources FROM replays WHERE replay = ?", [replay])
-        if found.empty:
+        query = "SELECT game, name, path, sources FROM replays WHERE replay = ?"
+        if (found := self.sql(query, [replay])).empty:
             raise KeyError(f"{self.path} has no replay {replay!r}; see the table replays.")
-        name, path, sources = found.iloc[0]
+        own_game, name, path, sources = found.iloc[0]
         if pd.isna(path):
             raise FormatError(name, "path", "it was indexed from memory", "Index its saved file.")
         remedy = "Put it back, or index its folder again and prune the index."
-        present = dict.fromkeys(filter(None, map(_on_disk, sources)))
-        for job in find_jobs(list(present), game)[0]:
+        if not (present := list(dict.fromkeys(filter(None, map(_on_disk, sources))))):
+            raise FormatError(path, "path", "the file has gone", remedy)
+        known = game is not None or game_named(own_game) is not None
+        # Detection comes last: Parquet needs no game, and a reader may give another's episodes.
+        readers: list[Game | str | None] = [game] if game else [own_game, None] if known else [None]
+        for job in (job for reader in readers for job in find_jobs(present, reader)[0]):
             if path in map(str, job.recording.files):
                 episodes, failures = job.read()
                 for episode in episodes:
-                    if episode.name == name or len(episodes) == 1:
+                    if (game or episode.game == own_game) and (
+                        episode.name == name or len(episodes) == 1
+                    ):
                         return episode
-                if failures:
+                if failures and known:
                     raise failures[0].as_error()
-        what = f"it no longer gives {name}" if present else "the file has gone"
-        raise FormatError(path, "path", what, remedy)
+        if known:
+            raise FormatError(path, "path", f"it no longer gives {name}", remedy)
+        raise FormatError(
+            path,
+            "game",
+            f"this is a replay of {own_game}, a game that is not registered",
+            "Pass game= to Index.load, or call rltoolkit.register first. For the replay browser, "
+            "name the game under the entry-point group rltoolkit.games.",
+        )
 
     def prune(self) -> int:
         """Forget the replays whose files have been deleted or moved, and return how many."""
@@ -153,11 +167,14 @@ class Index:
             yield from _read_episodes(source)
             return
         yield from map(rows.rows_of_problem, reading.loose_problems)
-        changed = [job for job in reading.jobs if not _unchanged(job, stamps)]
+        stamped = zip(reading.jobs, rows.stamps_of(reading.jobs), strict=True)
+        changed = [(job, stamp) for job, stamp in stamped if not _unchanged(job, stamp, stamps)]
         added.skipped = len(reading.jobs) - len(changed)
         del stamps
-        results = ordered_map(rows.rows_of_job, changed, executor)
-        for result in progress(results, "Indexing", "recording", len(changed)):
+        results = ordered_map(rows.rows_of_job, [job for job, _ in changed], executor)
+        results = progress(results, "Indexing", "recording", len(changed))
+        for result, (_, stamp) in zip(results, changed, strict=True):
+            result.files = [file | {"stamp": stamp} for file in result.files]
             reading.report(result.problems)
             yield result
 
@@ -184,14 +201,14 @@ def _read_episodes(episodes: Iterable[Episode]) -> Iterator[Rows]:
         yield from map(rows.rows_of_problem, episodes._loose_problems)
     seen: set[str] = set()
     for result in progress(ordered_map(rows.rows_of_episode, episodes), "Indexing", "episode"):
-        if seen.isdisjoint(result.replays):
-            seen.update(result.replays)
+        if (replay := result.replays[0].id) not in seen:
+            seen.add(replay)
             yield result
 
 
-def _unchanged(job: Job, stamps: Mapping[str, str]) -> bool:
+def _unchanged(job: Job, stamp: str | None, stamps: Mapping[str, str]) -> bool:
     known = {stamps.get(rows.storable(file)) for file in job.recording.files}
-    return None not in known and known == {rows.stamp_of(job)}
+    return None not in known and known == {stamp}
 
 
 def _on_disk(path: str) -> Path | None:

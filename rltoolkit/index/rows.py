@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -18,8 +17,9 @@ from rltoolkit._files.content import READ_ERRORS
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import Game, resolve
-from rltoolkit.index.schema import ARROW_SCHEMAS, GAME_TABLES
+from rltoolkit.index.game_tables import as_arrow
 from rltoolkit.loading.discovery import Job
+from rltoolkit.loading.fingerprint import fingerprint
 from rltoolkit.loading.registry import game_of
 
 #: The scalars of an episode's ``meta`` that have a column in ``replays``, whatever its game.
@@ -37,22 +37,44 @@ _PASSING_TROUBLE = ("reading", "indexing")
 
 
 @dataclass
+class Replay:
+    """One episode's rows: its own in ``replays``, its game's tables, and its losses."""
+
+    facts: dict[str, Any]
+    problems: list[Problem]
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return str(self.facts["replay"])
+
+    def report(self, what: str, lost: str, remedy: str) -> None:
+        file = self.facts["path"] or self.facts["name"]
+        self.problems.append(Problem(file, "indexing", what, lost, remedy))
+
+
+@dataclass
 class Rows:
-    """What one recording, or one episode in memory, adds to the index.
+    """What one recording, one stray file or one episode in memory adds to the index.
 
     Attributes:
         paths: the files whose earlier rows these replace.
-        replays: the ids of its episodes.
+        files: rows for ``_files``.
+        failures: the problems that belong to no episode, but to the first of ``paths``.
     """
 
     paths: list[str] = field(default_factory=list)
-    replays: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    tables: dict[str, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    files: list[dict[str, Any]] = field(default_factory=list)
+    replays: list[Replay] = field(default_factory=list)
+    failures: list[Problem] = field(default_factory=list)
 
-    def append(self, table: str, records: list[dict[str, Any]]) -> None:
-        if records:
-            self.tables[table].append(pa.Table.from_pylist(records, ARROW_SCHEMAS[table]))
+    @property
+    def problems(self) -> list[Problem]:
+        return [*(each for replay in self.replays for each in replay.problems), *self.failures]
+
+    @property
+    def worth_retrying(self) -> bool:
+        return any(problem.place in _PASSING_TROUBLE for problem in self.problems)
 
 
 def storable(text: object) -> str:
@@ -64,45 +86,57 @@ def _digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode("ascii"), digest_size=8).hexdigest()
 
 
-def stamp_of(job: Job) -> str | None:
-    """A digest of its files' paths, sizes and times; None if one of them has gone."""
+def stamps_of(jobs: Iterable[Job]) -> Iterator[str | None]:
+    """For each, a digest of its reader and its files' paths, sizes and times; None if unknown.
+
+    Take them before reading, so that a file that grows meanwhile is read again the next time.
+    """
+    readers: dict[tuple[int, int], str | None] = {}
+    for job in jobs:
+        game, files = job.game, job.recording.files
+        if (key := (id(game.read), id(game.index_tables))) not in readers:
+            readers[key] = _fingerprint_of(game)
+        try:
+            states = [(str(f), f.size, f.disk_path.stat().st_mtime_ns) for f in files]
+        except READ_ERRORS:
+            yield None
+        else:
+            yield readers[key] and _digest(game.name, readers[key], states)
+
+
+def _fingerprint_of(game: Game) -> str | None:
     try:
-        states = [(str(f), f.size, f.disk_path.stat().st_mtime_ns) for f in job.recording.files]
-    except READ_ERRORS:
+        return fingerprint(game.read, game.index_tables)
+    except Exception:  # Such as a hook that cannot be imported, which making the rows reports.
         return None
-    return _digest(job.game.name, states)
 
 
 def rows_of_job(job: Job) -> Rows:
-    # Taken before reading, so that a file that grows meanwhile is read again the next time.
-    stamp = stamp_of(job)
     files = job.recording.files
     paths = [storable(file) for file in files]
     sources = list(dict.fromkeys(storable(file.disk_path) for file in files))
     # A zip that could not be opened before is listed under its own path.
-    rows = Rows(paths=[*paths, *sources])
-    episodes, failures = job.read()
+    rows = Rows([*paths, *sources], [{"path": path} for path in paths])
+    episodes, rows.failures = job.read()
+    taken = set()
     for episode in episodes:
-        _add_episode(rows, episode, job.game_of(episode), sources)
-    _add_problems(rows, failures, None, paths[0])
-    if any(problem.place in _PASSING_TROUBLE for problem in rows.problems):
-        stamp = None
-    rows.append("_files", [{"path": path, "stamp": stamp} for path in paths])
+        replay = _replay_of(episode, job.game_of(episode), sources)
+        while replay.id in taken:  # A game may give two episodes of one file the same name.
+            replay.facts["replay"] = _digest(replay.id)
+        taken.add(replay.id)
+        rows.replays.append(replay)
     return rows
 
 
 def rows_of_episode(episode: Episode) -> Rows:
     """It leaves no stamp, because its files may have changed since it was loaded."""
-    rows = Rows()
-    _add_episode(rows, episode, game_of(episode), [storable(file) for file in episode.files])
-    return rows
+    sources = [storable(file) for file in episode.files]
+    return Rows(replays=[_replay_of(episode, game_of(episode), sources)])
 
 
 def rows_of_problem(problem: Problem) -> Rows:
     """For a problem that belongs to no recording, such as a zip that cannot be opened."""
-    rows = Rows(paths=[storable(problem.file)])
-    _add_problems(rows, [problem], None, rows.paths[0])
-    return rows
+    return Rows([storable(problem.file)], failures=[problem])
 
 
 def replay_id(episode: Episode) -> str:
@@ -114,73 +148,32 @@ def replay_id(episode: Episode) -> str:
     return _digest(episode.game, episode.name, _meta_text(episode), content)
 
 
-def _add_episode(rows: Rows, episode: Episode, game: Game | None, sources: list[str]) -> None:
-    replay = replay_id(episode)
-    while replay in rows.replays:  # A game may give two episodes of one file the same name.
-        replay = _digest(replay)
-    path = storable(episode.files[0]) if episode.files else None
-    problems = list(episode.problems)
-    try:
-        for table, content in _game_tables(episode, game, replay).items():
-            rows.tables[table].append(content)
-    except Exception as error:  # As in reading, one bad file never stops a folder.
-        what = f"making its rows failed with {type(error).__name__}: {error}"
-        lost, remedy = "all but its row in replays", "Check the game's index_tables."
-        problems.append(Problem(path or episode.name, "indexing", what, lost, remedy))
+def _replay_of(episode: Episode, game: Game | None, sources: list[str]) -> Replay:
     facts = {
         column: storable(value) if kind is str else value
         for column, kind in _META_COLUMNS.items()
         if type(value := episode.meta.get(column)) is kind and (kind is str or value in _INT64)
     }
     facts |= {
-        "replay": replay,
+        "replay": replay_id(episode),
         "game": episode.game,
         "name": storable(episode.name),
         "started": _in_utc(episode.meta.get("started")),
         "frames": episode.frames,
         "fps": episode.fps,
         "seconds": episode.frames / episode.fps if episode.fps else None,
-        "problems": len(problems),
-        "path": path,
+        "path": storable(episode.files[0]) if episode.files else None,
         "sources": sources,
         "meta": _meta_text(episode),
     }
-    rows.replays.append(replay)
-    rows.append("replays", [facts])
-    _add_problems(rows, problems, replay, path)
-
-
-def _add_problems(
-    rows: Rows, problems: Sequence[Problem], replay: str | None, path: str | None
-) -> None:
-    rows.problems += problems
-    columns = "file", "place", "reason", "lost", "remedy"
-    texts = (map(storable, (p.file, p.place, p.what, p.lost, p.remedy)) for p in problems)
-    owner = {"replay": replay, "path": path}
-    rows.append("errors", [dict(zip(columns, text, strict=True)) | owner for text in texts])
-
-
-def _game_tables(episode: Episode, game: Game | None, replay: str) -> dict[str, pa.Table]:
-    if game is None or game.index_tables is None:
-        return {}
-    tables = resolve(game.index_tables)(episode)
-    return {name: _as_arrow(name, table, replay) for name, table in tables.items() if len(table)}
-
-
-def _as_arrow(name: str, table: pd.DataFrame, replay: str) -> pa.Table:
-    """``table`` in the stored types, with nulls for the columns that it lacks."""
-    if name not in GAME_TABLES:
-        raise ValueError(f"the index has no table {name!r}, only {', '.join(GAME_TABLES)}")
-    schema = ARROW_SCHEMAS[name]
-    if unknown := set(table.columns) - set(schema.names):
-        raise ValueError(f"the table {name} has no column {', '.join(sorted(map(str, unknown)))}")
-    columns = [pa.repeat(replay, len(table))] + [
-        pa.array(table[column.name].array, from_pandas=True).cast(column.type)
-        if column.name in table.columns
-        else pa.nulls(len(table), column.type)
-        for column in list(schema)[1:]
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)
+    replay = Replay(facts, list(episode.problems))
+    try:
+        if game and game.index_tables:
+            replay.tables = as_arrow(resolve(game.index_tables)(episode), replay.report)
+    except Exception as error:  # As in reading, one bad file never stops a folder.
+        what = f"making its rows failed with {type(error).__name__}: {error}"
+        replay.report(what, "all but its row in replays", "Check the game's index_tables.")
+    return replay
 
 
 def _meta_text(episode: Episode) -> str:

@@ -5,23 +5,24 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 #: Rises whenever a table or a view changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_ARROW_TYPES = {
+_SCALAR_TYPES = {
     "BIGINT": pa.int64(),
     "BOOLEAN": pa.bool_(),
+    "DATE": pa.date32(),
     "DOUBLE": pa.float64(),
     "JSON": pa.string(),
     "TIMESTAMP": pa.timestamp("us"),
     "VARCHAR": pa.string(),
-    "VARCHAR[]": pa.list_(pa.string()),
 }
+ARROW_TYPES = _SCALAR_TYPES | {f"{name}[]": pa.list_(kind) for name, kind in _SCALAR_TYPES.items()}
 _HAPPENING = "replay VARCHAR, frame BIGINT, actor BIGINT"
 _STRETCH = (
     "replay VARCHAR, frame BIGINT, duration BIGINT, actor BIGINT, team VARCHAR, plane VARCHAR"
 )
 
-#: The tables that a game's ``index_tables`` hook may fill.
+#: The tables that every index has for a game's ``index_tables`` hook, which may add to them.
 GAME_TABLES = {
     "players": """replay VARCHAR, actor BIGINT, nick VARCHAR, account VARCHAR, team VARCHAR,
         plane VARCHAR, won BOOLEAN, level BIGINT, ace_rank BIGINT, joined_frame BIGINT,
@@ -49,12 +50,12 @@ TABLES = {
         remedy VARCHAR, path VARCHAR""",
     # The files of one recording share a stamp: a digest of all their paths, sizes and times.
     "_files": "path VARCHAR, stamp VARCHAR",
+    # The tables that games have added.
+    "_tables": "name VARCHAR",
 }
 
 ARROW_SCHEMAS = {
-    table: pa.schema(
-        (name, _ARROW_TYPES[kind]) for name, kind in map(str.split, columns.split(","))
-    )
+    table: pa.schema((name, ARROW_TYPES[kind]) for name, kind in map(str.split, columns.split(",")))
     for table, columns in TABLES.items()
 }
 
@@ -129,10 +130,34 @@ VIEWS = {
 }
 
 
+def quoted(name: str) -> str:
+    """``name`` as an identifier, whatever it holds."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def is_reserved_table(name: str) -> bool:
+    return name.startswith("_") or name in VIEWS or (name in TABLES and name not in GAME_TABLES)
+
+
+def is_reserved_column(table: str, name: str) -> bool:
+    added_by_appearances = table == "players" and name in ("player", "game", "started")
+    return added_by_appearances or name in ("replay", "rowid")
+
+
+def view_statements() -> Iterator[str]:
+    for view, query in VIEWS.items():
+        yield f"CREATE OR REPLACE VIEW {view} AS {query}"
+
+
 def statements() -> Iterator[str]:
     """The SQL that makes an empty index."""
     yield f"CREATE TABLE _format AS SELECT {FORMAT_VERSION} AS version"
     for table, columns in TABLES.items():
         yield f"CREATE TABLE {table} ({columns})"
-    for view, query in VIEWS.items():
-        yield f"CREATE VIEW {view} AS {query}"
+    yield from view_statements()
+
+
+def upgrade_statements() -> Iterator[str]:
+    """The SQL that brings an index of version 1 up to date."""
+    yield f"CREATE TABLE _tables ({TABLES['_tables']})"
+    yield f"UPDATE _format SET version = {FORMAT_VERSION}"

@@ -103,9 +103,9 @@ def test_a_strict_scan_stays_strict(cases, index):
 
 def test_a_failing_hook_is_reported_and_tried_again(cases, index):
     path = cases / "altitude" / "game.pb"
-    faulty = replace(Altitude(), index_tables=lambda _: {"kills": pd.DataFrame({"weapon": [1]})})
+    faulty = replace(Altitude(), index_tables=lambda _: {"kills": 1 / 0})
     index.add(path, game=faulty)
-    assert "kills has no column weapon" in index.sql("FROM errors").reason[0]
+    assert "ZeroDivisionError" in index.sql("FROM errors").reason[0]
     index.add(path)
     assert values(index, "SELECT count(*) FROM kills UNION ALL SELECT count(*) FROM errors") == [
         [3],
