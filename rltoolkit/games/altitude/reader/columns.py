@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rltoolkit._compile import compiled
 from rltoolkit.games.altitude.reader.match import NONE
 from rltoolkit.games.altitude.schema import KIND_NAMES, PERK_NAMES
 
@@ -49,18 +48,11 @@ def _known(enum: str) -> tuple[np.ndarray, Any]:
     return codes, pd.CategoricalDtype(list(names.values()))
 
 
-@compiled
-def _look_up(values: np.ndarray, absent: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
-    last = np.uint32(len(lookup) - 1)
-    for row in range(len(values)):
-        codes[row] = lookup[min(values[row], last)] | -np.int8(absent[row])
-
-
 def named(values: np.ndarray, absent: np.ndarray, enum: str) -> Any:
     """A ``"kind"`` or ``"perk"`` by name. One that has none goes by its number, such as "99"."""
     lookup, dtype = _known(enum)
-    codes = np.empty(len(values), np.int8)
-    _look_up(values.view(np.uint32), absent, lookup, codes)
+    codes = lookup.take(values.view(np.uint32), mode="clip")
+    codes |= -absent.view(np.int8)  # All bits set is -1, pandas' code for null.
     if len(codes) and codes.min() == -2:
         unnamed = codes == -2
         numbers, positions = np.unique(values[unnamed], return_inverse=True)

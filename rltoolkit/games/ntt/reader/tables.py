@@ -69,35 +69,20 @@ def rewards_of(
     return rewards
 
 
-# NumPy would first copy these small codes to 64 bits, which takes longer than the work itself.
-@compiled
-def _in_use(codes: np.ndarray, count: int) -> np.ndarray:
-    used = np.zeros(count + 1, np.bool_)
-    for code in codes:
-        used[code] = True
-    return used[:count]  # The spare place took the -1s.
-
-
-@compiled
-def _looked_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    found = np.empty(len(codes), table.dtype)
-    for position, code in enumerate(codes):
-        found[position] = table[code]
-    return found
-
-
 def _categorical(
     codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
 ) -> pd.Categorical:
     """``names[codes]``, with only the categories in use."""
-    codes = np.require(codes, requirements=["W", "C"])
+    codes = codes.astype(np.intp)  # Once here, or NumPy would do so for each indexing below.
+    used = np.zeros(len(names) + 1, bool)  # The last place is for -1, which means absent.
+    used[codes] = True
     known = {str(number): name for number, name in (numbered or {}).items()}
-    in_use = np.flatnonzero(_in_use(codes, len(names)))
+    in_use = np.flatnonzero(used[:-1])
     labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
     categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
     recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
     recoding[in_use] = [categories[label] for label in labels]
-    return _from_codes(_looked_up(recoding, codes), tuple(categories))
+    return _from_codes(recoding.take(codes), tuple(categories))
 
 
 def _from_codes(codes: np.ndarray, categories: tuple[str, ...]) -> pd.Categorical:
@@ -134,7 +119,10 @@ def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame
 
 @compiled
 def _scale_where(values: np.ndarray, chosen: np.ndarray, factor: np.float32) -> None:
-    """In place, which is safe as an entity belongs to one run. NumPy's ``where=`` is far slower."""
+    """Scale in place, which is safe because each entity belongs to one episode.
+
+    It is compiled because NumPy takes several times as long, which shows in `load`.
+    """
     for position in range(len(values)):
         values[position] *= factor if chosen[position] else np.float32(1)
 
@@ -158,7 +146,7 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
     coarse = lists == _SCALED_LIST
     columns: dict[str, Any] = {
         "frame": frames,
-        "kind": _from_codes(_looked_up(_KIND_OF_LIST, lists), KINDS),
+        "kind": _from_codes(_KIND_OF_LIST.take(lists), KINDS),
         "x": raw["x"],
         "y": raw["y"],
         "type": _categorical(
