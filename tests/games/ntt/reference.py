@@ -8,7 +8,7 @@ import numpy as np
 from rltoolkit import limits
 from rltoolkit.games.ntt.constants import AMMO
 from rltoolkit.games.ntt.reader import fields
-from rltoolkit.games.ntt.reader.scanner import kernel as scanner
+from rltoolkit.games.ntt.reader.scanner import kernel, scan_text
 from rltoolkit.games.ntt.reader.values import name_of, number_of
 
 SPACES = re.compile(r"[ \t]*")
@@ -37,7 +37,7 @@ class Line:
 
     def expect(self, character):
         if not self.take(character):
-            raise Unreadable(scanner.TORN)
+            raise Unreadable(kernel.TORN)
 
     def is_next(self, character):
         found = self.take(character)
@@ -51,7 +51,7 @@ class Line:
         while True:
             key = self.is_next('"') and STRING.match(self.text, self.at)
             if not key:
-                raise Unreadable(scanner.TORN)
+                raise Unreadable(kernel.TORN)
             self.at = key.end()
             self.expect(":")
             self.member(section, key[0][1:-1], into)
@@ -73,7 +73,7 @@ class Line:
                         return self.expect("]")
         elif (section, key) == ("player", "ammo") and self.take("["):
             if AMMO[0] in into:
-                raise Unreadable(scanner.TORN)
+                raise Unreadable(kernel.TORN)
             items = []
             while True:
                 items.append(AMMO_ITEM.match(self.text, self.at)[0])
@@ -86,7 +86,7 @@ class Line:
             token = self.value()
             structural = (*fields.ROW_KEYS, *fields.ENTITY_LISTS) if top else ()
             if columns.get(key) in into:
-                raise Unreadable(scanner.TORN)
+                raise Unreadable(kernel.TORN)
             if key in columns:
                 into[columns[key]] = token
             elif top and key in fields.NOTE_KEYS:
@@ -100,7 +100,7 @@ class Line:
         if end is None or not VALUE_END.match(self.text, SPACES.match(self.text, end).end()):
             found = VALUE_END.search(self.text, start)
             if not found or '{"' in self.text[start : found.start() + 1]:
-                raise Unreadable(scanner.TORN)
+                raise Unreadable(kernel.TORN)
             end = found.start()
         self.at = end
         return self.text[start:end]
@@ -115,7 +115,7 @@ class Line:
             else:
                 depth += (self.text[at] in "{[") - (self.text[at] in "}]")
                 if depth > limits.NESTING:
-                    raise Unreadable(scanner.TOO_DEEP)
+                    raise Unreadable(kernel.TOO_DEEP)
                 at += 1
             if depth == 0:
                 return at
@@ -146,12 +146,12 @@ def parse(text):
                 parser.object("", parser.row)
             except Unreadable as fault:
                 others.append(fault.args[0])
-                at = line.find('{"frame"', at + 1) if fault.args[0] == scanner.TORN else -1
+                at = line.find('{"frame"', at + 1) if fault.args[0] == kernel.TORN else -1
                 at = len(line) if at < 0 else at
                 continue
             at = parser.at
             if parser.is_note or not parser.has_player:
-                others.append(scanner.NOTE if parser.is_note else scanner.NOT_A_ROW)
+                others.append(kernel.NOTE if parser.is_note else kernel.NOT_A_ROW)
                 continue
             entities = [
                 known((c, t if c == "list" else meaning(c, t, np.float32)) for c, t in each.items())
@@ -164,8 +164,8 @@ def parse(text):
 
 def scan(text):
     """The compiled scanner's result, in the shape that `parse` gives."""
-    data = text.encode() + scanner.PADDING
-    found = scanner.scan_text(data)
+    data = text.encode() + kernel.PADDING
+    found = scan_text(data)
     tokens = [data[at : at + length].decode() for at, length in found.symbols]
 
     def decoded(columns, values):
@@ -181,10 +181,10 @@ def scan(text):
         for which, values in zip(found.entity_lists, found.entities.T, strict=True)
     ]
     unknown = [[] for _ in rows]
-    for home, row, column, symbol in found.odd:
-        if home == scanner.UNKNOWN_KEY:
+    for home, row, column, symbol in found.unparsed:
+        if home == kernel.UNKNOWN_KEY:
             unknown[row].append(tokens[symbol])
-        elif home == scanner.IN_ROWS:
+        elif home == kernel.IN_ROWS:
             rows[row][fields.ROW_COLUMNS[column]] = meaning("", tokens[symbol])
         else:
             entities[row][fields.ENTITY_COLUMNS[column]] = meaning("", tokens[symbol], np.float32)

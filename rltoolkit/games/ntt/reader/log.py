@@ -19,7 +19,7 @@ from rltoolkit._files.inputs import File
 from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.ntt.reader import fields
-from rltoolkit.games.ntt.reader.scanner import kernel
+from rltoolkit.games.ntt.reader.scanner import Scanned, kernel, scan_text
 from rltoolkit.games.ntt.reader.scanner.keys import columns_seen
 from rltoolkit.games.ntt.reader.values import name_of, number_of
 
@@ -92,9 +92,9 @@ class _Block(NamedTuple):
 
 @dataclass
 class _Batch:
-    """Scanned blocks, with odd numbers resolved and the text let go."""
+    """Scanned blocks, with every value parsed and the text no longer held."""
 
-    scanned: kernel.Scanned
+    scanned: Scanned
     names: list[str | None]
     row_files: np.ndarray
     notes: list[Note]
@@ -148,7 +148,7 @@ def _batched(blocks: Iterable[_Block]) -> Iterator[list[_Block]]:
 
 def _scan(blocks: list[_Block], files: Sequence[File]) -> _Batch:
     text = b"".join([*(block.text for block in blocks), kernel.PADDING])
-    scanned = kernel.scan_text(text)
+    scanned = scan_text(text)
     starts = [0, *np.cumsum([len(block.text) for block in blocks]).tolist()]
     tokens = [text[at : at + n].decode("utf-8", "replace") for at, n in scanned.symbols.tolist()]
     row_starts = scanned.row_spans[:, 0]
@@ -163,8 +163,8 @@ def _scan(blocks: list[_Block], files: Sequence[File]) -> _Batch:
         faults[number, what].rows.append(row)
 
     unknown_keys: dict[str, int] = {}
-    numbers = {symbol: number_of(tokens[symbol]) for symbol in set(scanned.odd[:, 3].tolist())}
-    for home, row, column, symbol in scanned.odd.tolist():
+    numbers = {symbol: number_of(tokens[symbol]) for symbol in set(scanned.unparsed[:, 3].tolist())}
+    for home, row, column, symbol in scanned.unparsed.tolist():
         if home == kernel.UNKNOWN_KEY:
             unknown_keys.setdefault(tokens[symbol], row)
             continue

@@ -1,27 +1,23 @@
-"""The compiled scanner: from the recorder's almost-JSON lines to columns of numbers.
+"""The scanner's compiled functions.
 
-It goes by key, so order and spacing do not matter, but it guesses that each key follows the one
-it followed last time, which makes the usual line a run of word comparisons. The compiled parts
-share one file because numba renews its cache only when a function's own file changes.
+Values are found by key, so order and spacing do not matter. For speed, each key is first guessed
+to be the one that came next last time, and is then checked eight bytes (a word) at a time. These
+functions share one file because numba renews its cache only when a function's own file changes.
 
-Two rules keep it in bounds. Every loop stops at a line feed, and the text ends in `PADDING` of
+Two rules keep them in bounds. Every loop stops at a line feed, and the text ends in `PADDING` of
 them, more than the longest look ahead. Every output is checked for room before it is written.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from rltoolkit import limits
 from rltoolkit._compile import allocation_free
 from rltoolkit.games.ntt.constants import AMMO
-from rltoolkit.games.ntt.reader import fields
 from rltoolkit.games.ntt.reader.scanner.keys import (
     AMMO_LIST,
     FIRST_LIST,
-    KEYS,
     LENGTH,
     LIST,
     MASK,
@@ -46,7 +42,7 @@ PADDING = b"\n" * 32
 
 #: What a piece of a line turned out to be, in `Scanned.others`.
 NOTE, TORN, TOO_DEEP, NOT_A_ROW = range(4)
-#: Where a value that is not a plain number belongs, in `Scanned.odd`.
+#: Where a value that is not a plain number belongs, in `Scanned.unparsed`.
 IN_ROWS, IN_ENTITIES, UNKNOWN_KEY = range(3)
 _ROW, _FULL = 4, 5
 
@@ -59,59 +55,6 @@ _TRUE, _FALSE, _FRAME, _NEXT_KEY, _NEXT_OBJECT = (
 )
 _MAY_END_VALUE = np.isin(np.arange(256), list(b",{}\n"))
 _POWERS_OF_TEN = 10.0 ** np.arange(16)
-
-
-class Scanned(NamedTuple):
-    """The scanner's outputs. A name is stored as its position in ``symbols``; absent is NaN."""
-
-    rows: np.ndarray  # (rows, ROW_COLUMNS) float64
-    row_spans: np.ndarray  # (rows, 2): the row's first byte, and the entities up to its end
-    entities: np.ndarray  # (ENTITY_COLUMNS, entities) float32
-    entity_lists: np.ndarray  # (entities,): the position in ENTITY_LISTS
-    symbols: np.ndarray  # (symbols, 2): first byte, length
-    odd: np.ndarray  # (values, 4): IN_ROWS or the like, row, column, symbol
-    others: np.ndarray  # (pieces, 3): NOTE or the like, first byte, end
-    met: np.ndarray  # For each record of KEYS, whether the text has that key
-
-
-def scan_text(text: bytes) -> Scanned:
-    """Scan whole lines. ``text`` ends in `PADDING`."""
-    if not text.endswith(PADDING):
-        raise ValueError("The text must end in the scanner's padding.")
-    data = np.frombuffer(text, np.uint8)
-    # Overlapping eight-byte words, one starting at every byte.
-    words = np.ndarray((len(text) - 7,), "<i8", text, strides=(1,))
-    room = [len(text) // 500 + 8, len(text) // 50 + 8, 512, 512, 64]
-    while True:
-        keys = KEYS.copy()
-        out = Scanned(
-            np.empty((room[0], len(fields.ROW_COLUMNS))),
-            np.empty((room[0], 2), np.int64),
-            np.empty((len(fields.ENTITY_COLUMNS), room[1]), np.float32),
-            np.empty(room[1], np.int8),
-            np.empty((room[2], 2), np.int64),
-            np.empty((room[3], 4), np.int64),
-            np.empty((room[4], 3), np.int64),
-            keys[MET::STRIDE],
-        )
-        used = np.zeros(5, np.int64)
-        buckets = np.full(2 * room[2], -1, np.int64)
-        if _scan(data, words, len(text) - len(PADDING), keys, buckets, used, *out[:-1]):
-            rows, entities, symbols, odd, others = used
-            return Scanned(
-                out.rows[:rows],
-                out.row_spans[:rows],
-                out.entities[:, :entities],
-                out.entity_lists[:entities],
-                out.symbols[:symbols],
-                out.odd[:odd],
-                out.others[:others],
-                out.met > 0,
-            )
-        room = [
-            size * 4 if count + _AMMO_COUNT >= size else size
-            for size, count in zip(room, used, strict=True)
-        ]
 
 
 @allocation_free
@@ -237,7 +180,7 @@ def _intern(
     buckets: np.ndarray,
     used: np.ndarray,
 ) -> int:
-    """The symbol for these bytes. There is room for a new one."""
+    """The symbol for these bytes. The caller has checked that there is room for a new one."""
     length, digest = end - start, 0
     for offset in range(0, length, 8):
         word = _at(words, start + offset) & _at(MASKS, min(length - offset, 8))
@@ -266,8 +209,12 @@ def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int) -> bool:
 
 
 @allocation_free
-def _add_odd(odd: np.ndarray, used: np.ndarray, home: int, row: int, column: int, s: int) -> None:
-    odd[used[3], 0], odd[used[3], 1], odd[used[3], 2], odd[used[3], 3] = home, row, column, s
+def _defer(
+    unparsed: np.ndarray, used: np.ndarray, home: int, row: int, column: int, symbol: int
+) -> None:
+    """Leave a value that is not a plain number for Python to parse."""
+    n = used[3]
+    unparsed[n, 0], unparsed[n, 1], unparsed[n, 2], unparsed[n, 3] = home, row, column, symbol
     used[3] += 1
 
 
@@ -277,8 +224,8 @@ def _usual_numbers(
 ) -> tuple[int, int, bool]:
     """Fill ``cells`` for as long as the text is the guessed key and a plain number.
 
-    Nearly all of a file is. Returns where it stopped, the last key taken, and whether that is
-    the end of the object and not a key.
+    This covers nearly all of a file. Returns where it stopped, the last key taken, and whether
+    it stopped at the end of the object (otherwise it is at a key).
     """
     while True:
         key = _at(keys, previous + NEXT)
@@ -324,7 +271,7 @@ def _take_ammo(
     used: np.ndarray,
     cells: np.ndarray,
     symbols: np.ndarray,
-    odd: np.ndarray,
+    unparsed: np.ndarray,
 ) -> int:
     """Fill ``cells`` from column ``first`` with the list at ``at``. Returns its end, or -1."""
     column = first
@@ -338,7 +285,7 @@ def _take_ammo(
             cells[column], end = _plain_number(data, words, start)
             if end != at:
                 symbol = _intern(words, start, at, symbols, buckets, used)
-                _add_odd(odd, used, IN_ROWS, used[0], column, symbol)
+                _defer(unparsed, used, IN_ROWS, used[0], column, symbol)
         column += 1
     return at + 1
 
@@ -355,7 +302,7 @@ def _scan_row(
     entities: np.ndarray,
     entity_lists: np.ndarray,
     symbols: np.ndarray,
-    odd: np.ndarray,
+    unparsed: np.ndarray,
 ) -> tuple[int, int]:
     """Scan the object that opens at ``at``. Returns what it was, and its end if it has one."""
     row, entity, section, outcome = used[0], 0, TOP, NOT_A_ROW
@@ -384,7 +331,7 @@ def _scan_row(
             at, previous, ended = _usual_numbers(data, words, at, keys, previous, rows[row])
 
         if not ended:  # At a key, whose value may be anything.
-            if used[2] + _AMMO_COUNT >= len(symbols) or used[3] + _AMMO_COUNT >= len(odd):
+            if used[2] + _AMMO_COUNT >= len(symbols) or used[3] + _AMMO_COUNT >= len(unparsed):
                 return _FULL, at
             key, end = _take_key(data, words, at, keys, previous, section)
             if end < 0 or _at(data, _skip_spaces(data, end)) != _COLON:
@@ -394,7 +341,7 @@ def _scan_row(
                 role, target, previous = _at(keys, key + ROLE), _at(keys, key + TARGET), key
             else:
                 symbol = _intern(words, at, end, symbols, buckets, used)
-                _add_odd(odd, used, UNKNOWN_KEY, row, 0, symbol)
+                _defer(unparsed, used, UNKNOWN_KEY, row, 0, symbol)
             at = _skip_spaces(data, _skip_spaces(data, end) + 1)
 
             value, end = _plain_number(data, words, at) if role == NUMBER else (0.0, -1)
@@ -414,7 +361,9 @@ def _scan_row(
             elif role == AMMO_LIST and _at(data, at) == _OPEN_LIST:
                 if not np.isnan(rows[row, target]):
                     return TORN, at
-                at = _take_ammo(data, words, at, target, buckets, used, rows[row], symbols, odd)
+                at = _take_ammo(
+                    data, words, at, target, buckets, used, rows[row], symbols, unparsed
+                )
                 if at < 0:
                     return TORN, at
             else:
@@ -424,9 +373,9 @@ def _scan_row(
                 if role <= NAME:
                     value = symbol = _intern(words, at, end, symbols, buckets, used)
                     if role == NUMBER and section >= FIRST_LIST:
-                        _add_odd(odd, used, IN_ENTITIES, entity, target, symbol)
+                        _defer(unparsed, used, IN_ENTITIES, entity, target, symbol)
                     elif role == NUMBER:
-                        _add_odd(odd, used, IN_ROWS, row, target, symbol)
+                        _defer(unparsed, used, IN_ROWS, row, target, symbol)
                 elif role == NOTE_KEY:
                     outcome = NOTE
                 at = end
@@ -463,7 +412,7 @@ def _scan_row(
 
 
 @allocation_free
-def _scan(
+def scan(
     data: np.ndarray,
     words: np.ndarray,
     length: int,
@@ -475,10 +424,13 @@ def _scan(
     entities: np.ndarray,
     entity_lists: np.ndarray,
     symbols: np.ndarray,
-    odd: np.ndarray,
+    unparsed: np.ndarray,
     others: np.ndarray,
 ) -> bool:
-    """Fill the outputs and count them in ``used``. False if one ran out of room."""
+    """Fill the outputs. Returns False if one ran out of room.
+
+    ``used`` counts the rows, entities, symbols, unparsed values and others, in that order.
+    """
     at = 0
     while at < length:
         if _at(data, at) in (_LF, _SPACE, _TAB):
@@ -486,7 +438,7 @@ def _scan(
             continue
         if used[0] == len(rows) or used[4] == len(others):
             return False
-        start, entities_before, odd_before = at, used[1], used[3]
+        start, entities_before, unparsed_before = at, used[1], used[3]
         outcome, at = _scan_row(
             data,
             words,
@@ -498,7 +450,7 @@ def _scan(
             entities,
             entity_lists,
             symbols,
-            odd,
+            unparsed,
         )
         if outcome == _FULL:
             return False
@@ -506,7 +458,7 @@ def _scan(
             row_spans[used[0], 0], row_spans[used[0], 1] = start, used[1]
             used[0] += 1
             continue
-        used[1], used[3] = entities_before, odd_before
+        used[1], used[3] = entities_before, unparsed_before
         if outcome in (TORN, TOO_DEEP):
             # Joining files puts a whole row straight after a torn one.
             at = start + 1

@@ -2,7 +2,7 @@
 
 A key is known by the position of its record in `KEYS`. Two records a section come first and match
 no text. They stand for the section's start and end, so that what follows those can be guessed.
-numba freezes the constants here into the scanner's cache: touch scanner.py after changing one.
+numba freezes the constants here into the scanner's cache: touch kernel.py after changing one.
 """
 
 import numpy as np
