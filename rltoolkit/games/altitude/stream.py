@@ -111,7 +111,7 @@ def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     _refuse_if_large(file)
     chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
     first = next(chunks, b"")
-    if first.startswith(_GZIP_START):  # A replay, which is gzip already, was gzipped.
+    if first.startswith(_GZIP_START):  # The replay was gzipped twice.
         inner = _Held(file.path, content=b"".join([first, *chunks]))
         return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
     return itertools.chain([first], chunks)
@@ -150,7 +150,7 @@ def parse(message_class: Any, body: bytes) -> Any:
     """The message, or None if ``body`` is not one."""
     try:
         message = message_class.FromString(body)
-    except (DecodeError, UnicodeDecodeError):  # The second from the pure-Python runtime.
+    except (DecodeError, UnicodeDecodeError):  # The pure-Python runtime raises the second.
         return None
     return None if message_class is Update and message.duration > LONGEST_DURATION else message
 

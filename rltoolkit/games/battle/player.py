@@ -20,7 +20,7 @@ _KEYFRAME_EVENTS = 32
 class BattlePlayer:
     """Steps and jumps through a `BattleRecord`, or a battle that `load` gave.
 
-    ``position`` counts the events played, from 0 to ``len(player)``. The battle is folded once,
+    ``position`` counts the events played, from 0 to ``len(player)``. The battle is played once,
     here, keeping a state every few events, so that no later move replays it from the start.
     ``keys`` is as for `Battle`; an episode remembers its own.
     """

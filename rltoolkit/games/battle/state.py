@@ -45,7 +45,7 @@ _NEWCOMER = Unit()
 
 
 def initial_state(config: Any, keys: Keys) -> BattleState:
-    """The units that the configuration lists, if it does: all a battle of deltas starts from."""
+    """The units that the configuration lists, if any. A battle with no snapshots needs them."""
     state = BattleState()
     _update(state, keys.units(config), StateDelta(), keys)
     return state

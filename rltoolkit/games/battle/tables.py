@@ -32,7 +32,7 @@ _MOST_KEYS_SHOWN = 20
 
 
 class Tables:
-    """Folds a record at once, to learn its faults; each table is then built on request.
+    """Plays a record through when made, to find its faults. Each table is built on request.
 
     Attributes:
         faults: the place and the cause for each event whose data has the wrong shape.

@@ -15,7 +15,7 @@ from rltoolkit.games.xenon import analysis, timing
 from rltoolkit.games.xenon.evidence import check_campaign, level_spans, occurrences, warn
 from rltoolkit.games.xenon.keys import fold
 
-# A run that was told to stop, or had to for want of disk, says nothing by not going further.
+# Parts of stop reasons that are no fault of the autopilot: told to stop, or out of disk.
 _CUT_SHORT = ("frame", "stopat", "interrupt", "operator", "ctrl", "disk")
 # Two timings of the same code differ by this much on a busy machine.
 _TIMING_NOISE_MS = 5
@@ -141,7 +141,7 @@ def _stretches(baseline: Episode, candidate: Episode) -> Iterator[_Stretch]:
         (old_first, old_last), (new_first, new_last) = old[level], new[level]
         old_began, old_ended = _covers(baseline, old[level])
         new_began, new_ended = _covers(candidate, new[level])
-        # Where the baseline played only part of a level, the candidate answers for no more.
+        # Where the baseline played only part of a level, only that part is compared.
         length = old_last - old_first
         if not old_began and old_ended and new_ended:
             new_first = max(new_first, new_last - length)
@@ -195,6 +195,6 @@ def _measured(
         return measure.name, stretch.level, old, new, None, None
     allowed = old if measure.counted else old * (1 + tolerance) + measure.noise
     values = parts[1]["value"]
-    # The first frame that is over the mark: one that slow, or where the running total passes it.
+    # Where it shows: the first frame that slow, or where the total passes the baseline's.
     over = parts[1]["frame"][values >= new if measure.noise else values.cumsum() > old]
     return measure.name, stretch.level, old, new, new > allowed, min(over, default=None)

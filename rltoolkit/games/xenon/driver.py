@@ -171,7 +171,7 @@ def _free_gb(folder: Path) -> float:
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Turn Ctrl+C or a kill into a flag, so that a frame is never cut in two. A second acts."""
+    """Defer Ctrl+C or a kill to the end of the frame. A second signal acts at once."""
     requested = threading.Event()
     on_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()

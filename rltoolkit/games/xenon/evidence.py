@@ -1,7 +1,7 @@
 """What a campaign's files can show: its recorded events, or else those that its trace implies.
 
-An empty answer is given only when the files would have said otherwise. A log that is missing, or
-that uses names we do not know, proves nothing.
+A table is empty only if the files show that nothing happened. A log that is missing, or that uses
+names we do not know, cannot show that.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ def plain_rows(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def thresholds_of(run: Episode) -> Thresholds:
-    """Those that the run was monitored with, if its manifest says; otherwise Xenon's defaults."""
+    """The thresholds in the run's manifest, or else Xenon's defaults."""
     manifest = run.meta["documents"]["manifest"]
     stored = run.meta.get("thresholds", manifest.get("thresholds", manifest))
     settings = {}
@@ -126,8 +126,8 @@ def rederive(run: Episode, **thresholds: Any) -> Episode:
 def occurrences(run: Episode, meaning: str, *companions: str) -> pd.DataFrame:
     """The events with any of these meanings, in frame order, each with its level.
 
-    If there is none of the first and the log cannot be trusted on that, they come from the trace,
-    with a warning. Raises `FormatError` if the trace cannot tell either.
+    If the log has no ``meaning`` event but may have missed some, the events are derived from the
+    trace, with a warning. Raises `FormatError` if the trace cannot tell either.
     """
     check_campaign(run)
     events = run.events
@@ -154,9 +154,9 @@ def _doubt(run: Episode, meaning: str) -> str | None:
         return "no events were recorded"
     if events["type"].hasnans:
         return f"some events have no name (keys seen: {listed(run.meta['keys']['events'])})"
-    strangers = events["type"][events["meaning"].isna()]
-    if len(strangers) and meaning not in DOCUMENTED_EVENTS:
-        return f"no event has that name, and these were not recognised: {listed(strangers)}"
+    unknown = events["type"][events["meaning"].isna()]
+    if len(unknown) and meaning not in DOCUMENTED_EVENTS:
+        return f"no event has that name, and these were not recognised: {listed(unknown)}"
     if meaning == "damage" and "health" in run.steps and (run.steps["health"].diff() < 0).any():
         return "no event has that name, though health falls"
     return None
@@ -187,11 +187,12 @@ def level_spans(run: Episode) -> pd.DataFrame:
     return pd.DataFrame({"level": levels, "start_frame": starts, "end_frame": ends})
 
 
-def lacking(run: Episode, what: str, key: str, file: str = "trace") -> FormatError:
-    if not (seen := run.meta["keys"][file]):
-        remedy = f"Check that the run's {file} file was copied with it."
-        return FormatError(run.name, file, f"{what}, and the run has no {file}", remedy)
-    return FormatError(run.name, file, f"{what}; keys seen: {listed(seen)}", mapping_remedy(key))
+def lacking(run: Episode, what: str, key: str) -> FormatError:
+    if not (seen := run.meta["keys"]["trace"]):
+        remedy = "Check that the run's trace file was copied with it."
+        return FormatError(run.name, "trace", f"{what}, and the run has no trace", remedy)
+    what += f"; keys seen: {listed(seen)}"
+    return FormatError(run.name, "trace", what, mapping_remedy(key))
 
 
 def warn_if_null(run: Episode, values: pd.Series, what: str, key: str) -> None:

@@ -124,6 +124,7 @@ CHECKPOINT_KEYS = ("frame", "level", "label", "playable", "path", "vbl", "health
 TIMING_KEYS = ("frame", "decision_ms", "level", "tactic")
 
 LARGEST_EXACT = 2**53
+_MOST_LISTED = 40
 _FALSE_WORDS = {"", "0", "false", "no", "none", "null", "off"}
 _SEPARATORS = re.compile(r"[-_ ]")
 
@@ -221,11 +222,11 @@ def json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def listed(names: Iterable[object], most: int = 40) -> str:
+def listed(names: Iterable[object]) -> str:
     """Names for a message."""
     ordered = sorted({str(name)[:60] for name in names})
-    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
-    return ", ".join(ordered[:most]) + more or "none"
+    more = f" and {len(ordered) - _MOST_LISTED:,} more" if len(ordered) > _MOST_LISTED else ""
+    return ", ".join(ordered[:_MOST_LISTED]) + more or "none"
 
 
 def mapping_remedy(name: str, option: str = "keys") -> str:

@@ -14,7 +14,7 @@ from rltoolkit.game import Recording
 
 SUFFIX = ".validation"
 SAVES_FOLDER = "checkpoints"
-#: Our driver's spatial recording, which is NTT's to claim.
+#: The folder of our driver's NTT recording, which the NTT reader loads.
 REPLAY_FOLDER = "replay"
 
 _RUN_FOLDER = re.compile(r"(.+)\.validation((?: ?\(\d+\)| - copy| copy(?: \d+)?)*)", re.IGNORECASE)

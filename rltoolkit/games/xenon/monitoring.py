@@ -40,8 +40,8 @@ class Thresholds:
         recovery_frames: this many measured fast frames in a row end a slowdown.
         warning_seconds: the least time between two warnings of one slowdown.
         checkpoint_interval: frames between periodic checkpoints.
-        stall_frames, stall_pixels: a stall stays within this range for this long,
-        stall_contacts: and touches a wall, while trying to move, on this many of those frames.
+        stall_frames, stall_pixels: in a stall, the ship stays this long within this range.
+        stall_contacts: on how many of those frames it must touch a wall while trying to move.
         cleared_frames: frames with no enemy before the local threats count as cleared.
     """
 
@@ -141,7 +141,7 @@ class Monitor:
         return events
 
     def finish(self) -> list[Event]:
-        """The events owed when the rows stop."""
+        """The events that are still pending when the rows stop."""
         slowdown, self._slowdown = self._slowdown, None
         return [self._event("slowdown_unfinished", **slowdown)] if slowdown else []
 
@@ -176,7 +176,7 @@ class Monitor:
         return labels
 
     def _lives_blanked(self, row: Row) -> bool:
-        """Whether zero lives must be a loading screen's, in a trace that does not mark those."""
+        """Whether zero lives means a loading screen, in a trace with no ``loading`` column."""
         if row.get("lives") != 0 or row.get("loading") is not None or not self._lives:
             return False
         return self._lives > 1 or (row.get("health") or 0) > 0

@@ -29,7 +29,7 @@ def test_ordinary_forms_never_need_the_runtime():
         content = np.frombuffer(bytearray(writer.update()), np.uint8)
         updates = decoder.outline(content, 1)
         decoder.decode(content, updates, 10**6)
-        assert not updates.odd.any()
+        assert not updates.unusual.any()
 
 
 def test_damaged_updates_decode_as_the_runtime_does():

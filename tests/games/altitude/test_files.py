@@ -146,7 +146,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "limit", ["UPDATES", "OBJECTS", "EVENTS", "EVENT_BYTES", "ITEMS", "ODD_UPDATES"]
+    "limit", ["UPDATES", "OBJECTS", "EVENTS", "EVENT_BYTES", "ITEMS", "UNUSUAL_UPDATES"]
 )
 def test_each_limit_is_named_in_its_refusal(tmp_path, monkeypatch, limit):
     body = tick(plane(0, clear_distances=[1]), events=[join(0)]).SerializeToString()

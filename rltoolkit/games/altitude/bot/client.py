@@ -23,7 +23,7 @@ from rltoolkit.games.altitude.bot.config import BotConfig
 from rltoolkit.games.altitude.schema import Cmd, Update
 from rltoolkit.games.altitude.stream import delimited, take_record
 
-# Seconds: between looks at whether the server lives, and for it to leave when asked.
+# Seconds between checks that the server is running, and seconds for it to exit when asked.
 _POLL, _GRACE = 0.02, 5.0
 _SHOWN_LOG_BYTES = 2000
 
@@ -31,8 +31,8 @@ _SHOWN_LOG_BYTES = 2000
 class BotServer:
     """A running bot server. Use it in a ``with`` block, or `close` it. Linux and macOS only.
 
-    A server that is missing raises FileNotFoundError, one that dies or talks nonsense
-    ConnectionError, and one that is silent TimeoutError. After any of them it has been stopped.
+    Raises FileNotFoundError if the server is missing, ConnectionError if it exits or sends invalid
+    data, and TimeoutError if it is silent. After any of these the server has been stopped.
 
     Args:
         command: the server's program, or a list of it and its arguments.

@@ -1,7 +1,7 @@
 """The compiled decoder of the object fields, which are nearly all of a replay's bytes.
 
 It reads the wire forms that protobuf writers produce, and checks every read against the end of
-the enclosing message. Anything else (damage, groups, padded lengths) it marks as odd and leaves
+the enclosing message. Anything else (damage, groups, padded lengths) it marks as unusual and leaves
 to the protobuf runtime, so that the two cannot disagree about what is valid.
 
 ``content`` is always a writable uint8 array of length-delimited updates.
@@ -72,7 +72,7 @@ class Outline:
         durations: (U,) ticks.
         first_rows, first_events: (U + 1,) how many objects and events come before each.
         event_bytes: the size of all their event fields.
-        odd: (U,) true where the runtime must judge the update. `decode` marks further ones.
+        unusual: (U,) true where the runtime must judge the update. `decode` marks further ones.
     """
 
     bounds: np.ndarray
@@ -80,7 +80,7 @@ class Outline:
     first_rows: np.ndarray
     first_events: np.ndarray
     event_bytes: int
-    odd: np.ndarray
+    unusual: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -111,18 +111,18 @@ def outline(content: np.ndarray, count: int) -> Outline:
     """Outline the first ``count`` records, which `count_records` has found to be whole."""
     bounds, durations = np.empty((count, 2), np.int64), np.empty(count, np.int64)
     first_rows, first_events = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
-    odd = np.zeros(count, np.bool_)
+    unusual = np.zeros(count, np.bool_)
     source = content, _UPDATE_TAGS, LONGEST_DURATION
-    event_bytes = _outline(*source, bounds, durations, first_rows, first_events, odd)
-    return Outline(bounds, durations, first_rows, first_events, event_bytes, odd)
+    event_bytes = _outline(*source, bounds, durations, first_rows, first_events, unusual)
+    return Outline(bounds, durations, first_rows, first_events, event_bytes, unusual)
 
 
 def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
-    """Decode every object. Rows of updates that end up ``odd`` hold nothing of use."""
+    """Decode every object. Rows of updates that end up ``unusual`` hold nothing of use."""
     shape = len(SCALARS), int(updates.first_rows[-1])
     values, absent = np.zeros(shape, np.int32), np.ones(shape, np.bool_)
     events = np.zeros(updates.event_bytes, np.uint8)
-    source = content, _UPDATE_TAGS, _PLAN, updates.bounds, updates.odd
+    source = content, _UPDATE_TAGS, _PLAN, updates.bounds, updates.unusual
     # Few replays have lists, so those that do pay for a second run once their size is known.
     items = np.empty((0, 3), np.uint32)
     count = _decode(*source, updates.first_rows, values, absent, items, events)
@@ -138,7 +138,7 @@ def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
     )
 
 
-# In what follows, a position past `end` means that what was being read does not fit or is odd.
+# In what follows, a position past `end` means that what was being read does not fit or is unusual.
 # Indices are cast to unsigned, which spares numba's test for negative ones.
 
 
@@ -257,7 +257,7 @@ def _outline(
     durations: np.ndarray,
     first_rows: np.ndarray,
     first_events: np.ndarray,
-    odd: np.ndarray,
+    unusual: np.ndarray,
 ) -> int:
     object_tag, event_tag, duration_tag = tags
     rows = events = event_bytes = end = 0
@@ -269,7 +269,7 @@ def _outline(
         while at < end:
             tag, value, after = _field(data, at, end)
             if after > end:
-                odd[update] = True
+                unusual[update] = True
             elif tag == object_tag:
                 rows += 1
             elif tag == event_tag:
@@ -278,7 +278,7 @@ def _outline(
             elif tag == duration_tag:
                 duration = value
             at = after
-        odd[update] |= not 0 <= duration <= longest_duration
+        unusual[update] |= not 0 <= duration <= longest_duration
         durations[update] = duration
         first_rows[update + 1], first_events[update + 1] = rows, events
     return event_bytes
@@ -290,7 +290,7 @@ def _decode(
     tags: tuple[int, ...],
     plan: np.ndarray,
     bounds: np.ndarray,
-    odd: np.ndarray,
+    unusual: np.ndarray,
     first_rows: np.ndarray,
     values: np.ndarray,
     absent: np.ndarray,
@@ -339,9 +339,9 @@ def _decode(
                                 value = _fixed32(data, inner) if inner + 4 <= at else 0
                                 inner += 4
                             item_count = _add_item(items, item_count, row, column, value)
-                        odd[update] |= inner > at
+                        unusual[update] |= inner > at
                 if at > end:
-                    odd[update] = True
+                    unusual[update] = True
                 row += np.uint64(1)
             start = end
     return item_count

@@ -50,7 +50,7 @@ def events(match: Match) -> pd.DataFrame:
         found = match.of_type(event_type)
         positions = np.array([position for position, _ in found], np.int64)
         for column, field in fields.items():
-            get = attrgetter(field)  # As `optional`, without a call for each of thousands.
+            get = attrgetter(field)  # `optional` written out, to save thousands of calls.
             numbers[column][positions] = [get(e) if e.HasField(field) else NONE for _, e in found]
     for event_type, field in _TEXTS.items():
         for position, event in match.of_type(event_type):
@@ -224,7 +224,7 @@ def players(match: Match, winner: int, input_sources: list[str | None]) -> pd.Da
 
 def rewards(match: Match) -> np.ndarray:
     """(P,) each plane's reward, as `steps` describes it."""
-    result = np.zeros(len(match.plane_rows) + 1, np.float32)  # The last takes what is nobody's.
+    result = np.zeros(len(match.plane_rows) + 1, np.float32)  # NONE indexes the spare last place.
     found = Kills.of(match)
     earned = found.of_an_enemy
     np.add.at(result, match.planes_before(found.events[earned], found.killers[earned]), 1)

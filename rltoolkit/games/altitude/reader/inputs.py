@@ -1,4 +1,4 @@
-"""What each pilot pressed: the recorded ``controls`` where they are sound, or else a guess.
+"""What each pilot pressed: the recorded ``controls`` where reliable, or else an inference.
 
 Arrays here have a value for each of a `Match`'s planes. No turn rate or cost of a weapon is
 assumed: each replay's own motion gives them.
@@ -21,14 +21,15 @@ from rltoolkit.games.altitude.schema import (
 )
 
 HEADS = ("turn", "throttle", "primary", "secondary", "powerup")
-#: A pilot whose controls are not used, in place of their lag.
+#: In place of a lag, this marks a pilot whose recorded controls are not used.
 INFERRED = -1
 
 # A longer step, in pixels a tick, is a respawn or a teleport.
 _LONGEST_STEP = 25
 # Tenths of a degree a tick. A sharper turn is a bounce, and a gentler one is drift.
 _SHARPEST_TURN, _GENTLEST_TURN = 300, 2
-# The share of the keys that the motion must bear out, and of the motion that the keys explain.
+# This share of the turning keys must show in the motion, and the keys must explain this share of
+# all the rotation.
 _LEAST_AGREEMENT = 0.8
 _FEWEST_TURNING_TICKS = 5
 _LEAST_SHARE_OF_RATE = 0.4
@@ -83,9 +84,9 @@ def control_lags(match: Match) -> np.ndarray:
     planes = match.snapshots.first_rows, match.is_plane, match.actors
     fields = match.values["angle"], match.values["stalled"], match.values["controls"]
     _tally_turns(*planes, *fields, np.full(len(lags), NONE), tallies)
-    pressed, borne_out, rotation, explained = tallies.transpose(2, 0, 1)
-    agreement = np.minimum(borne_out / pressed.clip(1), explained / rotation.clip(1))
-    agreement[borne_out < _FEWEST_TURNING_TICKS] = 0
+    pressed, confirmed, rotation, explained = tallies.transpose(2, 0, 1)
+    agreement = np.minimum(confirmed / pressed.clip(1), explained / rotation.clip(1))
+    agreement[confirmed < _FEWEST_TURNING_TICKS] = 0
     sound = agreement.max(axis=1) >= _LEAST_AGREEMENT
     # One recorder wrote them all, so one lag serves all. A tie goes to the keys that led here.
     same_update, next_update = agreement[sound].sum(axis=0)
@@ -104,8 +105,11 @@ def _tally_turns(
     last_rows: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
-    """By actor and lag, add up ticks with a turning key, those that turn its way, all rotation
-    and theirs. Stalls and bounces, which turn a plane whatever is pressed, are left out.
+    """Add to ``tallies``, which is (actors, 2 lags, 4 sums).
+
+    The sums are the ticks with a turning key, those of them on which the plane turned that way,
+    all rotation, and the rotation in the key's direction. Stalls and bounces are left out, since
+    they turn a plane whatever is pressed.
     """
     for update in range(len(first_rows) - 1):
         for row in range(first_rows[update], first_rows[update + 1]):
@@ -133,7 +137,7 @@ class Motion:
 
     Attributes:
         same_life: the actor's next plane follows at once, with no death or change of type.
-        smooth: and it is no farther than a plane flies.
+        smooth: ``same_life``, and it is no farther than a plane flies.
         next_tick: ``same_life``, and it is one tick later.
     """
 
@@ -220,7 +224,7 @@ def _infer_turn(match: Match, kinds: np.ndarray, known: np.ndarray) -> np.ndarra
     typical = known & (match.of_planes("stalled") == 0)
     rates = np.zeros(PLANE_TYPES)
     for kind in range(PLANE_TYPES):
-        # The median by rotation, not by tick, is the turn rate however seldom the pilots turn.
+        # Weighted by rotation, the median is the turn rate however seldom the pilots turn.
         counts = np.bincount(sizes[typical & (kinds == kind)], minlength=1)
         rotation = (counts * np.arange(len(counts))).cumsum()
         rates[kind] = np.searchsorted(rotation, rotation[-1] / 2)
@@ -229,7 +233,7 @@ def _infer_turn(match: Match, kinds: np.ndarray, known: np.ndarray) -> np.ndarra
 
 
 def _held(motion: Motion, shots: np.ndarray, energy: np.ndarray) -> np.ndarray:
-    """The shots, and the ticks between two where the second came as soon as it could."""
+    """The ticks of shots, and those between two shots that came as fast as the weapon allows."""
     lives = np.cumsum(~np.roll(motion.next_tick, 1))
     edges = np.zeros(len(shots) + 1, np.int64)
     for kind in range(PLANE_TYPES):

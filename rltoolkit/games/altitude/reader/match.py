@@ -30,7 +30,7 @@ class Player:
     details: Any
     joined: int
     left: int = NONE
-    #: The last team above spectator that such an event gave them, or else the last.
+    #: The last playing team that such an event gave them; a spectator team if there was none.
     team: int = NONE
 
 
@@ -52,10 +52,10 @@ class Match:
         map_load: the first such event, or an empty one.
         players: by actor.
         actors: (N,) each object's owner.
-        is_plane: (N,) whoever owns it.
+        is_plane: (N,) whether each object is a plane, with or without a known owner.
         plane_rows, plane_updates: (P,) by actor and then by time.
         plane_starts: (actors + 1,) where each actor's planes start.
-        teams: (actors,) the last team above spectator on each one's plane, or else in an event.
+        teams: (actors,) the last playing team on each one's plane, or else in an event.
         goals: in order.
         scores: (event, team, points) at each change of a team's total.
     """
@@ -83,8 +83,8 @@ class Match:
         self.teams = self._teams()
         self.goals = self._goals()
         self.scores = self._scores()
-        # A table that shares these arrays. While it lives, pandas copies a column before an edit.
-        self.lent: Any = None
+        # Kept so that pandas sees these arrays as shared, and copies a column before an edit.
+        self.sharing_table: Any = None
 
     def of_type(self, *event_types: str) -> list[tuple[int, Any]]:
         """The position and content of each event of these types, in order."""
@@ -120,7 +120,7 @@ class Match:
         return pilots.resolve_ids(self.values[field], self.absent[field], first_rows, takeovers)
 
     def actors_at(self, events: Any, ids: Any) -> np.ndarray:
-        """The actor that each id (or `NONE`) meant at its event; ``events`` must not fall."""
+        """The actor that each id (or `NONE`) meant at its event; ``events`` must be sorted."""
         ids = np.asarray(ids, np.int64)
         first_rows = np.searchsorted(events, np.arange(len(self.events) + 1))
         return pilots.resolve_ids(ids.astype(np.int32), ids == NONE, first_rows, self._takeovers)

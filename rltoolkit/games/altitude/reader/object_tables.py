@@ -74,13 +74,13 @@ def entities(match: Match) -> pd.DataFrame:
     booleans: ``spin``, ``flip_x``, ``flip_y``, ``stalled``, ``bars``, ``controls`` and so on.
     """
     counts = np.diff(match.snapshots.first_rows)
-    match.lent = table(
+    match.sharing_table = table(
         frame=np.repeat(match.frames[:-1], counts),
         duration=np.repeat(match.snapshots.durations.astype(np.int32), counts),
         actor=whole(match.actors, np.int32),
         **{name: _column(match, name) for name in (*_LEADING, *_OTHERS)},
     )
-    return match.lent.copy(deep=False)
+    return match.sharing_table.copy(deep=False)
 
 
 def steps(match: Match, control_lags: np.ndarray) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def plane_rows(
     durations: np.ndarray,
     actor_count: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each actor's plane in each update that lasts, by actor and then by time.
+    """Each actor's plane in each update of one tick or more, by actor and then by time.
 
     Returns their rows (P,), their updates (P,), and where each actor's start (actors + 1,).
     """
@@ -89,7 +89,7 @@ def _gather(
     rows: np.ndarray,
     updates: np.ndarray,
 ) -> None:
-    """Advance an actor's cursor for each of their planes, and note it there if there is room."""
+    """Count each actor's planes in ``cursors``. Unless ``rows`` is empty, also store them."""
     for update in range(len(durations)):
         if durations[update] == 0:
             continue

@@ -25,7 +25,7 @@ MOST_EVENT_BYTES = 32 * limits.MIB
 #: Elements of ``clear_distances`` and the other repeated fields, in all.
 MOST_ITEMS = 100_000_000
 #: Updates that are damaged, or written in a way that only the protobuf runtime reads.
-MOST_ODD_UPDATES = 500_000
+MOST_UNUSUAL_UPDATES = 500_000
 #: Replays joined into one file.
 MOST_MATCHES = 1000
 
@@ -99,8 +99,8 @@ def _decode(content: np.ndarray, count: int, file: str, problems: list[Problem])
     holder = stream.parse(Update, decoded.events)
     if holder is None:
         for update in np.flatnonzero(event_counts).tolist():
-            updates.odd[update] |= _parse(content, updates, update) is None
-    if holder is None or updates.odd.any():
+            updates.unusual[update] |= _parse(content, updates, update) is None
+    if holder is None or updates.unusual.any():
         return _decode(*_mend(content, updates, file, problems), file, problems)
     return Snapshots(
         updates.durations,
@@ -116,12 +116,12 @@ def _decode(content: np.ndarray, count: int, file: str, problems: list[Problem])
 def _mend(
     content: np.ndarray, updates: decoder.Outline, file: str, problems: list[Problem]
 ) -> tuple[np.ndarray, int]:
-    """The records again, each odd one rewritten by the runtime, or emptied if it is invalid."""
+    """The records again, each unusual one rewritten by the runtime, or emptied if it is invalid."""
     count = len(updates.durations)
     mended, copied = bytearray(), 0
     skipped: list[int] = []
-    for seen, position in enumerate(map(int, np.flatnonzero(updates.odd)), start=1):
-        check_limit(file, seen, MOST_ODD_UPDATES, "damaged or oddly written updates")
+    for seen, position in enumerate(map(int, np.flatnonzero(updates.unusual)), start=1):
+        check_limit(file, seen, MOST_UNUSUAL_UPDATES, "damaged or oddly written updates")
         mended += content[copied : updates.bounds[position - 1, 1] if position else 0].data
         copied = updates.bounds[position, 1]
         update = _parse(content, updates, position)

@@ -48,7 +48,7 @@ PLANE = _record(
     "primary_type secondary_type red_perk green_perk blue_perk",
 )
 SHOT = _record("x y vx vy angle", "type owner ticks_left damage")
-#: The ball, and what else there is one of.
+#: The ball, and the rest of the match's own state.
 WORLD = _record(
     "width height ball_x ball_y ball_vx ball_vy",
     "random respawn_ticks carrier thrower passer loose_for next_shot events",

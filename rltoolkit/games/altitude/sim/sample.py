@@ -67,7 +67,7 @@ def record_match(
     """Write one synthetic match of ``ticks`` updates, and return its path.
 
     Args:
-        seed: picks the map, the pilots and their luck.
+        seed: picks the map, the pilots and their random choices.
         delay: every pilot's reaction time, in ticks.
         turn_rate: every plane's, in degrees a tick. By default each type has its own.
         controls: whether the keys are recorded. The play is the same either way.

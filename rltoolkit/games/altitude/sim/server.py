@@ -119,8 +119,8 @@ def _commands(pipe: FileIO, controlled: Sequence[int]) -> Iterator[dict[int, int
             raise FormatError(pipe.name, f"command {number}", "not a Cmd", remedy) from None
         if command.shutdown:
             return
-        if strangers := sorted(set(command.inputs) - set(controlled)):
-            what = f"bot {strangers[0]} is not CONTROLLED"
+        if unknown := sorted(set(command.inputs) - set(controlled)):
+            what = f"bot {unknown[0]} is not CONTROLLED"
             remedy = "A bot's key is its position in the configuration, from 0."
             raise FormatError(pipe.name, f"command {number}", what, remedy)
         yield {key: command.inputs[key].controls & 0x7F for key in controlled}

@@ -72,5 +72,5 @@ ENTITY_COLUMNS = tuple(ENTITY_KEYS.values())
 #: Columns whose values are names, even when they look like numbers.
 NAME_COLUMNS = frozenset({"weapon", "back_weapon", "race", "area", "type_id", "name"})
 
-#: A line with one of these keys is no row but a note: a header, a level's floor, or the ending.
+#: A line with one of these keys is not a row but a note: a header, a level's floor, or the ending.
 NOTE_KEYS = ("format", "floor", "end")

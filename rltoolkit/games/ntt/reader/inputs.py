@@ -25,7 +25,7 @@ def recovered_inputs(
     """From the original recorder, with what ``meta["inferred"]`` should say of them."""
     heading = np.radians(rows["move_dir"])
     east = np.round(np.cos(heading)) * rows["moving"]
-    # The recorder negates dy, so a copy with mended key names logs up as 270.
+    # The recorder negates dy, so a copy with corrected key names logs up as 270.
     south = np.round(np.sin(heading)) * rows["moving"]
     move: dict[str, Any]
     if np.nansum(np.abs(south)):

@@ -1,4 +1,4 @@
-"""What the original recorder leaves out and the player's motion gives back.
+"""Inferring, from the player's motion, what the original recorder leaves out.
 
 It never logs the north and south keys, nor the frame rate. Walking obeys the same law on both
 axes, so that law is fitted to each recording and checked on the horizontal key, which is logged.
@@ -57,7 +57,7 @@ class _Walking(NamedTuple):
 
 
 @inlined
-def _off(
+def _velocity_error(
     law: _Walking, push: float, before: complex, after: complex, east: float, south: float
 ) -> tuple[float, float]:
     """How far the velocity that these keys would give is from ``after``, east and south."""
@@ -75,7 +75,7 @@ def _off(
 
 
 @compiled
-def _misfits(
+def _push_losses(
     law: _Walking, pushes: np.ndarray, before: np.ndarray, after: np.ndarray, east: np.ndarray
 ) -> np.ndarray:
     """For each candidate push, how badly it explains these frames with the best vertical keys."""
@@ -84,7 +84,7 @@ def _misfits(
         for row in range(len(before)):
             least = math.inf
             for south in (-1.0, 0.0, 1.0):
-                x, y = _off(law, push, before[row], after[row], east[row], south)
+                x, y = _velocity_error(law, push, before[row], after[row], east[row], south)
                 least = min(least, x * x + y * y)
             losses[candidate] += math.log(1 + math.sqrt(least) / (3 * _PRINT_STEP))
     return losses
@@ -115,15 +115,15 @@ def _fit_walking(before: np.ndarray, after: np.ndarray, east: np.ndarray) -> _Wa
     steady = speed[(change < _PRINT_STEP / 2) & (speed > 0)]
     top_speed = float(np.quantile(steady, 0.75) if len(steady) >= 3 else speed.max())
     # Steady rows say nothing about the push, and a wall spoils those that end at rest.
-    telling = np.flatnonzero((change > 2 * _PRINT_STEP) & (speed > 0))
-    keyed = telling[east[telling] != 0]
-    rows = np.concatenate([_spread(keyed, _FIT_ROWS // 2), _spread(telling, _FIT_ROWS // 2)])
+    informative = np.flatnonzero((change > 2 * _PRINT_STEP) & (speed > 0))
+    keyed = informative[east[informative] != 0]
+    rows = np.concatenate([_spread(keyed, _FIT_ROWS // 2), _spread(informative, _FIT_ROWS // 2)])
     sample = before[rows], after[rows], east[rows]
     fits = []
     for variant in product((False, True), repeat=2):
         law = _Walking(max(top_speed, _PRINT_STEP) / 3, top_speed, friction, drag, *variant)
         for factors in _NARROWING_SEARCH:
-            losses = _misfits(law, law.push * factors, *sample)
+            losses = _push_losses(law, law.push * factors, *sample)
             law = law._replace(push=float(law.push * factors[losses.argmin()]))
         fits.append((losses.min(), law))
     return min(fits, key=lambda fit: fit[0])[1]
@@ -134,32 +134,32 @@ def _spread(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 @compiled
-def _misses(
+def _key_errors(
     law: _Walking, before: np.ndarray, after: np.ndarray, east: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(3, T) each: how far off each vertical key is, and on which side it needs a wall.
+    """For each vertical key, (3, T): its velocity error, and the side where it implies a wall.
 
     Where ``east`` is NaN, each takes the horizontal key that suits it best.
     """
-    misses, blocked = np.empty((3, len(east)), np.float32), np.zeros((3, len(east)), np.int8)
+    errors, blocked = np.empty((3, len(east)), np.float32), np.zeros((3, len(east)), np.int8)
     for row in range(len(east)):
         known = not math.isnan(east[row])
         for key in range(3):
             least = math.inf
             for option in range(1 if known else 3):
                 across = east[row] if known else option - 1.0
-                x, y = _off(law, law.push, before[row], after[row], across, key - 1.0)
+                x, y = _velocity_error(law, law.push, before[row], after[row], across, key - 1.0)
                 stopped = after[row].imag == 0 and abs(y) > 3 * _PRINT_STEP
-                miss = x * x * (after[row].real != 0) + y * y * (not stopped)
-                if miss < least:
-                    least, blocked[key, row] = miss, stopped * (1 if y > 0 else -1)
-            misses[key, row] = math.sqrt(least)
-    return misses, blocked
+                error = x * x * (after[row].real != 0) + y * y * (not stopped)
+                if error < least:
+                    least, blocked[key, row] = error, stopped * (1 if y > 0 else -1)
+            errors[key, row] = math.sqrt(least)
+    return errors, blocked
 
 
 @compiled
-def _cheapest_path(costs: np.ndarray, switch: float) -> np.ndarray:
-    """Viterbi: the row of (3, T) ``costs`` to take at each step, paying ``switch`` to change."""
+def _viterbi(costs: np.ndarray, switch: float) -> np.ndarray:
+    """The row of (3, T) ``costs`` to take at each step, paying ``switch`` to change."""
     steps = costs.shape[1]
     came_from = np.empty((steps, 3), np.int8)
     totals = np.zeros(3)
@@ -184,15 +184,15 @@ def _cheapest_path(costs: np.ndarray, switch: float) -> np.ndarray:
 
 
 def _decode(
-    misses: np.ndarray, blocked: np.ndarray, walls: np.ndarray, noise: float, switch: float
+    errors: np.ndarray, blocked: np.ndarray, walls: np.ndarray, noise: float, switch: float
 ) -> np.ndarray:
     """The likeliest run of keys. ``walls`` is (2, T): the distances behind and ahead."""
     # Heavy tails: a knock-back fits no key, and then the neighbouring frames decide.
-    costs = 2 * np.log1p((misses / noise) ** 2)
-    # A stop needs a wall. The ray may miss a corner that the body catches, so only lean on it.
+    costs = 2 * np.log1p((errors / noise) ** 2)
+    # A stop needs a wall. The ray can miss a corner that the body hits, so this is a soft cost.
     behind, ahead = np.where(walls <= _TOUCHING, 0.1, np.where(np.isnan(walls), 0.5, 1.5))
     costs += (blocked < 0) * behind + (blocked > 0) * ahead
-    return _cheapest_path(costs, switch) - 1
+    return _viterbi(costs, switch) - 1
 
 
 def recover_vertical_key(
@@ -222,16 +222,18 @@ def recover_vertical_key(
     changes = (np.count_nonzero(np.diff(east)) + 1) / (len(rows) + 10)
     switch = float(np.log(2 / changes))
 
-    misses, blocked = _misses(law, before, after, east)
-    changing = misses.min(axis=0)[before != after]
+    errors, blocked = _key_errors(law, before, after, east)
+    changing = errors.min(axis=0)[before != after]
     noise = max(2 * _PRINT_STEP, 2 * float(np.median(changing)) if len(changing) else 0)
-    south[rows] = _decode(misses, blocked, walls[[1, 3]], noise, switch)
+    south[rows] = _decode(errors, blocked, walls[[1, 3]], noise, switch)
 
     middle = max(len(rows) - _SCORE_ROWS, 0) // 2
     part = slice(middle, middle + _SCORE_ROWS)
     swapped_before, swapped_after = (1j * each[part].conj() for each in (before, after))
-    misses, blocked = _misses(law, swapped_before, swapped_after, np.full(len(east[part]), np.nan))
-    right = _decode(misses, blocked, walls[[2, 0], part], noise, switch) == east[part]
+    errors, blocked = _key_errors(
+        law, swapped_before, swapped_after, np.full(len(east[part]), np.nan)
+    )
+    right = _decode(errors, blocked, walls[[2, 0], part], noise, switch) == east[part]
     return south, {
         "score": round(float(right.mean()), 4) if east[part].any() else None,
         "rows": len(right),

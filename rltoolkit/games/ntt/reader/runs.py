@@ -35,7 +35,7 @@ def split_runs(log: Log) -> list[Run]:
         return []
     order = _order(log)[rows]
     joined = np.diff(order) <= 0
-    restarts = ~joined & np.isnan(log.rows["east"][rows[1:]])  # Ours starts a new file itself.
+    restarts = ~joined & np.isnan(log.rows["east"][rows[1:]])  # Our recorder starts a new file.
     restarts &= (np.diff(log.rows["kills"][rows]) < 0) | (np.diff(log.rows["level"][rows]) < 0)
     cuts = np.flatnonzero(joined | restarts)
     runs = [Run(piece) for piece in np.split(rows, cuts + 1)]
@@ -85,7 +85,7 @@ def _at_row(log: Log, row: int, what: str, lost: str, remedy: str) -> Problem:
 
 
 def _order(log: Log) -> np.ndarray:
-    """Rises from row to row within a run, in co-op too."""
+    """A sort key that rises from row to row within a run, in co-op too."""
     return log.rows["frame"] * 16 + log.rows["actor"]
 
 

@@ -11,7 +11,7 @@ from rltoolkit.games.ntt.sim.things import Input, Physics
 from rltoolkit.games.ntt.sim.world import World
 
 _SAMPLE_RUNS = 30
-# Far from the small seeds that people give `rollout`, so that those are unseen.
+# Far from the small seeds that people give `rollout`, so that a policy is tested on new levels.
 _FIRST_SEED = 52_310_000
 
 

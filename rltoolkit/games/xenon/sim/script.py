@@ -59,16 +59,16 @@ class Script:
 
     def wave(self, number: int) -> Iterator[Row]:
         # Seeded by the place, so that two runs meet the same waves whatever came before.
-        luck = random.Random(f"{self._seed} {self.state['level']} {number}")
-        for enemies in range(luck.randint(3, 6), 0, -1):
+        rng = random.Random(f"{self._seed} {self.state['level']} {number}")
+        for enemies in range(rng.randint(3, 6), 0, -1):
             self.state["enemies"] = enemies
-            yield from self.fly(luck.randint(15, 40), "dodge")
-            if luck.random() < 0.25:
-                yield from self.hit(luck.choice(_HAZARDS), luck.randint(1, 3))
+            yield from self.fly(rng.randint(15, 40), "dodge")
+            if rng.random() < 0.25:
+                yield from self.hit(rng.choice(_HAZARDS), rng.randint(1, 3))
             self.state["score"] += 100
             self.state["cash"] += 200
         self.state["enemies"] = 0
-        yield from self.fly(luck.randint(40, 80), "advance")
+        yield from self.fly(rng.randint(40, 80), "advance")
 
     def stall(self, frames: int) -> Iterator[Row]:
         for frame in range(frames):
