@@ -41,8 +41,8 @@ class Group:
         categories: the columns that hold a `category_code`, not a magnitude.
         mirror: for each column that changes when the world is mirrored left to right, the column
             whose value it takes, with a leading ``-`` to negate: ``{"dx": "-dx", "east": "west"}``.
-            For a category, the values that trade places: ``{"facing": {"left": "right"}}``, or
-            ``{"type": {}}`` if none do.
+            For a category, the values that trade places: ``{"facing": {"left": "right"}}``.
+            Say ``{"type": "type"}`` if none do.
         default: whether `featurize` keeps the group unless told otherwise.
     """
 

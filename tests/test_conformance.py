@@ -147,7 +147,7 @@ def test_features_train_or_are_refused_clearly(game, demos):
     assert observations.shape == (len(data), len(set(data.spec.names)))
     assert np.isfinite(observations).all()
     assert (actions < [head.size for head in data.spec.heads]).all()
-    if any(any(group.mirror.values()) for group in data.spec.groups):
+    if any(group.mirror for group in data.spec.groups):
         with warnings.catch_warnings(action="error"):
             assert len(data.mirror()) == 2 * len(data)
     train, val = data.split()

@@ -222,14 +222,14 @@ class Dataset:
 
     def mirror(self) -> Dataset:
         """Add each example's left-right mirror image, state and label together."""
-        if not any(any(group.mirror.values()) for group in self.spec.groups):
+        if not any(group.mirror for group in self.spec.groups):
             raise ValueError(f"The {self.spec.game} features do not say how to mirror them.")
         if self._mirrored is not None:
             return self
         if silent := unmirrored_categories(self.spec):
             warnings.warn(
                 f"The categories in {', '.join(silent)} are left as they are. In the Group's "
-                "mirror, give the values that trade places, or {} if none do.",
+                "mirror, give each the values that trade places, or its own name if none do.",
                 DataWarning,
                 stacklevel=2,
             )

@@ -18,7 +18,9 @@ def together(policy, count, seed):
     def act(observations):
         nonlocal state
         noise = torch.randn(count, player.noise_width, generator=random)
-        actions, state = player(torch.from_numpy(observations), state, noise)
+        actions, state = player(
+            torch.from_numpy(observations[:, policy.spec.kept_columns]), state, noise
+        )
         return actions.numpy()
 
     return act

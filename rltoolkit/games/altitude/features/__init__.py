@@ -6,7 +6,6 @@ is the cosine and sine of an angle from the nose. Velocities are in tens of pixe
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 from rltoolkit.game import Features
 from rltoolkit.spec import Group, Head
@@ -34,8 +33,8 @@ def _things(name: str, slots: int, columns: tuple[str, ...]) -> Group:
     return Group(name, columns, slots, categories, _mirror(sided, categories))
 
 
-def _mirror(negated: Iterable[str], categories: Iterable[str]) -> dict[str, Any]:
-    return {**{name: f"-{name}" for name in negated}, **{name: {} for name in categories}}
+def _mirror(negated: Iterable[str], categories: Iterable[str]) -> dict[str, str]:
+    return {**{name: f"-{name}" for name in negated}, **{name: name for name in categories}}
 
 
 GROUPS = (

@@ -19,7 +19,7 @@ GROUPS = (
         "player",
         ("health", "health_share", *constants.AMMO[1:], *NAMES),
         categories=NAMES,
-        mirror={name: {} for name in NAMES},
+        mirror={name: name for name in NAMES},
     ),
     Group(
         "walls",
@@ -31,7 +31,7 @@ GROUPS = (
         (*_PLACE, "hspeed", "vspeed", "health_share", "type"),
         slots=8,
         categories=("type",),
-        mirror={**_FLIP, "hspeed": "-hspeed", "type": {}},
+        mirror={**_FLIP, "hspeed": "-hspeed", "type": "type"},
     ),
     Group(
         "projectiles",
@@ -39,7 +39,9 @@ GROUPS = (
         slots=6,
         mirror={**_FLIP, "hspeed": "-hspeed", "miss_x": "-miss_x"},
     ),
-    Group("items", (*_PLACE, "type"), slots=3, categories=("type",), mirror={**_FLIP, "type": {}}),
+    Group(
+        "items", (*_PLACE, "type"), slots=3, categories=("type",), mirror={**_FLIP, "type": "type"}
+    ),
     # These repeat the player's last input: a policy given them learns to carry on, not to play.
     Group(
         "echo",
