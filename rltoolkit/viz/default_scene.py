@@ -12,7 +12,6 @@ import pandas as pd
 from rltoolkit.episode import Episode
 from rltoolkit.loading.registry import game_of
 from rltoolkit.scene import (
-    COLORS,
     Card,
     Chart,
     Control,
@@ -24,29 +23,37 @@ from rltoolkit.scene import (
     World,
 )
 from rltoolkit.spec import Head
+from rltoolkit.viz.actors import HUES, all_names, colors_in, names_in
 from rltoolkit.viz.packing import floats
 
-_HUES = COLORS[:9]
 _MOST_ACTORS, _MOST_LINES, _MOST_CHARTS, _MOST_DETAILS, _MOST_CLASSES = 32, 16, 5, 6, 8
 
 
 def default_scene(episode: Episode) -> Scene:
-    """A map if there are positions; each actor's columns as a card and charts; the events."""
+    """A map if there are positions; each actor's columns as a card and charts; the events.
+
+    ``meta["y_up"]`` says that y grows up the screen. `names_in` and `colors_in` say how actors
+    are told apart.
+    """
     steps = episode.steps
     controls = _controls(episode)
     taken = {"frame", "actor", "duration", "reward", *(control.name for control in controls)}
     state = [column for column in steps.columns if column not in taken]
-    world = _world(episode, state)
+    names, colors = all_names(episode), colors_in(episode)
+    # A lone actor needs no label, unless the recording names them.
+    labels = names if len(names) > 1 or names_in(episode) else {}
+    world = _world(episode, state, labels, colors)
     cards, charts = [], []
     groups = steps.groupby("actor", observed=True, sort=False)
     for actor, rows in itertools.islice(groups, _MOST_ACTORS):
         rows = rows.sort_values("frame", kind="stable")
         frames, earned = rows["frame"], np.nancumsum(floats(rows["reward"]))
         lines = [Text(str(column), frames, rows[column]) for column in state[:_MOST_LINES]]
-        cards.append(Card("State", [*lines, Text("return so far", frames, earned)], actor=actor))
+        lines.append(Text("return so far", frames, earned))
+        cards.append(Card(labels.get(actor, "State"), lines, colors[actor], actor))
         varying = [c for c in state if _is_number(rows[c]) and rows[c].nunique() > 1]
         charted = [c for c in varying if c not in ("x", "y")][:1] if world else varying
-        for column, color in zip(charted[:_MOST_CHARTS], _HUES, strict=False):
+        for column, color in zip(charted[:_MOST_CHARTS], HUES, strict=False):
             charts.append(Chart(str(column), frames, rows[column], color=color, actor=actor))
         if earned.any():
             charts.append(Chart("return so far", frames, earned, color="grey", actor=actor))
@@ -56,6 +63,7 @@ def default_scene(episode: Episode) -> Scene:
         charts=charts,
         events=_events(episode.events) if len(episode.events) else None,
         inputs=Inputs(steps, controls) if controls else None,
+        actors=names,
     )
 
 
@@ -89,7 +97,9 @@ def _control(head: Head) -> Control:
     return Control(head.name, "choice", head.labels or tuple(map(str, range(head.size))))
 
 
-def _world(episode: Episode, state: list[Any]) -> World | None:
+def _world(
+    episode: Episode, state: list[Any], labels: dict[Any, str], colors: dict[Any, str]
+) -> World | None:
     steps, entities = episode.steps, episode.entities
     placed = [table for table in (entities, steps) if {"x", "y"} <= set(table.columns)]
     points = np.concatenate([np.column_stack([floats(t["x"]), floats(t["y"])]) for t in placed])
@@ -100,20 +110,25 @@ def _world(episode: Episode, state: list[Any]) -> World | None:
     size = float(np.ptp(points, axis=0).max()) / 50 or 12
     layers = []
     kinds = entities.groupby("kind", observed=True)
-    for (kind, rows), color in zip(kinds, itertools.cycle(_HUES[1:])):
+    spare = [hue for hue in HUES if hue not in colors.values()] or ["grey"]
+    for (kind, rows), color in zip(kinds, itertools.cycle(spare)):
         details = [column for column in rows.columns if column not in ("frame", "kind", "x", "y")]
         layers.append(_sprites(str(kind), rows, Look("diamond", size, color), details))
     if {"x", "y"} <= set(steps.columns):
         details = [column for column in state if column not in ("x", "y")]
-        layers.append(_sprites("actors", steps, Look("circle", size, _HUES[0]), details, "actor"))
-    return World(layers)
+        who = steps["actor"].astype("category")
+        marks = {"actor": who, "color": who.map(colors), "label": who.map(labels)}
+        layers.append(_sprites("actors", steps, Look("circle", size), details, **marks))
+    return World(layers, y_up=bool(episode.meta.get("y_up")))
 
 
-def _sprites(name: str, rows: pd.DataFrame, look: Look, details: list[Any], *more: str) -> Sprites:
+def _sprites(
+    name: str, rows: pd.DataFrame, look: Look, details: list[Any], **more: pd.Series
+) -> Sprites:
     # A user's column called `color` or `scale` need not mean what `Sprites` takes it to.
-    table = rows[["frame", "x", "y", *more, *rows.columns.intersection(["duration"])]]
+    table = rows[["frame", "x", "y", *rows.columns.intersection(["duration"])]]
     shown = {f"{column} ": rows[column] for column in details[:_MOST_DETAILS]}
-    return Sprites(name, table.assign(**shown), look, details=list(shown))
+    return Sprites(name, table.assign(**more, **shown), look, details=list(shown))
 
 
 def _events(events: pd.DataFrame) -> pd.DataFrame:

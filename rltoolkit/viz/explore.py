@@ -113,7 +113,7 @@ class Explorer(ipywidgets.VBox):
         self._status = ipywidgets.HTML()
         self._list = ipywidgets.Select(rows=7, layout={"width": "auto", "flex": "1 1 22em"})
         self._facts = ipywidgets.HTML(layout={"flex": "1 1 22em", "overflow": "auto"})
-        self._stage = ipywidgets.VBox()
+        self._viewer_box = ipywidgets.VBox()
         self._tabs = ipywidgets.ToggleButtons(style={"button_width": "auto"})
         self._picture, self._failure = Picture(), ipywidgets.HTML()
         rows = [
@@ -124,7 +124,7 @@ class Explorer(ipywidgets.VBox):
                 [self._list, self._facts],
             )
         ]
-        self.children = [*rows, self._stage, self._tabs, self._failure, self._picture]
+        self.children = [*rows, self._viewer_box, self._tabs, self._failure, self._picture]
         self._parts = (*self.children, *(part for row in rows for part in row.children))
 
         for control in (self._search, self._query, self._order, *self._menus.values()):
@@ -202,7 +202,7 @@ class Explorer(ipywidgets.VBox):
                 self.viewer = self._replay(episode)
                 self.viewer.observe(self._draw, "actor")
                 names = [name for name, (suits, _, _) in _TABS.items() if suits(episode)]
-        self._stage.children = [self.viewer] if self.viewer else []
+        self._viewer_box.children = [self.viewer] if self.viewer else []
         if earlier is not None:
             earlier.close()
         if self._list.value != self._positions.get(id(episode)):

@@ -28,6 +28,7 @@ from rltoolkit.scene import (
     Text,
     World,
 )
+from rltoolkit.viz.actors import HUES, all_names
 from rltoolkit.viz.default_scene import default_scene
 from rltoolkit.viz.packing import (
     Timed,
@@ -41,16 +42,15 @@ from rltoolkit.viz.packing import (
 )
 from rltoolkit.viz.predictions import policy_tables
 
-_HUES = COLORS[:9]
 _POSITION_DIGITS = 5
 _MOST_PROBLEMS = 20
 #: An event type with more rows than this starts switched off, unless all would.
 _BUSY_EVENTS = 400
 
-_TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-_ARM = [(0.5, -0.1), (0.5, 0.1), (0.1, 0.1)]
+_ROUND = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_CROSS_ARM = [(0.5, -0.1), (0.5, 0.1), (0.1, 0.1)]
 _OUTLINES = {
-    "circle": np.column_stack([np.cos(_TURN), np.sin(_TURN)]) / 2,
+    "circle": np.column_stack([np.cos(_ROUND), np.sin(_ROUND)]) / 2,
     "square": np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)]),
     "diamond": np.array([(0.5, 0), (0, 0.5), (-0.5, 0), (0, -0.5)]),
     "triangle": np.array([(0.5, 0), (-0.5, 0.36), (-0.28, 0), (-0.5, -0.36)]),
@@ -58,51 +58,49 @@ _OUTLINES = {
         [
             (x * c - y * s, x * s + y * c)
             for c, s in [(1, 0), (0, 1), (-1, 0), (0, -1)]
-            for x, y in _ARM
+            for x, y in _CROSS_ARM
         ]
     ),
 }
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A manifest, in which an actor is its position in ``actors``."""
+class Manifest:
+    """All that is drawn of an episode. In ``contents`` an actor is its position in ``actors``."""
 
-    manifest: dict[str, Any]
+    contents: dict[str, Any]
     actors: list[Any]
 
     def clamp(self, frame: Any) -> int:
         """The episode's frame nearest to ``frame``; its first for None."""
-        first, last = self.manifest["first"], self.manifest["last"]
+        first, last = self.contents["first"], self.contents["last"]
         return first if frame is None else min(max(int(frame), first), last)
 
     def position_of(self, actor: Any) -> int:
         """An actor's position, from its id or else its name; the first for None."""
         if actor is None:
             return 0
-        names = self.manifest["actors"]
+        names = self.contents["actors"]
         for known in (self.actors, names):
             if actor in known:
                 return known.index(actor)
         choices = ", ".join(f"{a!r} ({n})" for a, n in zip(self.actors[:12], names, strict=False))
         raise ValueError(
-            f"{self.manifest['name']} has no actor {actor!r}. It has {choices or 'none'}."
+            f"{self.contents['name']} has no actor {actor!r}. It has {choices or 'none'}."
         )
 
 
-def stage(episode: Episode, policy: Any = None) -> Stage:
+def manifest_of(episode: Episode, policy: Any = None) -> Manifest:
     if not isinstance(episode, Episode):
         raise TypeError(
             f"A replay shows one Episode, not a {type(episode).__name__}. "
             "Pick one, as in rl.replay(rl.load(path)[0])."
         )
     scene = scene_of(episode)
-    names = dict(scene.actors) or {
-        a: f"actor {a}" for a in episode.steps["actor"].dropna().unique()
-    }
+    names = dict(scene.actors) or all_names(episode)
     actors = [actor.item() if isinstance(actor, np.generic) else actor for actor in names]
     places = {actor: place for place, actor in enumerate(actors)}
-    manifest = {
+    contents = {
         "name": str(episode.name),
         "game": str(episode.game),
         "first": episode.first_frame,
@@ -121,7 +119,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
             {
                 "title": str(card.title),
                 "color": _color(card.color),
-                "actor": _owner(card.actor, places),
+                "actor": _position_if_any(card.actor, places),
                 "items": [_item(item) for item in card.items],
             }
             for card in scene.cards
@@ -133,7 +131,7 @@ def stage(episode: Episode, policy: Any = None) -> Stage:
         "inputs": scene.inputs and _inputs(scene.inputs, places),
         "policy": None if policy is None else policy_tables(policy, episode, places),
     }
-    return Stage(manifest, actors)
+    return Manifest(contents, actors)
 
 
 def scene_of(episode: Episode) -> Scene:
@@ -164,7 +162,7 @@ def _colors(column: Any) -> Values:
     return values
 
 
-def _owner(actor: Any, places: dict[Any, int]) -> int | None:
+def _position_if_any(actor: Any, places: dict[Any, int]) -> int | None:
     return None if actor is None else places.get(actor, -1)
 
 
@@ -200,7 +198,7 @@ def _chart(chart: Chart, places: dict[Any, int], gaps: pd.DataFrame | None) -> d
         "unit": chart.unit,
         "color": _color(chart.color),
         "limit": limit,
-        "actor": _owner(chart.actor, places),
+        "actor": _position_if_any(chart.actor, places),
         "table": held(frames, {"value": numbers(values)}),
     }
 
@@ -225,7 +223,7 @@ def _events(events: pd.DataFrame) -> dict[str, Any]:
     for code, name in enumerate(types.labels or ()):
         own = columns["color"].take(types.codes == code) if "color" in columns else None
         # A type whose rows differ in colour, as by team, has none of its own.
-        color = _HUES[code % len(_HUES)]
+        color = HUES[code % len(HUES)]
         if own is not None and (own.codes != own.null).any():
             color = own[0] if (own.codes == own.codes[0]).all() else "grey"
         shown = bool(busy.all() or not busy[code])

@@ -11,7 +11,7 @@ from importlib import resources
 from typing import Any
 
 from rltoolkit.episode import Episode
-from rltoolkit.viz.manifest import stage
+from rltoolkit.viz.manifest import manifest_of
 from rltoolkit.viz.packing import pack
 
 THEMES = ("auto", "light", "dark")
@@ -62,9 +62,9 @@ def page(
     ``?tick=N`` in its address wins over ``frame``, and its link button gives such an address. The
     page makes no requests, fills its window or iframe, and carries its own content security policy.
     """
-    staged = stage(episode, policy)
-    position = staged.position_of(actor)
-    return page_of(episode.name, pack(staged.manifest), staged.clamp(frame), position, theme)
+    manifest = manifest_of(episode, policy)
+    position = manifest.position_of(actor)
+    return page_of(episode.name, pack(manifest.contents), manifest.clamp(frame), position, theme)
 
 
 def page_of(title: str, packed: bytes, frame: int, actor: int, theme: str) -> str:

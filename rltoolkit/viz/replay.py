@@ -17,7 +17,7 @@ from ipywidgets.widgets.widget_link import Link
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.episode import Episode
 from rltoolkit.viz import page
-from rltoolkit.viz.manifest import Stage, stage
+from rltoolkit.viz.manifest import Manifest, manifest_of
 from rltoolkit.viz.packing import pack
 from rltoolkit.viz.picture import frame as picture
 
@@ -46,7 +46,9 @@ def replay(
         theme: ``"light"``, ``"dark"``, or ``"auto"`` to follow the notebook.
         height: of the map, or of the cards and events where there is none, in pixels.
     """
-    return Replay(stage(episode, policy), frame=frame, actor=actor, theme=theme, height=height)
+    return Replay(
+        manifest_of(episode, policy), frame=frame, actor=actor, theme=theme, height=height
+    )
 
 
 class Replay(anywidget.AnyWidget):
@@ -69,16 +71,16 @@ class Replay(anywidget.AnyWidget):
     _own_layout: Any = None
 
     def __init__(
-        self, staged: Stage, *, frame: int | None, actor: Any, theme: str, height: int | None
+        self, manifest: Manifest, *, frame: int | None, actor: Any, theme: str, height: int | None
     ) -> None:
-        position, theme = staged.position_of(actor), page.check_theme(theme)
+        position, theme = manifest.position_of(actor), page.check_theme(theme)
         if height is not None and not height >= 100:
             raise ValueError(f"height is in pixels and must be 100 or more, not {height!r}.")
-        self._content: tuple[Stage, bytes] | None = (staged, pack(staged.manifest))
-        self._title = f"{staged.manifest['game']} {staged.manifest['name']!r}"
+        self._content: tuple[Manifest, bytes] | None = (manifest, pack(manifest.contents))
+        self._title = f"{manifest.contents['game']} {manifest.contents['name']!r}"
         super().__init__(
-            frame=staged.clamp(frame),
-            actor=staged.actors[position] if staged.actors else None,
+            frame=manifest.clamp(frame),
+            actor=manifest.actors[position] if manifest.actors else None,
             _actor_position=position,
             _options={"theme": theme, "height": height and int(height)},
         )
@@ -90,8 +92,8 @@ class Replay(anywidget.AnyWidget):
 
     def to_html(self, path: StrPath) -> Path:
         """Write one file that plays offline, opening at the frame and actor on show."""
-        staged, packed = self._open_content()
-        name, theme = staged.manifest["name"], self._options["theme"]
+        manifest, packed = self._open_content()
+        name, theme = manifest.contents["name"], self._options["theme"]
         text = page.page_of(name, packed, self.frame, self._actor_position, theme)
         write_bytes(path, text.encode("utf-8"))
         return Path(path).expanduser()
@@ -111,10 +113,10 @@ class Replay(anywidget.AnyWidget):
         By default the clip starts at the frame on show and plays for five seconds. ``follow``
         says whether the camera follows the chosen actor; by default, as when the viewer opens.
         """
-        staged, _ = self._open_content()
+        manifest, _ = self._open_content()
         start = self.frame if start is None else start
         view = picture.View(self._actor_position, self._options["theme"], width, follow)
-        write_bytes(path, picture.gif(staged.manifest, view, start, stop, speed))
+        write_bytes(path, picture.gif(manifest.contents, view, start, stop, speed))
         return Path(path).expanduser()
 
     def close(self) -> None:
@@ -132,7 +134,7 @@ class Replay(anywidget.AnyWidget):
         self._own_layout = ipywidgets.Layout()
         return self._own_layout
 
-    def _open_content(self) -> tuple[Stage, bytes]:
+    def _open_content(self) -> tuple[Manifest, bytes]:
         if self._content is None:
             raise ValueError("This replay was closed, or its cell was run again. Make a new one.")
         return self._content
@@ -143,9 +145,9 @@ class Replay(anywidget.AnyWidget):
 
     @traitlets.validate("actor")
     def _check_actor(self, proposal: Any) -> Any:
-        staged, _ = self._open_content()
-        position = staged.position_of(proposal["value"])
-        return staged.actors[position] if staged.actors else None
+        manifest, _ = self._open_content()
+        position = manifest.position_of(proposal["value"])
+        return manifest.actors[position] if manifest.actors else None
 
     @traitlets.observe("actor")
     def _show_actor(self, change: Any) -> None:
@@ -176,7 +178,7 @@ class Replay(anywidget.AnyWidget):
             publish_display_data({"text/plain": repr(self)})
             return
         view = picture.View(self._actor_position, self._options["theme"])
-        png = base64.b64encode(picture.png(self._content[0].manifest, view, self.frame)).decode()
+        png = base64.b64encode(picture.png(self._content[0].contents, view, self.frame)).decode()
         # A PNG ends with checksums, by which the browser can tell this picture from others.
         self._stills = [*self._stills[-7:], png[-60:-8]]
         live, about_live = self._repr_mimebundle_() or ({}, {})

@@ -13,7 +13,7 @@ from PIL import Image
 import rltoolkit as rl
 from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
 from rltoolkit.scene import COLORS, Card, Scene, Text
-from rltoolkit.viz.manifest import stage
+from rltoolkit.viz.manifest import manifest_of
 from rltoolkit.viz.packing import numbers, pack, texts, timed
 from rltoolkit.viz.page import page, script
 from rltoolkit.viz.picture.map import MapPainter
@@ -295,8 +295,8 @@ def test_both_painters_place_a_hitbox_as_the_game_does(show, tmp_path, monkeypat
     tab = show(match)
     settle(tab)
     in_browser = Image.open(io.BytesIO(tab.screenshot())).getpixel(on_screen(tab, x, y))
-    colors = {**dict.fromkeys([*COLORS, "stage"], "#808080"), "red": "#ff0000"}
-    painter = MapPainter(stage(match).manifest, 0, None, colors)
+    colors = {**dict.fromkeys([*COLORS, "backdrop"], "#808080"), "red": "#ff0000"}
+    painter = MapPainter(manifest_of(match).contents, 0, None, colors)
     in_still = painter.paint(0, 1030, 618).finish().getpixel((15 + x, 609 - y))
     for red, _, blue, *_ in (in_browser, in_still):
         assert red > blue + 80

@@ -7,14 +7,14 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
 from rltoolkit.scene import Bar, Card, Lane, Look, Scene, Sprites, Text, World, gaps_in
-from rltoolkit.viz.manifest import stage
+from rltoolkit.viz.manifest import manifest_of
 from rltoolkit.viz.packing import held, numbers, pack, timed
 from rltoolkit.viz.picture.words import inputs_in_words
 from tests.viz import episodes
 
 
 def layers_of(episode):
-    return {layer["name"]: layer for layer in stage(episode).manifest["world"]["layers"]}
+    return {layer["name"]: layer for layer in manifest_of(episode).contents["world"]["layers"]}
 
 
 def rows_at(layer, frame, *columns):
@@ -22,10 +22,10 @@ def rows_at(layer, frame, *columns):
     return [[table.get(column, row) for column in columns] for row in table.rows_at(frame)]
 
 
-def staged(scene):
+def contents_of(scene):
     episode = rl.Episode("mine", "mine", frames=10, fps=None)
     episode._definition = rl.Game("mine", list, list, scene=lambda _: scene)
-    return stage(episode).manifest
+    return manifest_of(episode).contents
 
 
 @pytest.fixture
@@ -77,9 +77,9 @@ def test_a_faulty_scene_says_what_is_wrong():
     with pytest.raises(ValueError, match="no lane has that label"):
         Scene(step_by="turn")
     with pytest.raises(ValueError, match="Unknown colour 'url"):
-        staged(Scene(cards=[Card("c", [Text("t", [0], [1], color="url(x)")])]))
+        contents_of(Scene(cards=[Card("c", [Text("t", [0], [1], color="url(x)")])]))
     with pytest.raises(ValueError, match="Unknown shape 'star'"):
-        staged(Scene(World([Sprites("dots", dots, Look("star"))])))
+        contents_of(Scene(World([Sprites("dots", dots, Look("star"))])))
 
 
 def test_ntt_shows_enemies_rays_aim_and_coarse_projectiles_as_uncertain(run):
@@ -147,7 +147,7 @@ def test_altitude_uses_the_games_hitboxes_follows_a_carried_ball_and_skips_insta
 
 
 def test_the_lobby_costs_its_updates_and_not_its_ticks():
-    manifest = stage(episodes.lobby()).manifest
+    manifest = manifest_of(episodes.lobby()).contents
     assert manifest["last"] == 1_999_999
     assert rows_at(manifest["world"]["layers"][-1], 1_234_567, "x") == [[500]]
     assert len(pack(manifest)) < 10_000
@@ -157,7 +157,9 @@ def test_a_game_without_a_scene_gets_cards_charts_inputs_and_events():
     steps = pd.DataFrame({"frame": range(4), "actor": 0, "duration": 1, "reward": 1.0})
     steps = steps.assign(angle=[0.1, 0.2, 0.1, 0], action=[0, 1, 1, 0])
     events = pd.DataFrame({"frame": [3], "type": "fell", "actor": 0, "target": None})
-    scene = stage(rl.Episode("pole", "p", frames=4, fps=50, steps=steps, events=events)).manifest
+    scene = manifest_of(
+        rl.Episode("pole", "p", frames=4, fps=50, steps=steps, events=events)
+    ).contents
     assert scene["world"] is None
     charts = {chart["label"]: chart["table"].value_at(1) for chart in scene["charts"]}
     assert charts == {"angle": 0.2, "return so far": 2}
@@ -169,7 +171,7 @@ def test_a_game_without_a_scene_gets_cards_charts_inputs_and_events():
 
 def test_disagreements_are_joined_into_runs(run):
     policy = episodes.scripted_policy(run, surprised_at={40, 41, 120})
-    own = stage(run, policy).manifest["policy"]["actors"][0]
+    own = manifest_of(run, policy).contents["policy"]["actors"][0]
     spans = own["disagreements"]
     assert (spans.frames.tolist(), spans.durations.tolist()) == ([40, 120], [2, 1])
     assert not len(own["heads"]["aim"]["disagreements"].frames)
@@ -182,13 +184,13 @@ def test_the_next_bin_of_an_angle_is_no_disagreement(run):
     rows = policy.predict(run).query("head == 'aim'").head(3)
     rows = rows.assign(human=0, policy=[1, 23, 2], likelihood=0.01)
     policy.predict = lambda _: rows
-    spans = stage(run, policy).manifest["policy"]["actors"][0]["disagreements"]
+    spans = manifest_of(run, policy).contents["policy"]["actors"][0]["disagreements"]
     assert (spans.frames.tolist(), spans.durations.tolist()) == ([rows.frame.iloc[2]], [1])
 
 
 @pytest.mark.filterwarnings("ignore::rltoolkit.DataWarning")
 def test_a_chart_has_a_hole_where_nothing_was_recorded(cases):
-    [chart] = stage(rl.load(cases / "ntt" / "damaged")[0]).manifest["charts"]
+    [chart] = manifest_of(rl.load(cases / "ntt" / "damaged")[0]).contents["charts"]
     known = [chart["table"].value_at(frame) is not None for frame in (59, 60, 119, 120)]
     assert known == [True, False, False, True]
 
@@ -198,7 +200,7 @@ def test_a_trained_policy_is_shown_at_the_frames_that_it_predicts(run):
     data = rl.featurize(run, delay=3)
     policy = rl.clone(data, data, epochs=1, seed=0).policy
     row = policy.predict(run).query("head == 'move'").iloc[20]
-    manifest = stage(run, policy).manifest
+    manifest = manifest_of(run, policy).contents
     move = manifest["policy"]["actors"][0]["heads"]["move"]
     shown = np.ravel(rows_at({"table": move["probabilities"]}, row.frame, "value"))
     np.testing.assert_allclose(shown, row.probabilities, atol=0.006)
@@ -208,9 +210,9 @@ def test_a_trained_policy_is_shown_at_the_frames_that_it_predicts(run):
     assert guess.endswith(f"{shown.max():.0%}")
 
     brief = rl.Episode("ntt", "n", frames=1, fps=30, steps=run.steps[:1], entities=run.entities[:1])
-    assert stage(brief, policy).manifest["policy"]["actors"] == [None]
+    assert manifest_of(brief, policy).contents["policy"]["actors"] == [None]
     with pytest.raises(ValueError, match=r"trained on ntt.*an episode of altitude"):
-        stage(episodes.duel(), policy)
+        manifest_of(episodes.duel(), policy)
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ class MapPainter:
     def paint(self, frame: int, width: float, height: float) -> Pen:
         self.size = np.array([width, height])
         self._aim_camera(frame)
-        pen = Pen.blank(int(width), int(height), self.colors, "stage")
+        pen = Pen.blank(int(width), int(height), self.colors, "backdrop")
         if self.world["walled"]:
             (left, right), (top, bottom) = np.sort(
                 self._to_screen(np.reshape(self.world["bounds"], (2, 2))).T

@@ -61,9 +61,9 @@ def inputs(
             raise ValueError("actor= picks from episodes. For a dataset, pass it to featurize.")
         found, title = _of_dataset(source, head), f"{len(source):,} examples"
     else:
-        seen = sources.Pass(source)
+        seen = sources.OnePass(source)
         found = _of_episodes(seen, head, actor)
-        title = seen.title + ("" if actor is None else f": {style.plain(actor, 24)}")
+        title = seen.title + ("" if actor is None else f": {style.plain(seen.name_of(actor), 24)}")
     if not found:
         ax = style.nothing(style.axes(ax, 6, 2), title, "No inputs were recorded.")
         return {} if head is None else ax
@@ -119,7 +119,7 @@ def _guess(column: pd.Series) -> Head:
     return Head(str(column.name), 0)
 
 
-def _of_episodes(seen: sources.Pass, name: str | None, actor: Any) -> list[_Given]:
+def _of_episodes(seen: sources.OnePass, name: str | None, actor: Any) -> list[_Given]:
     heads: dict[str, Head] = {}
     parts: dict[str, list[tuple[pd.Series, np.ndarray]]] = defaultdict(list)
     inferred: Counter[str] = Counter()

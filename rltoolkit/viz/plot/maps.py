@@ -75,8 +75,8 @@ def path(
     box = _box(scene.world, np.concatenate([points, *(t.reshape(-1, 2) for t, _ in tiles)]))
     ax = _map_axes(ax, box)
     for corners, color in tiles:
-        # The viewer's floor is white on a grey stage; on paper it needs a shade of its own.
-        face = style.color("stage" if color == "floor" else color)
+        # The viewer's floor is white on a grey backdrop; on paper it needs a shade of its own.
+        face = style.color("backdrop" if color == "floor" else color)
         ax.add_collection(PolyCollection(list(corners), color=face, linewidth=0.3, zorder=0))
     _draw_terrain(ax, scene.world)
     shades = ScalarMappable(Normalize(frames[0], max(frames[-1], frames[0] + 1)), _TIME)
@@ -117,7 +117,7 @@ def heatmap(
     if not 1 <= bins <= 2000:
         raise ValueError(f"bins must be from 1 to 2,000, not {bins!r}.")
     timed, maps, parts = table in ("steps", "entities"), set(), [np.empty((0, 4))]
-    for episode in (seen := sources.Pass(episodes)):
+    for episode in (seen := sources.OnePass(episodes)):
         if not episode.frames or not {"x", "y"} <= set((rows := episode.table(table)).columns):
             continue
         maps.add(str(episode.meta.get("map")))
@@ -131,13 +131,13 @@ def heatmap(
             wanted &= sources.rows_of(rows, sources.actors_called(episode, actor))
         parts.append(part[wanted])
     found = np.concatenate(parts)
-    asked = [table * (table != "steps"), where, None if actor is None else str(actor)]
+    asked = [table * (table != "steps"), where, None if actor is None else seen.name_of(actor)]
     title = seen.title + (f" on {count_of(len(maps), 'map')}" if len(maps) > 1 else "")
     title += f": {style.plain(', '.join(filter(None, asked)))}" * any(asked)
     if seen.first is None or not len(found):
         return style.nothing(style.axes(ax, 6, 2), title, "No positions were recorded here.")
 
-    scene = sources.setting_of(seen.first)
+    scene = sources.opening_scene(seen.first)
     points, weights, fps = found[:, :2], found[:, 2], found[:, 3]
     in_seconds = timed and not np.isnan(fps).any()
     box = _box(scene.world, points)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rltoolkit.episode import Episode
 from rltoolkit.scene import Scene, Text
+from rltoolkit.viz.actors import colors_in, names_in
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot import clock, sources, style
 
@@ -32,7 +34,7 @@ def kills(source: sources.Episodes | pd.DataFrame, *, ax: Axes | None = None) ->
     if isinstance(source, pd.DataFrame):
         pairs, names, title = *_pairs_of_table(source), "Kills"
     else:
-        seen = sources.Pass(source)
+        seen = sources.OnePass(source)
         found = [_pairs_of_episode(episode) for episode in seen]
         names = {key: name for _, each in found for key, name in each.items()}
         pairs = pd.concat([each for each, _ in found]) if found else pd.DataFrame({"kills": []})
@@ -82,7 +84,7 @@ def _pairs_of_table(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
 
 def _pairs_of_episode(episode: Episode) -> tuple[pd.DataFrame, dict[str, str]]:
     """``killer``, ``victim`` and ``kills``, and a name for each of their keys, team by team."""
-    events, nicks = episode.events, sources.names_in(episode)
+    events, nicks = episode.events, names_in(episode)
     rows = events[events["type"].isin(["kill"])]
     # Deaths have events of their own in a game whose enemies are not actors.
     if rows["target"].isna().all():
@@ -91,10 +93,13 @@ def _pairs_of_episode(episode: Episode) -> tuple[pd.DataFrame, dict[str, str]]:
     sums = amounts.groupby([rows["actor"], rows["target"]], dropna=False, observed=True).sum()
     keys: dict[Any, str] = {}
     if nicks:
-        players = episode.table("players")
+        players = episode.table("players") if "players" in episode.table_names else pd.DataFrame()
+        if "actor" not in players:
+            players = pd.DataFrame({"actor": list(nicks)})
         for player in players.sort_values("team" if "team" in players else "actor").itertuples():
             known = pd.notna(account := getattr(player, "account", None))
-            keys[player.actor] = f"account {account}" if known else f"nick {nicks[player.actor]}"
+            nick = nicks.get(player.actor, player.actor)
+            keys[player.actor] = f"account {account}" if known else f"nick {nick}"
     for actor in (each for pair in sums.index for each in pair if pd.notna(each)):
         keys.setdefault(actor, f"actor {actor}")
     pairs = [
@@ -111,7 +116,7 @@ def score(episode: Episode, *, ax: Axes | None = None) -> Axes:
     It is each team's points where there is a ``scores`` table; else the ``score`` column of
     ``steps``; else each actor's reward so far.
     """
-    scene = sources.setting_of(episode)
+    scene = sources.opening_scene(episode)
     lines, unit = _score_lines(episode, scene)
     ax, title = style.axes(ax), sources.title_of(episode)
     handles, labels = [], []
@@ -141,15 +146,16 @@ def _score_lines(episode: Episode, scene: Scene) -> tuple[list[Text], str]:
             Text(f"team {team}", rows["frame"], rows["points"], style.HUES[n % 8])
             for n, (team, rows) in enumerate(episode.table("scores").groupby("team"))
         ], "points"
-    steps, lines = episode.steps, []
+    steps, colors, lines = episode.steps, colors_in(episode), []
     column = "score" if "score" in steps else "reward"
     by_actor = steps[["frame", column]].groupby(steps["actor"], observed=True)
-    for (actor, rows), color in zip(by_actor, style.HUES[:_MOST_LINES], strict=False):
+    for actor, rows in itertools.islice(by_actor, _MOST_LINES):
         rows = rows.sort_values("frame", kind="stable")
         values = floats(rows[column])
         if column == "reward" and np.isfinite(values).any():
             values = np.nancumsum(values)
-        lines.append(Text(scene.actors.get(actor, f"actor {actor}"), rows["frame"], values, color))
+        name = scene.actors.get(actor, f"actor {actor}")
+        lines.append(Text(name, rows["frame"], values, colors[actor]))
     return lines, "points" if column == "score" else "reward so far"
 
 
@@ -158,7 +164,7 @@ def possession(episode: Episode, *, ax: Axes | None = None) -> Axes:
 
     It needs a ``possession`` table. The x values are frames.
     """
-    scene, title = sources.setting_of(episode), sources.title_of(episode)
+    scene, title = sources.opening_scene(episode), sources.title_of(episode)
     spans = episode.table("possession") if "possession" in episode.table_names else pd.DataFrame()
     if spans.empty or not (total := spans["duration"].sum()):
         return style.nothing(style.axes(ax, 6, 2), title, "No possession was recorded.")
@@ -174,7 +180,7 @@ def possession(episode: Episode, *, ax: Axes | None = None) -> Axes:
             if team in teams:
                 teams[team] = (headline.get(color, teams[team][0]), color)
 
-    names = {**sources.names_in(episode), **scene.actors}
+    names = {**names_in(episode), **scene.actors}
     carriers = spans["actor"].map(lambda actor: names.get(actor, f"actor {actor}"))
     first, end = clock.extent(episode)
     ax = style.axes(ax, 8, 1.2 + 0.26 * min(carriers.nunique(), 2 * _MOST_PLAYERS))

@@ -12,12 +12,13 @@ import pandas as pd
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.scene import Scene
 from rltoolkit.viz import manifest
+from rltoolkit.viz.actors import all_names, names_in
 from rltoolkit.viz.packing import floats
 from rltoolkit.viz.plot.style import plain
 
 Episodes = Episode | Iterable[Episode]
 
-_SETTING_ROWS = 50_000
+_OPENING_ROWS = 50_000
 
 
 def scene_of(episode: Episode) -> Scene:
@@ -29,23 +30,23 @@ def scene_of(episode: Episode) -> Scene:
     return manifest.scene_of(episode)
 
 
-def setting_of(episode: Episode) -> Scene:
+def opening_scene(episode: Episode) -> Scene:
     """The scene, for what is settled from the start: the map, and teams' and actors' names.
 
     It is built from the first rows of ``steps`` and ``entities``, so a long episode's is quick.
     """
-    if not isinstance(episode, Episode) or len(episode.steps) <= _SETTING_ROWS:
+    if not isinstance(episode, Episode) or len(episode.steps) <= _OPENING_ROWS:
         return scene_of(episode)
     tables: dict[str, Any] = {name: partial(episode.table, name) for name in episode.table_names}
-    tables["steps"] = episode.steps[:_SETTING_ROWS]
-    tables["entities"] = lambda: episode.entities[:_SETTING_ROWS]
+    tables["steps"] = episode.steps[:_OPENING_ROWS]
+    tables["entities"] = lambda: episode.entities[:_OPENING_ROWS]
     span: Any = {"frames": episode.frames, "fps": episode.fps, "first_frame": episode.first_frame}
     opening = Episode(episode.game, episode.name, **span, tables=tables, meta=episode.meta)
     opening._definition = episode._definition
     return scene_of(opening)
 
 
-class Pass:
+class OnePass:
     """One pass over episodes of one game, which keeps only the first, so that it suits `scan`."""
 
     def __init__(self, source: Episodes) -> None:
@@ -77,6 +78,12 @@ class Pass:
             return title_of(self.first)
         return count_of(self.count, "episode") + _damage(self._problems)
 
+    def name_of(self, actor: Any) -> str:
+        """What to call an id or a name in a title. Across episodes, an id is no one person."""
+        if self.count == 1 and self.first:
+            actor = opening_scene(self.first).actors.get(actor, actor)
+        return actor if isinstance(actor, str) else f"actor {actor}"
+
 
 def title_of(episode: Episode) -> str:
     return plain(episode.name, 48) + _damage(len(episode.problems))
@@ -86,24 +93,9 @@ def _damage(problems: int) -> str:
     return f" (read with {count_of(problems, 'problem')})" if problems else ""
 
 
-def names_in(episode: Episode) -> dict[Any, str]:
-    """Each actor's nick, if the episode has a ``players`` table."""
-    if "players" not in episode.table_names:
-        return {}
-    players = episode.table("players")
-    if not {"actor", "nick"} <= set(players.columns):
-        return {}
-    return {
-        actor: f"player {actor}" if pd.isna(nick) else nick
-        for actor, nick in zip(players["actor"], players["nick"], strict=True)
-    }
-
-
 def chosen_actor(episode: Episode, scene: Scene, actor: Any) -> tuple[Any, str | None]:
     """The id of ``actor``, by default the viewer's first, and a name if there are others."""
-    names: Mapping[Any, str] = scene.actors or {
-        each: f"actor {each}" for each in episode.steps["actor"].dropna().unique()
-    }
+    names: Mapping[Any, str] = scene.actors or all_names(episode)
     if actor is None:
         actor = next(iter(names), None)
     elif actor not in names:
@@ -121,8 +113,11 @@ def rows_of(table: pd.DataFrame, actors: Iterable[Any], column: str = "actor") -
 
 
 def actors_called(episode: Episode, actor: Any) -> list[Any]:
-    """The ids that an id or a nick stands for. Someone who rejoins has several."""
-    return [each for each, name in names_in(episode).items() if name == actor] or [actor]
+    """The ids that an id or a name stands for. Someone who rejoins has several."""
+    if not isinstance(actor, str):
+        return [actor]
+    names = names_in(episode) or opening_scene(episode).actors
+    return [each for each, name in names.items() if name == actor] or [actor]
 
 
 def durations(table: pd.DataFrame) -> np.ndarray:

@@ -48,7 +48,7 @@ export class WorldView {
     this.canvas = element("canvas", "map");
     this.canvas.setAttribute("role", "img");
     this.canvas.setAttribute("aria-label", "The map");
-    this.node = element("div", "stage", this.canvas, this.buildTools(), this.buildLegend());
+    this.node = element("div", "map-area", this.canvas, this.buildTools(), this.buildLegend());
     this.listen();
   }
 
@@ -187,7 +187,7 @@ export class WorldView {
     const { viewer, camera, size } = this;
     if (!size?.width || !size.height) return;
     if (this.target !== FREE) this.track();
-    const pen = freshPen(this.canvas, size.width, size.height, viewer.colors.stage);
+    const pen = freshPen(this.canvas, size.width, size.height, viewer.colors.backdrop);
     const view = (this.view = {
       ...size,
       pen,

@@ -120,11 +120,11 @@ def test_a_heat_map_of_several_maps_draws_no_terrain(match):
     assert not ax.collections
 
 
-def test_a_long_episodes_setting_is_that_of_its_whole_scene(match, monkeypatch):
-    monkeypatch.setattr(sources, "_SETTING_ROWS", 10)
-    setting, whole = sources.setting_of(match), sources.scene_of(match)
-    assert (setting.world.bounds, setting.actors) == (whole.world.bounds, whole.actors)
-    assert len(setting.inputs.table) == 10 < len(match.steps)
+def test_a_long_episodes_opening_is_that_of_its_whole_scene(match, monkeypatch):
+    monkeypatch.setattr(sources, "_OPENING_ROWS", 10)
+    opening, whole = sources.opening_scene(match), sources.scene_of(match)
+    assert (opening.world.bounds, opening.actors) == (whole.world.bounds, whole.actors)
+    assert len(opening.inputs.table) == 10 < len(match.steps)
 
 
 def test_inputs_are_shares_of_the_known_time(run):
