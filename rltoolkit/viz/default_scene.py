@@ -117,7 +117,9 @@ def _world(
     if {"x", "y"} <= set(steps.columns):
         details = [column for column in state if column not in ("x", "y")]
         who = steps["actor"].astype("category")
-        marks = {"actor": who, "color": who.map(colors), "label": who.map(labels)}
+        marks = {"actor": who, "color": who.map(colors)}
+        if labels:
+            marks["label"] = who.map(labels)
         layers.append(_sprites("actors", steps, Look("circle", size), details, **marks))
     return World(layers, y_up=bool(episode.meta.get("y_up")))
 

@@ -297,6 +297,8 @@ def _bounds(layers: list[dict[str, Any]]) -> tuple[float, ...]:
         elif layer["kind"] == "sprites":
             reach = max(look["radius"] for look in layer["looks"])
             x, y = (layer["table"].columns[axis].numbers() for axis in "xy")
+            if "label" in layer["table"].columns:  # Room for the topmost thing's label.
+                reach += max(np.ptp(x), np.ptp(y)) / 20
             corners += [(x.min() - reach, y.min() - reach), (x.max() + reach, y.max() + reach)]
     return (*np.min(corners, axis=0), *np.max(corners, axis=0)) if corners else (0, 0, 640, 360)
 

@@ -11,6 +11,7 @@ from PIL import Image, ImageSequence
 
 import rltoolkit as rl
 from rltoolkit.viz import replay as replay_module
+from rltoolkit.viz.picture.pen import Pen
 from tests.viz import episodes
 
 
@@ -30,7 +31,7 @@ def outputs_of(viewer, monkeypatch):
 
 def red_plane_x(picture):
     """The middle of the red pixels in the upper part of the duel's map."""
-    pixels = np.asarray(picture.convert("RGB"), dtype=int)[60:100, :560]
+    pixels = np.asarray(picture.convert("RGB"), dtype=int)[60:110]
     return np.median(np.nonzero(pixels[..., 0] - pixels[..., 2] > 100)[1])
 
 
@@ -130,6 +131,26 @@ def test_a_gif_has_the_clips_motion_and_length(duel, tmp_path):
     with pytest.raises(ValueError, match="use to_html"):
         rl.replay(episodes.lobby(updates=2)).to_gif(tmp_path / "long.gif", 0, 2_000_000)
     assert [path.name for path in tmp_path.rglob("*.gif")] == ["clip.gif"]
+
+
+def test_a_game_without_a_map_is_pictured_as_its_values_and_last_events(
+    cases, tmp_path, monkeypatch
+):
+    battle, written, write = rl.load(cases / "battle" / "b-17.json")[0], [], Pen.text
+
+    def spy(pen, x, y, text, *style, **options):
+        written.append(text)
+        return write(pen, x, y, text, *style, **options)
+
+    monkeypatch.setattr(Pen, "text", spy)
+    viewer = rl.replay(battle, frame=battle.frames - 1)
+    outputs_of(viewer, monkeypatch)
+    for name, rows in battle.entities.groupby("actor_id"):
+        at = written.index(name)
+        assert written[at + 1 : at + 3] == [f"{rows.health.iloc[-1]:g}", "health"]
+    assert any(text.startswith("The battle ends") for text in written)
+    with Image.open(viewer.to_gif(tmp_path / "battle.gif", 0, 4, width=240)) as gif:
+        assert gif.n_frames == 4
 
 
 @pytest.mark.filterwarnings("ignore::rltoolkit.DataWarning")

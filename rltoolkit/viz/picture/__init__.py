@@ -1,1 +1,1 @@
-"""Frames drawn without a browser: the notebook's still, and a GIF's frames."""
+"""Pictures of a replay that need no browser."""

@@ -48,9 +48,6 @@ class Pen:
     def _draw(self) -> ImageDraw.ImageDraw:
         return ImageDraw.Draw(self.image, "RGBA")
 
-    def copy(self) -> Pen:
-        return Pen(self.image.copy(), self.colors)
-
     def paste(self, other: Pen, x: float, y: float) -> None:
         self.image.paste(other.image, (round(x * _OVERSAMPLING), round(y * _OVERSAMPLING)))
 
@@ -67,10 +64,6 @@ class Pen:
         left, top, right, bottom = (round(edge * _OVERSAMPLING) for edge in box)
         if right > left and bottom > top:
             self._draw.rectangle((left, top, right - 1, bottom - 1), self._ink(color, alpha))
-
-    def disc(self, x: float, y: float, radius: float, color: str) -> None:
-        corners = [(x - radius, y - radius), (x + radius, y + radius)]
-        self._draw.ellipse(self._flat(corners), self._ink(color))
 
     def polygon(self, corners: Any, color: str, alpha: float = 1, edge: float = 0) -> None:
         if len(corners) > 2 and alpha:

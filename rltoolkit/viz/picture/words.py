@@ -1,9 +1,14 @@
-"""A frame's values and inputs as the words that a picture shows."""
+"""What a frame holds besides its map, as the lines of text that a picture shows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
+
+#: A label, its value, and the value's colour.
+Line = tuple[str, str, str]
 
 _COMPASS = ("right", "up right", "up", "up left", "left", "down left", "down", "down right", "none")
 
@@ -14,16 +19,31 @@ def value_text(value: Any) -> str:
     return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-def card_lines(
-    card: dict[str, Any], frame: int
-) -> Iterator[tuple[dict[str, Any], str, float | None]]:
-    """Each item that has a value, with its text and, if it is a bar, the share that is filled."""
-    for item in card["items"]:
+def clock_text(scene: dict[str, Any], frame: int) -> str:
+    if not scene["fps"]:
+        return f"{frame:,}"
+    minutes, seconds = divmod(int((frame - scene["first"]) / scene["fps"]), 60)
+    return f"{minutes}:{seconds:02}"
+
+
+def item_lines(items: list[dict[str, Any]], frame: int) -> Iterator[Line]:
+    """The texts and bars that have a value at ``frame``."""
+    for item in items:
         value, maximum = (item["table"].value_at(frame, name) for name in ("value", "maximum"))
         if value is not None:
             text = value_text(value) + ("" if maximum is None else f" / {value_text(maximum)}")
-            share = min(max(value / (maximum or item["peak"]), 0), 1) if "peak" in item else None
-            yield item, text, share
+            yield item["label"], text, item["color"]
+
+
+def event_lines(scene: dict[str, Any], frame: int, count: int) -> Iterator[Line]:
+    """The last ``count`` events up to ``frame``, of the types that start switched on."""
+    if not scene["events"]:
+        return
+    table, types = scene["events"]["table"], scene["events"]["types"]
+    codes = table.columns["type"].codes[: table.starts[table.group_at(frame) + 1]]
+    for row in np.flatnonzero(np.array([kind["shown"] for kind in types], bool)[codes])[-count:]:
+        at = table.frames[np.searchsorted(table.starts, row, side="right") - 1]
+        yield clock_text(scene, at), table.get("text", row, types[codes[row]]["name"]), "ink"
 
 
 def inputs_in_words(scene: dict[str, Any], actor: int, frame: int) -> list[tuple[str, str, str]]:
