@@ -45,5 +45,5 @@ def test_a_category_met_once_is_known_and_serial_numbers_are_named():
     once = coded(np.arange(100_000) == 5, np.zeros(100_000, int))
     assert Scaling.fit(once._examples).vocabularies == {"player.weapon": [0, 1]}
     with pytest.warns(rl.DataWarning, match=r"player\.weapon has 3,000 categories"):
-        scaling = Scaling.fit(coded(np.arange(3000), np.zeros(3000, int)))
+        scaling = Scaling.fit(coded(np.arange(3000), np.zeros(3000, int))._examples)
     assert len(scaling.vocabularies["player.weapon"]) == 1024
