@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rltoolkit.bc.audit import audit
     from rltoolkit.bc.comparison import compare, sweep
     from rltoolkit.bc.evaluation import evaluate
+    from rltoolkit.bc.explanation import explain
     from rltoolkit.bc.policy import Policy, load_policy
     from rltoolkit.bc.rollout import rollout
     from rltoolkit.bc.run import Run
@@ -62,6 +63,7 @@ __all__ = [
     "compare",
     "convert",
     "evaluate",
+    "explain",
     "explore",
     "featurize",
     "load",
@@ -103,6 +105,7 @@ _HOMES = {
     "compare": "bc.comparison",
     "convert": "dataset.conversion",
     "evaluate": "bc.evaluation",
+    "explain": "bc.explanation",
     "explore": "viz.explore",
     "featurize": "dataset.featurize",
     "load": "loading.reading",

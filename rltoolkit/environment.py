@@ -36,7 +36,10 @@ class GameEnv(Protocol):
         """
 
     def episode(self) -> Episode:
-        """The play since a ``reset`` with ``options={"record": True}``."""
+        """The play since a ``reset`` with ``options={"record": True}``.
+
+        If others play too, its ``meta["agent"]`` is the agent's ``actor``.
+        """
 
 
 @runtime_checkable

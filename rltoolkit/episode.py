@@ -239,6 +239,11 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def some_of(names: Iterable[object], most: int = 4, separator: str = ", ") -> str:
+    listed = list(map(str, names))
+    return separator.join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
+
+
 def _problem_list(problems: Sequence[Problem], most: int = 5) -> str:
     lines = [str(problem) for problem in problems[:most]]
     if len(problems) > most:

@@ -120,6 +120,7 @@ class Spec:
         heads: the inputs, in the order of an action's columns.
         fps: steps a second, or None.
         view: how the world was shown, such as ``{"projectiles": "coarse"}``.
+        options: `featurize`'s other options, which chose the actors: ``{"nick": "Kestrel"}``.
     """
 
     game: str
@@ -129,6 +130,7 @@ class Spec:
     omitted: tuple[str, ...] = ()
     fps: float | None = None
     view: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def full_width(self) -> int:

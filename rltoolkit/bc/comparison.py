@@ -8,10 +8,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -20,10 +22,12 @@ from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.bc.run import Run, read_progress
 from rltoolkit.bc.training import clone
-from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.dataset import Dataset, examples_of, origin_of, varied
+from rltoolkit.episode import count_of
 
 # Runs that differ only in these are repeats of one experiment.
-_NOT_SETTINGS = ("seed", "device", "examples")
+_NOT_SETTINGS = ("seed", "device", "examples", "automatic", "options")
+_DATA_SETTINGS = ("share", "delay", "history")
 
 
 def sweep(
@@ -38,10 +42,16 @@ def sweep(
 ) -> list[Run]:
     """`clone` for each seed and each combination in ``grid``, such as ``{"hidden": [64, 256]}``.
 
+    Beside `clone`'s arguments, ``grid`` may have ``"delay"``, ``"history"`` and ``"share"``: how
+    much of ``train`` to learn from, up to 1. A share is whole episodes in an order that the seed
+    picks, and the start of one more.
+
     Each run uses one thread, so that its result does not depend on where it ran. With ``folder``
     each is kept in a folder of its own there, and sweeping again resumes what is unfinished.
     """
     choices = {**(grid or {}), "seed": list(seeds)}
+    if not all(0 < share <= 1 for share in choices.get("share", ())):
+        raise ValueError("Each share must be above 0, and 1 at most.")
     trials = []
     for number, values in enumerate(itertools.product(*choices.values())):
         trial = dict(zip(choices, values, strict=True))
@@ -64,17 +74,39 @@ def _clone_on_one_thread(train: Dataset, val: Dataset, settings: dict[str, Any])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return clone(train, val, **settings)
+        rest = {key: value for key, value in settings.items() if key not in _DATA_SETTINGS}
+        window = settings.get("delay", train.delay), settings.get("history", train.history)
+        train, val = (_with_window(data, *window) for data in (train, val))
+        return clone(_share_of(train, settings.get("share", 1), settings["seed"]), val, **rest)
     finally:
         torch.set_num_threads(threads)
 
 
-def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPath) -> pd.DataFrame:
-    """A row for each setting: the mean over its seeds of each run's best epoch.
+def _with_window(data: Dataset, delay: int, history: int) -> Dataset:
+    return varied(data, examples_of(data).paired_anew(delay, history), origin_of(data))
 
-    ``runs`` holds runs or their folders, perhaps by name, or is a folder of such folders. The
-    columns are the settings that differ, ``seeds``, ``val_loss`` and its ``val_loss_std``, each
-    head's accuracy or error, the lowest ``val_decoder_loss``, ``best_epoch`` and ``seconds``.
+
+def _share_of(data: Dataset, share: float, seed: int) -> Dataset:
+    """With one seed, a smaller share is part of every larger one."""
+    if share == 1:
+        return data
+    examples = examples_of(data)
+    ranks = np.random.default_rng(seed).permutation(len(examples.store.episode_names))
+    order = np.lexsort((examples.store.frames[examples.rows], ranks[examples.episode_numbers]))
+    kept = examples.subset(np.sort(order[: max(round(share * len(data)), 1)]))
+    return varied(data, kept, replace(origin_of(data), share=float(share)))
+
+
+def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPath) -> pd.DataFrame:
+    """A row for each experiment: the mean over its seeds of each run's best epoch.
+
+    ``runs`` holds runs or their folders, perhaps by name, or is a folder of such folders. Runs are
+    seeds of one experiment if they differ only in the seeds of training and of the split.
+
+    The columns are the settings that differ, among them ``data``, which says how the training data
+    was made. Then come ``seeds``, ``val_loss`` and its ``val_loss_std``, each head's accuracy or
+    error, the lowest ``val_decoder_loss``, ``best_epoch``, ``seconds``, the training ``examples``
+    and ``val_decoder_loss_std``.
     """
     if isinstance(runs, str | os.PathLike):
         runs = sorted(found.parent for found in Path(runs).expanduser().rglob("run.json"))
@@ -90,19 +122,46 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
             score = history.loc[best].drop("train_loss").to_dict()
             if "val_decoder_loss" in history:
                 score["val_decoder_loss"] = history["val_decoder_loss"].min()
-            scores.append({**score, "best_epoch": best, "seconds": history["seconds"].sum()})
-            shown = {
-                k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in config.items()
-            }
-            settings.append({"run": name, **shown})
+            score |= {"best_epoch": best, "seconds": history["seconds"].sum()}
+            scores.append({**score, "examples": config["examples"]})
+            settings.append({"run": name, **_settings_of(config)})
     if not scores:
         raise ValueError("There is no run with a finished epoch to compare.")
-    table = pd.DataFrame(settings).drop(columns=list(_NOT_SETTINGS), errors="ignore")
-    differing = [key for key in table if table[key].nunique(dropna=False) > 1] or ["game"]
+    table = pd.DataFrame(settings)
+    differing = _naming_columns(table) or ["game"]
     grouped = pd.DataFrame(scores).groupby(
         [table[key] for key in differing], dropna=False, sort=False
     )
     means = grouped.mean()
     means.insert(0, "seeds", grouped.size())
     means.insert(2, "val_loss_std", grouped["val_loss"].std())
+    if "val_decoder_loss" in means:
+        means["val_decoder_loss_std"] = grouped["val_decoder_loss"].std()
     return means.reset_index()
+
+
+def _settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user chose. A default that follows the amount of data is no choice of theirs."""
+    settings = {
+        # A run of version 1 has no more than this to say of its data.
+        "data": count_of(config["examples"], "example"),
+        **config.get("options", {}),
+        **config,
+        **dict.fromkeys(config.get("automatic", ()), "auto"),
+    }
+    return {
+        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+        for key, value in settings.items()
+        if key not in _NOT_SETTINGS
+    }
+
+
+def _naming_columns(table: pd.DataFrame) -> list[str]:
+    """Those that differ. Of the ones that mostly follow ``data``, only as many as are needed."""
+    differing = [key for key in table if table[key].nunique(dropna=False) > 1]
+    experiments = len(table[differing].drop_duplicates())
+    for key in filter(differing.copy().__contains__, ("data_id", "val_data")):
+        rest = [other for other in differing if other != key]
+        if rest and len(table[rest].drop_duplicates()) == experiments:
+            differing = rest
+    return differing

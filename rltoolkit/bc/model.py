@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 
 from rltoolkit.bc.network import Network
 from rltoolkit.bc.player import Player
+from rltoolkit.bc.training_data import TrainingData
 from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.spec import Spec
@@ -23,7 +24,6 @@ class Model:
 
     Attributes:
         player: the decoders, with a network of their own from the epoch at which they were kept.
-        commonest: each head's commonest action in training, or its median: the majority baseline.
     """
 
     spec: Spec
@@ -31,7 +31,7 @@ class Model:
     history: int
     network: Network
     player: Player
-    commonest: Sequence[float]
+    trained_on: TrainingData
 
     def check(self, data: Examples, what: str) -> None:
         """Refuse examples of another kind than it was trained on."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from rltoolkit.bc.playing import DelayLine, moved_on
 from rltoolkit.bc.sampling import Sampling
 from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.scores import predictions
+from rltoolkit.bc.training_data import TrainingData
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
 from rltoolkit.episode import Episode
@@ -54,13 +55,13 @@ class Policy:
         delay: int,
         history: int,
         network: Network,
-        commonest: Sequence[float],
+        trained_on: TrainingData,
         player: Player | None = None,
     ) -> None:
         self.spec, self.delay, self.history = spec, delay, history
         self.network = network.cpu().eval()
         self._player = (player or Player(spec, history, network, None)).cpu().eval()
-        self._commonest = list(commonest)
+        self._trained_on = trained_on
         self._widths = spec.width, spec.full_width
         self._random = np.random.default_rng()
         self.reset()
@@ -188,11 +189,11 @@ class Policy:
             "weights": name,
             "delay": self.delay,
             "history": self.history,
-            "commonest": self._commonest,
             "spec": self.spec.to_json(),
             "network": self.network.recipe,
             "decoders": self._player.recipe,
             "sampling": dataclasses.asdict(self._player.sampling),
+            **self._trained_on.to_json(),
         }
         write_json(folder / _DOCUMENT, document)
         for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
@@ -240,7 +241,7 @@ def model_of(policy: Policy) -> Model:
             f"This takes a Policy, such as run.policy or load_policy(path), not a "
             f"{type(policy).__name__}."
         )
-    parts = policy.network, policy._player, policy._commonest
+    parts = policy.network, policy._player, policy._trained_on
     return Model(policy.spec, policy.delay, policy.history, *parts)
 
 
@@ -289,7 +290,8 @@ def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
                 player = Player(spec, history, copy.deepcopy(built), decoders)
                 player.use(Sampling(**document["sampling"])).load_state_dict(of_player)
         built.load_state_dict(tensors)
-        return Policy(spec, document["delay"], history, built, document["commonest"], player)
+        trained_on = TrainingData.from_json(document)
+        return Policy(spec, document["delay"], history, built, trained_on, player)
     except (KeyError, TypeError, OSError, RuntimeError, safetensors.SafetensorError) as error:
         what = f"the policy is incomplete or does not fit its network ({error!r})"
         raise FormatError(folder, "weights", what, "Copy the whole folder again.") from error

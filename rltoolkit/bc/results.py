@@ -18,17 +18,19 @@ from rltoolkit.bc.playing import Loop
 from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.run import Run, history_table
 from rltoolkit.bc.sampling import Sampling
-from rltoolkit.bc.scores import commonest_actions
 from rltoolkit.bc.selection import other_samplings, race
 from rltoolkit.bc.trainer import Trainer
+from rltoolkit.bc.training_data import TrainingData
 
 
 class Results:
     """``env`` is where to choose by play, if anywhere."""
 
-    def __init__(self, trainer: Trainer, env: gymnasium.Env | None) -> None:
+    def __init__(
+        self, trainer: Trainer, trained_on: TrainingData, env: gymnasium.Env | None
+    ) -> None:
         self._trainer, self._env = trainer, env
-        self._commonest = commonest_actions(trainer.train)
+        self._trained_on = trained_on
         if env is not None:  # A misfit should not wait for the end of training.
             Loop(env, trainer.train.spec)
 
@@ -75,7 +77,7 @@ class Results:
 
     def _policy(self, network: Network, player: Player) -> Policy:
         data = self._trainer.train
-        return Policy(data.spec, data.delay, data.history, network, self._commonest, player)
+        return Policy(data.spec, data.delay, data.history, network, self._trained_on, player)
 
     def _run(self, policy: Policy, stopped: str, played: pd.DataFrame | None = None) -> Run:
         return Run(policy, history_table(self._trainer.rows), self._trainer.config, stopped, played)

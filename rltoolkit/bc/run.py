@@ -23,7 +23,9 @@ from rltoolkit.errors import FormatError
 FORMAT_VERSION = 2
 _DOCUMENT, _CHECKPOINT = "run.json", "last.safetensors"
 # These do not alter an update, so they may change when a run is resumed.
-_MAY_CHANGE = ("epochs", "device", "play", "waits_for_decoders")
+_MAY_CHANGE = ("epochs", "device", "play", "waits_for_decoders", "automatic")
+# These only describe the data, which its fingerprint checks.
+_DESCRIPTIONS = ("data", "val_data", "data_id", "share", "options")
 # What every run of version 1 had, without saying so.
 _VERSION_1_CONFIG = {
     **dict.fromkeys(("init", "optimizer", "weight_decay", "loss", "play")),
@@ -108,7 +110,7 @@ def begin_folder(
         differing = [
             f"{key} was {stored['config'].get(key)!r}"
             for key, value in json.loads(json.dumps(config)).items()
-            if key not in _MAY_CHANGE and stored["config"].get(key) != value
+            if key not in _MAY_CHANGE + _DESCRIPTIONS and stored["config"].get(key) != value
         ]
         if differing or stored["split"] != split:
             cause = ", ".join(differing) or "its data or split was different"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,16 @@ def class_name(head: Head, number: int) -> str:
     return f"{number * 360 / head.size:g}°" if head.kind == "circular" else str(number)
 
 
-def commonest_actions(data: Examples) -> list[float]:
-    """For each head the best constant guess: its commonest class, median or mean direction."""
-    guesses = []
-    for head, labels in zip(data.spec.heads, data.labels().T, strict=True):
-        if head.discrete:
-            guesses.append(float(np.bincount(labels.astype(int)).argmax()))
-        elif head.kind == "angle":
-            guesses.append(float(np.angle(np.exp(1j * np.radians(labels)).sum(), deg=True) % 360))
-        else:
-            guesses.append(float(np.median(labels)))
-    return guesses
+def rest_class(head: Head, commonest: float) -> int | None:
+    """The class in which nothing is pressed; None for an angle or a value, which has no rest."""
+    if head.kind != "categorical":
+        return None
+    named = [n for n, label in enumerate(head.labels) if label.lower() in ("none", "no")]
+    return named[0] if named else 0 if head.size == 2 else int(commonest)
+
+
+def mean_of(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
 def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,19 +84,22 @@ class Scored:
         return steps.assign(episode=pd.Index(self.data.store.episode_names).take(steps["episode"]))
 
 
-def examples_for(model: Model, source: Any) -> Examples:
-    """A dataset's examples, or those of episodes when featurized as the model's were."""
-    return examples_of(source if isinstance(source, Dataset) else featurize(source, like=model))
+def examples_for(model: Model, source: Any, actor: Any) -> Examples:
+    """A dataset's examples, or an episode's whoever was trained on; all, or those of one actor."""
+    if not isinstance(source, Dataset):
+        source = featurize(source, like=replace(model, spec=replace(model.spec, options={})))
+    data = examples_of(source)
+    if actor is None:
+        return data
+    store = data.store
+    if actor not in store.actor_names:
+        raise ValueError(f"Actor {actor!r} has no inputs here; these do: {store.actor_names}.")
+    return data.subset(store.actors[data.rows] == store.actor_names.index(actor))
 
 
 def predictions(model: Model, source: Episode | Dataset, actor: Any) -> pd.DataFrame:
     """`Policy.predict`."""
-    data = examples_for(model, source)
-    if actor is not None:
-        store = data.store
-        if actor not in store.actor_names:
-            raise ValueError(f"Actor {actor!r} has no inputs here; these do: {store.actor_names}.")
-        data = data.subset(store.actors[data.rows] == store.actor_names.index(actor))
+    data = examples_for(model, source, actor)
     scored, heads = Scored.of(model, data), model.network.heads
     places, labels, tables = scored.places(), data.labels(), []
     for column, head in scored.heads():

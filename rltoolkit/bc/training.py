@@ -28,8 +28,9 @@ from rltoolkit.bc.results import Results
 from rltoolkit.bc.run import Run
 from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.trainer import Trainer
+from rltoolkit.bc.training_data import TrainingData
 from rltoolkit.dataset.compatibility import check_features
-from rltoolkit.dataset.dataset import Dataset, examples_of
+from rltoolkit.dataset.dataset import Dataset, examples_of, origin_of
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.probe import seeded
 
@@ -125,14 +126,17 @@ def clone(
         "waits_for_decoders": decoders and patience is None,
         "play": None if play is None else str(play),
         "device": str(device),
-        **_data_config(taught),
+        "automatic": ["epochs"] * (not epochs) + ["patience"] * (patience is None),
+        **_data_config(train, val),
     }
     trainer = Trainer(model, taught, held_out, weights, losses, optimizing, config)
     with ExitStack() as stack:
         env = None if play is None else make_env(play)
         if env is not None and env is not play:
             stack.enter_context(env)
-        results = Results(trainer, env)
+        earlier = None if init is None else model_of(init).trained_on
+        trained_on = TrainingData.of(taught, model.network.recipe["scaling"], earlier)
+        results = Results(trainer, trained_on, env)
         if path:
             runs.begin_folder(path, config, taught, held_out, resume)
             trainer.restore(*runs.read_checkpoint(path)[:2])
@@ -216,9 +220,14 @@ def _default_epochs(model: Player, updates: int) -> int:
     return min(max(math.ceil(_UPDATES / updates), fewest, _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
-def _data_config(train: Examples) -> dict[str, Any]:
+def _data_config(train: Dataset, val: Dataset) -> dict[str, Any]:
+    origin = origin_of(train)
     return {
         "game": train.spec.game,
+        "data": origin.label,
+        "val_data": origin_of(val).label,
+        "data_id": origin.digest + origin_of(val).digest,
+        "share": origin.share,
         "examples": len(train),
         "delay": train.delay,
         "history": train.history,
@@ -226,4 +235,5 @@ def _data_config(train: Examples) -> dict[str, Any]:
         "omit": list(train.spec.omitted),
         "continuous": [head.name for head in train.spec.heads if not head.discrete],
         **train.spec.view,
+        "options": dict(train.spec.options),
     }

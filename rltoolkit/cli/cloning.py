@@ -1,7 +1,9 @@
 """``rltoolkit train`` and ``evaluate``."""
 
 import argparse
+import sys
 import textwrap
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,11 @@ import rltoolkit as rl
 from rltoolkit.cli.printing import print_table, printable
 from rltoolkit.cli.recordings import add_source, scan_source
 
-_SCORES = [
-    "accuracy",
-    "nll",
-    "majority",
-    "repeat_last",
-    "change_accuracy",
-    "error",
-    "nll_with_memory",
-]
+# A table each, so that a score stands beside its baselines and no line wraps.
+_SCORES = (
+    ("accuracy", "majority", "repeat_last", "change_accuracy", "majority_change_accuracy", "error"),
+    ("nll", "majority_nll", "nll_with_memory", "repeat_last_nll"),
+)
 _DELAY_BASES = {
     "peak": "The delay is a clear peak in the player's reactions.",
     "hump": "The player's reaction time varies, and the delay is its quick end.",
@@ -53,10 +51,30 @@ def add_commands(commands: Any) -> None:
     evaluate.set_defaults(handler=_evaluate)
 
 
-def _print_scores(scores: Any) -> None:
-    print_table(scores.filter(_SCORES))
-    print("majority always gives the commonest input, and repeat_last the one before.")
-    print("change_accuracy counts only steps where the input changes: a copycat scores 0 there.")
+def _print_wrapped(text: str, indent: str = "") -> None:
+    print(textwrap.fill(printable(text), 100, initial_indent=indent, subsequent_indent=indent * 2))
+
+
+def _print_scores(policy: Any, data: Any, findings: Any = None) -> None:
+    with warnings.catch_warnings(action="ignore", category=rl.DataWarning):  # explain tells them.
+        scores = rl.evaluate(policy, data)
+    used = scores[scores["changes"] > 0] if scores["changes"].any() else scores
+    for columns in _SCORES:
+        print_table(used.filter(columns))
+    print("majority always gives the commonest action, and repeat_last the one before.")
+    print("change_accuracy counts only steps where the action changes. A lower nll is better.")
+    for paragraph in rl.explain(policy, data, findings=findings).splitlines():
+        print()
+        _print_wrapped(paragraph)
+
+
+def _print_findings(findings: Any) -> None:
+    """Heads of which a check says the same, such as those never used, share a line."""
+    print(f"Audit: {findings['flagged'].sum()} of {len(findings)} checks are flagged.")
+    flagged = findings[findings["flagged"]].groupby(["check", "detail"], sort=False)["head"]
+    for (check, detail), heads in flagged:
+        _print_wrapped(f"{check} {', '.join(heads.dropna())}".strip() + f": {detail}", "  ")
+    sys.stdout.flush()
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -70,11 +88,8 @@ def _train(arguments: argparse.Namespace) -> None:
     print(repr(data)[1:-1])
     print(f"{_DELAY_BASES[data.delay_basis]}\n" if data.delay_basis else "", flush=True)
     train, val = data.split(0.2, seed=arguments.seed)
-    findings = rl.audit(train, val).fillna({"head": ""})
-    print(f"Audit: {findings['flagged'].sum()} of {len(findings)} checks are flagged.")
-    for finding in findings[findings["flagged"]].itertuples():
-        line = printable(f"{finding.check} {finding.head}".strip() + f": {finding.detail}")
-        print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "), flush=True)
+    findings = rl.audit(train, val)
+    _print_findings(findings)
     run = rl.clone(
         train,
         val,
@@ -86,14 +101,15 @@ def _train(arguments: argparse.Namespace) -> None:
     )
     print(f"\n{repr(run)[1:-1]}\n{printable(repr(run.policy)[1:-1])}")
     print(f"\nScores on {len(val):,} held-out examples:")
-    _print_scores(rl.evaluate(run.policy, val))
+    _print_scores(run.policy, val, findings)
+    print()
     print(f"The run is in {arguments.out}" if arguments.out else "Pass --out FOLDER to keep it.")
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     policy = rl.load_policy(arguments.policy)
     if arguments.paths or not arguments.env:
-        _print_scores(rl.evaluate(policy, scan_source(arguments, policy.spec.game)))
+        _print_scores(policy, rl.featurize(scan_source(arguments, policy.spec.game), like=policy))
     if arguments.env:
         returns = rl.rollout(policy, arguments.env, episodes=arguments.episodes).summary()["return"]
         spread = f"from {returns.min():.1f} to {returns.max():.1f}"

@@ -21,6 +21,7 @@ from rltoolkit.dataset.idle import IDLE_SECONDS
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
 from rltoolkit.dataset.labels import unmirrored_categories
 from rltoolkit.dataset.minari import store_of_minari, write_minari
+from rltoolkit.dataset.origin import Origin
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
 from rltoolkit.errors import DataWarning
@@ -57,6 +58,8 @@ class Dataset:
     _weights: np.ndarray | None = None
     delay_curve: pd.Series | None = None
     delay_basis: DelayBasis | None = None
+    #: None while it is the whole store.
+    _origin: Origin | None = None
 
     @classmethod
     def from_arrays(
@@ -137,7 +140,8 @@ class Dataset:
 
         rows = np.r_[self._rows, more._rows + offset]
         mirrored, weights = joined("_mirrored", np.False_), joined("_weights", np.float32(1))
-        return Dataset(spec, self.delay, self.history, store, rows, mirrored, weights)
+        view, origin = (store, rows, mirrored, weights), origin_of(self) + origin_of(more)
+        return Dataset(spec, self.delay, self.history, *view, _origin=origin)
 
     def __getitem__(self, key: Any) -> tuple[np.ndarray, np.ndarray]:
         """Observations and actions, shaped as in `arrays`, for a position or several."""
@@ -153,13 +157,17 @@ class Dataset:
 
     @property
     def episodes(self) -> pd.DataFrame:
-        """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``."""
+        """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``.
+
+        ``return`` is of all its actors together, both teams included. `steps` has each one's own.
+        """
         return self._examples.episodes()
 
     @property
     def steps(self) -> pd.DataFrame:
         """A row an example: ``episode`` (as in the index of `episodes`), ``actor``, the ``frame``
-        and ``reward`` of its action, and its ``weight``.
+        and ``reward`` of its action, its ``weight``, and ``actor_return``: all that this actor
+        earned in this episode.
         """
         return self._examples.steps()
 
@@ -172,23 +180,28 @@ class Dataset:
         if not 0 < fraction < 1:
             raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
         rest, held_out = self._examples.split(fraction, seed)
-        return self._keeping(rest), self._keeping(held_out)
+        return self._keeping(rest, f"split({fraction})[0]"), self._keeping(
+            held_out, f"split({fraction})[1]"
+        )
 
     def filter(self, keep: str | ArrayLike) -> Dataset:
         """Keep what matches a pandas query, or a boolean for each of `episodes` or of `steps`.
 
-        A query that names ``actor``, ``frame`` or ``reward`` goes by step, and may name the
-        columns of `episodes` too.
+        A query that names ``actor``, ``frame`` or another column of `steps` goes by step, and may
+        name the columns of `episodes` too.
         """
-        if isinstance(keep, str):
-            try:
-                keep = matching(self.episodes, keep)
-            except pd.errors.UndefinedVariableError:
-                about = self.episodes.drop(columns="weight")
-                keep = matching(self.steps.join(about, on="episode"), str(keep))
-        return self._keeping(
-            self._examples.subset(self._by_step(np.asarray(keep, bool), "booleans"))
-        )
+        if not isinstance(keep, str):
+            chosen = self._by_step(np.asarray(keep, bool), "booleans")
+            kept = self._examples.subset(chosen)
+            count = count_of(len(np.unique(kept.episode_numbers)), "episode")
+            return self._keeping(kept, f"filter({count})", chosen)
+        try:
+            found = matching(self.episodes, keep)
+        except pd.errors.UndefinedVariableError:
+            about = self.episodes.drop(columns="weight")
+            found = matching(self.steps.join(about, on="episode"), keep)
+        kept = self._examples.subset(self._by_step(found, "booleans"))
+        return self._keeping(kept, f"filter({keep!r})")
 
     def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:
         """Weight the loss: a number for each of `episodes` or of `steps`, or for some episodes by
@@ -202,7 +215,7 @@ class Dataset:
         given = self._by_step(np.array(weights, np.float32), "weights")
         if not (given.min() >= 0 and 0 < given.sum() < np.inf):
             raise ValueError("Give finite weights, none negative and not all zero.")
-        return replace(self, _weights=given)
+        return self._keeping(replace(self._examples, weights=given), "weight(...)", given)
 
     def _by_step(self, values: np.ndarray, what: str) -> np.ndarray:
         """(N,) from a value an episode or a value an example."""
@@ -218,7 +231,9 @@ class Dataset:
 
     def trim_idle(self, seconds: float = IDLE_SECONDS) -> Dataset:
         """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
-        return self._keeping(self._examples.subset(~self._examples.idle(seconds)))
+        return self._keeping(
+            self._examples.subset(~self._examples.idle(seconds)), f"trim_idle({seconds:g})"
+        )
 
     def mirror(self) -> Dataset:
         """Add each example's left-right mirror image, state and label together."""
@@ -233,16 +248,17 @@ class Dataset:
                 DataWarning,
                 stacklevel=2,
             )
-        doubled = self._keeping(self._examples.subset(np.tile(np.arange(len(self)), 2)))
-        return replace(doubled, _mirrored=np.arange(len(doubled)) >= len(self))
+        doubled = self._examples.subset(np.tile(np.arange(len(self)), 2))
+        mirrored = np.arange(len(doubled)) >= len(self)
+        return self._keeping(replace(doubled, mirrored=mirrored), "mirror()")
 
     @cached_property
     def _examples(self) -> Examples:
         view = self._store, self._rows, self._mirrored, self._weights
         return Examples(self.spec, self.delay, self.history, *view)
 
-    def _keeping(self, kept: Examples) -> Dataset:
-        return replace(self, _rows=kept.rows, _mirrored=kept.mirrored, _weights=kept.weights)
+    def _keeping(self, kept: Examples, call: str, *values: np.ndarray) -> Dataset:
+        return varied(self, kept, origin_of(self).then(call, *values))
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
@@ -267,6 +283,19 @@ def examples_of(data: Dataset) -> Examples:
     if not isinstance(data, Dataset):
         raise TypeError(f"This takes a Dataset, not a {type(data).__name__}. Use featurize first.")
     return data._examples
+
+
+def origin_of(data: Dataset) -> Origin:
+    return data._origin or Origin.of(data._store)
+
+
+def varied(data: Dataset, examples: Examples, origin: Origin) -> Dataset:
+    """``data`` with other examples from its store."""
+    estimate = (
+        (data.delay_curve, data.delay_basis) if examples.delay == data.delay else (None, None)
+    )
+    view = examples.store, examples.rows, examples.mirrored, examples.weights
+    return Dataset(data.spec, examples.delay, examples.history, *view, *estimate, origin)
 
 
 def dataset_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:

@@ -92,7 +92,7 @@ def _assumed(
     delay = min(round(HUMAN_SECONDS * (spec.fps or 0)), longest)
     used = f"{count_of(delay, 'step')}, for a person's usual {HUMAN_SECONDS:g} s" if delay else "0"
     message = f"The reaction delay has no clear peak: {reason}. Using {used}; see .delay_curve."
-    warnings.warn(message, DataWarning, stacklevel=5)
+    warnings.warn(message, DataWarning, stacklevel=6)
     return delay, _named(curve), "assumed"
 
 

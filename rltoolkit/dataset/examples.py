@@ -79,6 +79,7 @@ class Examples:
     def steps(self) -> pd.DataFrame:
         """`Dataset.steps`."""
         store, rows = self.store, self.rows + self.delay
+        owners, _ = pd.factorize(store.episodes.astype(np.int64) << 32 | store.actors)
         return pd.DataFrame(
             {
                 "episode": self.episode_numbers,
@@ -86,6 +87,7 @@ class Examples:
                 "frame": store.frames[rows],
                 "reward": store.rewards[rows],
                 "weight": np.float32(1) if self.weights is None else self.weights,
+                "actor_return": np.bincount(owners, store.rewards)[owners[rows]],
             }
         )
 
@@ -103,6 +105,24 @@ class Examples:
         if cut <= gap:
             raise ValueError(f"One episode of {len(self)} examples is too short to split.")
         return self.subset(moments < cut - gap), self.subset(moments >= cut)
+
+    def players(self) -> pd.Index:
+        """(N,) whose each example is: their nick if the episode gives one, or else the actor."""
+        store = self.store
+        owners, pairs = pd.factorize(
+            self.episode_numbers.astype(np.int64) << 32 | store.actors[self.rows]
+        )
+        actors = ((pair >> 32, store.actor_names[pair & 0xFFFFFFFF]) for pair in pairs.tolist())
+        return pd.Index([store.notes[n].nicks.get(str(actor), actor) for n, actor in actors])[
+            owners
+        ]
+
+    def paired_anew(self, delay: int, history: int) -> Examples:
+        """The same actions, paired with the states of another ``delay`` where there are any."""
+        check_window(delay, history)
+        rows = self.rows + self.delay - delay
+        moved = replace(self, delay=int(delay), history=int(history), rows=rows)
+        return moved.subset(rows >= self.store.starts[self.rows])
 
     def subset(self, chosen: np.ndarray) -> Examples:
         """Those at some positions, or where a mask is true."""

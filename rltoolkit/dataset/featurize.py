@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,11 +20,13 @@ from rltoolkit._progress import progress
 from rltoolkit.dataset.compatibility import view_options
 from rltoolkit.dataset.dataset import Dataset, dataset_of
 from rltoolkit.dataset.examples import Delay, check_window
-from rltoolkit.dataset.joining import joined_view
+from rltoolkit.dataset.merging import Featurized, Merger, NobodyChosenError
 from rltoolkit.dataset.resampling import piece_of
-from rltoolkit.dataset.store import Piece, Store, build_store, finish_folder, mapped
+from rltoolkit.dataset.selection import described, nicks_in
+from rltoolkit.dataset.store import Notes, build_store, finish_folder, mapped
 from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode
+from rltoolkit.errors import DataWarning
 from rltoolkit.game import Features, Game, Track
 from rltoolkit.loading.discovery import Job
 from rltoolkit.loading.reading import take_over
@@ -49,12 +52,13 @@ def featurize(
     Args:
         demos: `Demos`, a `scan`, or any episodes.
         delay: pair each state with the input this many steps later. ``"auto"`` estimates the
-            player's reaction time.
+            player's reaction time, from all of ``demos``, so from any part later held out too.
         history: how many states make an observation.
         fps: steps a second. Faster recordings are thinned, so all rates train together.
         omit: feature groups to leave out, in place of the game's default; ``()`` keeps all.
         continuous: circular heads to learn as an angle and not as bins, such as ``["aim"]``.
-        like: a `Policy` or `Dataset` whose settings replace all of those above.
+        like: a `Policy` or `Dataset` whose settings replace all of those above, and whose
+            ``options`` hold unless you give others, such as ``nick=None`` for everyone.
         to: a new folder to write to and map into memory. `Dataset.load` opens it again.
         executor: where to do the work, in place of this machine's threads.
         options: the game's own, such as which pilots to learn from.
@@ -70,11 +74,31 @@ def featurize(
         raise ValueError(f"fps must be positive, not {fps}.")
     check_window(delay, history)
     omit, spec = None if omit is None else _names(omit), None if like is None else like.spec
-    request, merger = _Request(fps, omit, _names(continuous), options, spec), _Merger(spec)
-    episodes = _featurized([demos] if isinstance(demos, Episode) else demos, request, executor)
+    inherited = {} if spec is None else {k: v for k, v in spec.options.items() if k not in options}
+    request = _Request(fps, omit, _names(continuous), {**inherited, **options}, spec)
+    episodes = [demos] if isinstance(demos, Episode) else demos
+    try:
+        return _dataset(episodes, request, delay, history, to, executor)
+    except NobodyChosenError:
+        if not (inherited and isinstance(episodes, Collection)):
+            raise
+    message = f"Nobody here has {described(inherited)}, as like= does, so that choice was dropped."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return _dataset(episodes, replace(request, options=options), delay, history, to, executor)
+
+
+def _dataset(
+    episodes: Iterable[Episode],
+    request: _Request,
+    delay: Delay,
+    history: int,
+    to: StrPath | None,
+    executor: Executor | None,
+) -> Dataset:
+    merger = Merger(request.like, request.options)
     with atomic_folder(to) if to is not None else nullcontext() as folder:
-        store = build_store(map(merger.add, episodes), folder)
-        spec = merger.finish(store)
+        store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
+        store, spec = merger.finish(store)
         if folder is None:
             return dataset_of(store, spec, delay, history)
         # The mapping ends with this statement, since Windows cannot rename a folder in use.
@@ -106,19 +130,9 @@ class _Request:
     like: Spec | None
 
 
-@dataclass
-class _Featurized:
-    """One episode. For a head of size 0, inputs are positions in its own ``classes``."""
-
-    name: str
-    spec: Spec
-    pieces: list[Piece] = field(default_factory=list)
-    classes: dict[int, dict[str, int]] = field(default_factory=dict)
-
-
 def _featurized(
     demos: Iterable[Episode], request: _Request, executor: Executor | None
-) -> Iterator[_Featurized]:
+) -> Iterator[Featurized]:
     if reading := take_over(demos):
         return reading.results(partial(_featurize_read, request), "Featurizing", executor)
     # Each episode's game goes with it, since a worker knows none that was registered here.
@@ -129,11 +143,11 @@ def _featurized(
     return progress(results, "Featurizing", "episode", total)
 
 
-def _featurize_read(request: _Request, job: Job, episode: Episode) -> _Featurized:
+def _featurize_read(request: _Request, job: Job, episode: Episode) -> Featurized:
     return _featurize_episode(request, (job.game_of(episode), episode))
 
 
-def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> _Featurized:
+def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> Featurized:
     game, episode = pair
     if game is None or game.features is None:
         raise ValueError(
@@ -148,7 +162,9 @@ def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> 
     features = game.features
     if request.like is not None:
         features = replace(features, added=added_groups(request.like, game))
-    result = _Featurized(episode.name, _spec_of(episode, features, request))
+    spec = _spec_of(episode, features, request)
+    nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
+    result = Featurized(episode.name, spec, Notes(nicks, _null_shares(episode, spec)))
     for track in tracks_of(episode, features, request.options):
         actions = _actions_of(track, result)
         result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
@@ -157,9 +173,9 @@ def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> 
 
 
 def _spec_of(episode: Episode, features: Features, request: _Request) -> Spec:
-    described = (*features.groups, *(each.group for each in features.added))
-    groups = [group.name for group in described]
-    omit = [g.name for g in described if not g.default] if request.omit is None else request.omit
+    declared = (*features.groups, *(each.group for each in features.added))
+    groups = [group.name for group in declared]
+    omit = [g.name for g in declared if not g.default] if request.omit is None else request.omit
     if not set(omit) < set(groups):
         raise ValueError(f"omit must name some, not all, of: {', '.join(groups)}.")
     circular = [head.name for head in features.heads if head.kind in ("circular", "angle")]
@@ -173,10 +189,10 @@ def _spec_of(episode: Episode, features: Features, request: _Request) -> Spec:
     )
     omitted = tuple(name for name in groups if name in omit)
     fps = request.fps if episode.fps else None
-    return Spec(episode.game, features.version, described, heads, omitted, fps)
+    return Spec(episode.game, features.version, declared, heads, omitted, fps)
 
 
-def _actions_of(track: Track, result: _Featurized) -> np.ndarray:
+def _actions_of(track: Track, result: Featurized) -> np.ndarray:
     inputs = np.empty((len(track.frames), len(result.spec.heads)), np.float32)
     for column, head in enumerate(result.spec.heads):
         values: Any = track.actions[head.name]
@@ -192,42 +208,13 @@ def _actions_of(track: Track, result: _Featurized) -> np.ndarray:
     return inputs
 
 
-class _Merger:
-    """Makes one spec of the episodes' own, and one numbering of the classes that they found."""
-
-    def __init__(self, like: Spec | None) -> None:
-        self._like = like
-        self._spec: Spec | None = None
-        self._classes: dict[int, dict[str, int]] = {}
-
-    def add(self, episode: _Featurized) -> tuple[str, list[Piece]]:
-        spec = self._spec or episode.spec
-        if (game := (self._like or spec).game) != episode.spec.game:
-            raise ValueError(
-                f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
-                f"game at a time, as in load(path, game={game!r})."
-            )
-        view = joined_view(spec.view, episode.spec.view)
-        self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
-        for column, own in episode.classes.items():
-            shared = self._classes.setdefault(column, {})
-            numbers = [shared.setdefault(label, len(shared)) for label in own]
-            for piece in episode.pieces:
-                _renumber(piece.inputs[:, column], numbers)
-        return episode.name, episode.pieces
-
-    def finish(self, store: Store) -> Spec:
-        """Number the found classes alphabetically. One that ``like`` lacks becomes unknown."""
-        assert self._spec is not None
-        heads = list(self._spec.heads)
-        for column, found in self._classes.items():
-            names = self._like.heads[column].labels if self._like else tuple(sorted(found))
-            numbers = {name: number for number, name in enumerate(names)}
-            _renumber(store.inputs[:, column], [numbers.get(name, np.nan) for name in found])
-            heads[column] = replace(heads[column], size=len(names), labels=names)
-        return replace(self._spec, heads=tuple(heads))
-
-
-def _renumber(labels: np.ndarray, numbers: list[Any]) -> None:
-    known = ~np.isnan(labels)
-    labels[known] = np.array(numbers, np.float32)[labels[known].astype(int)]
+def _null_shares(episode: Episode, spec: Spec) -> dict[str, float]:
+    """By feature, for those that have the name of a column of ``steps`` with nulls."""
+    steps, heads = episode.steps, {head.name for head in spec.heads}
+    shares = {
+        f"{group.name}.{column}": round(float(pd.isna(steps[column].array).mean()), 4)
+        for group, _ in spec.layout()
+        for column in group.columns
+        if not group.slots and column in steps.columns and column not in heads and len(steps)
+    }
+    return {feature: share for feature, share in shares.items() if share}

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from rltoolkit.dataset.arrays import ARRAYS
-from rltoolkit.dataset.store import Store
+from rltoolkit.dataset.selection import joined_options
+from rltoolkit.dataset.store import Notes, Store
 from rltoolkit.spec import Spec
 
 LIKE_REMEDY = "Make the second with like= the first."
@@ -28,7 +29,11 @@ def joined_spec(first: Spec, second: Spec) -> Spec:
     for name in ("game", "version", "groups", "omitted", "heads", "fps"):
         if getattr(_meaning(first), name) != getattr(_meaning(second), name):
             raise ValueError(f"{first!r} and {second!r} differ in their {name}. {LIKE_REMEDY}")
-    return replace(first, view=joined_view(first.view, second.view))
+    return replace(
+        first,
+        view=joined_view(first.view, second.view),
+        options=joined_options(first.options, second.options),
+    )
 
 
 def _meaning(spec: Spec) -> Spec:
@@ -53,6 +58,9 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
         more = [f"episode {count + number}" for number in range(len(more))]
     episode_names, episodes = _extended(first.episode_names, more)
     actor_names, actors = _extended(first.actor_names, second.actor_names)
+    notes = [*first.notes, *[Notes()] * (len(episode_names) - count)]
+    for place, note in zip(episodes, second.notes, strict=True):
+        notes[place] = Notes(notes[place].nicks | note.nicks, notes[place].nulls | note.nulls)
     second = replace(
         second,
         starts=second.starts + len(first),
@@ -64,7 +72,9 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
         for name, values in vars(first).items()
         if isinstance(values, np.ndarray)
     }
-    return Store(**arrays, episode_names=episode_names, actor_names=actor_names, folder=None)
+    return Store(
+        **arrays, episode_names=episode_names, actor_names=actor_names, notes=notes, folder=None
+    )
 
 
 def _extended(names: list[Any], more: list[Any]) -> tuple[list[Any], np.ndarray]:

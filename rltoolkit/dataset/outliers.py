@@ -7,14 +7,26 @@ import numpy as np
 _WILD, _USUAL_SHARE = 20, 0.9
 
 
+def _median_and_limit(values: np.ndarray) -> tuple[float, float]:
+    median = np.median(values)
+    away = np.abs(values - median)
+    usual = np.quantile(away[away > 0], _USUAL_SHARE, method="lower") if away.any() else np.inf
+    return median, _WILD * float(usual)
+
+
+def wild_limits(rows: np.ndarray) -> np.ndarray:
+    """(2, D) for (N, D) rows: each column's median, and how far from it a cell is wild."""
+    return np.array(list(map(_median_and_limit, np.ascontiguousarray(rows.T)))).T
+
+
+def without_wild(values: np.ndarray) -> np.ndarray:
+    median, limit = _median_and_limit(values)
+    return values[np.abs(values - median) <= np.float64(limit)]
+
+
 def centres_and_spreads(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(D,) means and (D,) standard deviations of (N, D) rows, without their wild cells."""
     centres, spreads = np.zeros((2, rows.shape[1]), rows.dtype)
-    for column, values in enumerate(np.ascontiguousarray(rows.T)):
-        away = np.abs(values - np.median(values))
-        if away.any():
-            values = values[
-                away / _WILD <= np.quantile(away[away > 0], _USUAL_SHARE, method="lower")
-            ]
+    for column, values in enumerate(map(without_wild, np.ascontiguousarray(rows.T))):
         centres[column], spreads[column] = values.mean(), values.std()
     return centres, spreads

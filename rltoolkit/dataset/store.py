@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rltoolkit._files.atomic import write_json
 from rltoolkit._files.documents import read_stored_json
 from rltoolkit.errors import FormatError, NoExamplesError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
 _ROW_ARRAYS = ("inputs", "rewards", "frames", "actors", "menu")
 _SMALL_ARRAYS = (*_ROW_ARRAYS, "starts", "episodes")
@@ -36,6 +36,19 @@ class Piece:
     actor: Any = 0
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What an episode's tables said that its arrays cannot, as JSON values.
+
+    Attributes:
+        nicks: by the text of each actor.
+        nulls: for each feature whose column of ``steps`` has nulls, their share.
+    """
+
+    nicks: dict[str, str] = field(default_factory=dict)
+    nulls: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
 class Store:
     """N steps, one after another, in unbroken stretches of one actor's play.
@@ -47,6 +60,7 @@ class Store:
         rewards, frames, menu: (N,).
         starts: (N,) the first step of the stretch that each is in.
         episodes, actors: (N,) positions in ``episode_names`` and ``actor_names``.
+        notes: one an episode.
         folder: where it is stored, if it is.
     """
 
@@ -60,6 +74,7 @@ class Store:
     episodes: np.ndarray
     episode_names: list[str]
     actor_names: list[Any]
+    notes: list[Notes]
     folder: Path | None
 
     def __len__(self) -> int:
@@ -110,7 +125,12 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         total -= len(last)
     arrays = {name: np.concatenate(parts) for name, parts in small.items()}
     return Store(
-        joined, **arrays, episode_names=names, actor_names=list(actor_numbers), folder=None
+        joined,
+        **arrays,
+        episode_names=names,
+        actor_names=list(actor_numbers),
+        notes=[Notes()] * len(names),
+        folder=None,
     )
 
 
@@ -132,6 +152,7 @@ def finish_folder(store: Store, folder: Path, settings: dict[str, Any]) -> None:
         "shape": [len(store), store.observations.shape[1]],
         "episodes": store.episode_names,
         "actors": store.actor_names,
+        "notes": list(map(asdict, store.notes)),
         **settings,
     }
     write_json(folder / DOCUMENT, document)
@@ -141,17 +162,28 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
     """The store, memory-mapped, and the document that describes it."""
     document = read_stored_json(folder / DOCUMENT, "rltoolkit-dataset", FORMAT_VERSION)
     try:
+        if document["version"] == 1:
+            _upgrade(document)
         store = Store(
             _map(folder, tuple(document["shape"])),
             **load_file(folder / _LABELS),
             episode_names=document["episodes"],
             actor_names=document["actors"],
+            notes=[Notes(**each) for each in document["notes"]],
             folder=folder.absolute(),
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         remedy = "Copy the whole folder again, or featurize again."
         raise FormatError(folder, "arrays", f"missing or cut short ({error})", remedy) from error
     return store, document
+
+
+def _upgrade(document: dict[str, Any]) -> None:
+    """Version 1 had no notes, and a mirror left every category as it was."""
+    document["notes"] = [{} for _ in document["episodes"]]
+    groups = document["spec"]["groups"]
+    for group in groups if any(group["mirror"] for group in groups) else ():
+        group["mirror"] = {**{name: name for name in group["categories"]}, **group["mirror"]}
 
 
 def _reopen(folder: Path) -> Store:

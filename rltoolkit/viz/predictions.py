@@ -15,10 +15,13 @@ from rltoolkit.viz.packing import Timed, floats, numbers, timed
 
 #: They disagree where the policy chose otherwise and gave the human's input less than this.
 DISAGREEMENT_BELOW = 0.2
+# A person differs from a clone in some head much of the time, so the timeline marks only the
+# worst: up to this share of the steps, or so many moments of a short episode.
+_MARKED_SHARE, _FEWEST_MOMENTS = 0.03, 3
 
 
 def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict[str, Any]:
-    """For each actor, in the order of ``places``: each head's tables, and where any disagrees."""
+    """For each actor, in the order of ``places``: each head's tables, and its worst moments."""
     if not hasattr(policy, "predict"):
         raise TypeError(
             f"policy= takes a Policy, such as run.policy, not a {type(policy).__name__}."
@@ -41,7 +44,7 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         by_head = rows.groupby("head", observed=True)
         actors[places[actor]] = {
             "heads": {name: _head_tables(heads[name], part) for name, part in by_head},
-            "disagreements": _disagreements(rows),
+            "disagreements": _disagreements(_worth_watching(rows)),
         }
     described = [
         {"name": head.name, "kind": head.kind, "size": head.size, "labels": list(head.labels)}
@@ -70,6 +73,18 @@ def _disagrees(rows: pd.DataFrame, heads: dict[str, Head]) -> np.ndarray:
     return differs & (floats(rows["likelihood"]) < DISAGREEMENT_BELOW)
 
 
+def _worth_watching(rows: pd.DataFrame) -> pd.DataFrame:
+    """``rows``, disagreeing only in one head's unbroken runs that surprised the policy most."""
+    rows = rows.sort_values(["head", "frame"], kind="stable")
+    disagrees, heads = rows["disagrees"].to_numpy(), rows["head"].to_numpy()
+    runs = np.cumsum(~(disagrees & np.roll(disagrees, 1) & (heads == np.roll(heads, 1))))
+    surprises = np.bincount(runs, -np.log(floats(rows["likelihood"]).clip(1e-6)) * disagrees)
+    worst = np.argsort(-surprises, kind="stable")
+    room = np.bincount(runs)[worst].cumsum() <= _MARKED_SHARE * rows["frame"].nunique()
+    marked = np.isin(runs, worst[: max(room.sum(), _FEWEST_MOMENTS)])
+    return rows.assign(disagrees=disagrees & marked)
+
+
 def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series:
     steps = episode.steps[episode.steps["actor"] == actor]
     return rows["frame"].map(steps.groupby("frame")["duration"].max())
@@ -88,6 +103,7 @@ def _head_tables(head: Head, rows: pd.DataFrame) -> dict[str, Timed | None]:
         "choices": timed(frames, columns, durations),
         "probabilities": chances,
         "disagreements": _disagreements(rows),
+        "moments": _disagreements(_worth_watching(rows)),
     }
 
 

@@ -1,8 +1,10 @@
+import gymnasium
 import numpy as np
 import pytest
 
 import rltoolkit as rl
-from tests.bc.toys import compass
+from tests.bc import faults
+from tests.bc.toys import compass, wandering
 
 
 def flagged(observations, actions):
@@ -81,3 +83,113 @@ def test_idle_stretches_rare_classes_and_dead_features():
     assert "33.3%" in findings["idle"]
     assert "4 (8)" in findings["rare_class"]
     assert "observation.x3" in findings["dead_feature"]
+
+
+def noisy_balancing():
+    """CartPole's observations, each before its action, under a rule that slips now and then."""
+    env, random = gymnasium.make("CartPole-v1", max_episode_steps=200), np.random.default_rng(0)
+    observations, actions = [], []
+    for seed in range(20):
+        (state, _), over, steps = env.reset(seed=seed), False, []
+        while not over:
+            action = int(state @ [0.02, 0.1, 1, 0.5] > 0) ^ (random.random() < 0.08)
+            steps.append((state, action))
+            state, _, *ends, _ = env.step(action)
+            over = any(ends)
+        for found, values in zip((observations, actions), zip(*steps, strict=True), strict=True):
+            found.append(np.array(values))
+    return observations, actions
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_late_state_is_found_with_the_shift_that_mends_it(steps):
+    demos = faults.late(*noisy_balancing(), steps)
+    assert f"delay={steps}" in flagged(*demos)["late_state"]
+    assert not rl.audit(*rl.Dataset.from_arrays(*demos, delay=steps).split())["flagged"].any()
+
+
+def test_a_player_who_reacts_at_once_or_late_is_no_late_state():
+    assert flagged(*noisy_balancing()) == {}
+    assert flagged(*compass(delay=2)) == {}
+
+
+def controller_game():
+    """A 60 Hz game of seven buttons, each held for a while, whose state has the last input."""
+    buttons = [f"button{number}" for number in range(7)]
+
+    def tracks(episode):
+        random = np.random.default_rng(int(episode.name))
+        keys = np.cumsum(random.random((3001, 7)) < 0.1, axis=0) % 2
+        states = np.c_[wandering(random, 3000, 2), keys[:-1]].astype(np.float32)
+        yield rl.Track(
+            np.arange(3000), states, dict(zip(buttons, keys[1:].T, strict=True)), np.zeros(3000)
+        )
+
+    groups = rl.Group("world", ("x", "y")), rl.Group("last", tuple(buttons))
+    return rl.Game(
+        "pad", list, list, rl.Features(groups, tuple(rl.Head(b, 2) for b in buttons), tracks)
+    )
+
+
+@pytest.mark.usefixtures("clean_registry")
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"fps": 60}, {"copycat": 7}),
+        ({"fps": 30}, {"leak": 7, "copycat": 7}),
+        ({"fps": 20}, {"leak": 7, "copycat": 7}),
+        ({"fps": 30, "omit": ["last"]}, {}),
+    ],
+)
+def test_the_last_input_is_flagged_on_every_head_at_any_rate(settings, expected):
+    rl.register(controller_game())
+    demos = [rl.Episode("pad", str(number), frames=3000, fps=60) for number in range(5)]
+    table = rl.audit(*rl.featurize(demos, **settings).split())
+    assert table.query("flagged")["check"].value_counts().to_dict() == expected
+
+
+@pytest.mark.parametrize(
+    "fault", [name for name in faults.FAULTS if "held-out" in name or "cell" in name]
+)
+def test_copies_shifts_and_glitches(fault):
+    _, expected, excused = faults.FAULTS[fault]
+    assert faults.flagged(fault, compass()) - set(excused) == {expected}
+
+
+def test_an_outlier_is_named_with_its_place_and_a_long_tail_is_not():
+    observations, actions = compass()
+    for states in observations:
+        states[:, 3] = np.exp(3 * states[:, 3])
+    assert flagged(observations, actions) == {}
+    observations[4][[17, 90], 2] = 1e9, 5e8
+    detail = flagged(observations, actions)["outlier"]
+    assert "observation.x2 has 2 wild values, such as 1e+09 in episode 4 at frame 17" in detail
+
+
+def edited(episode, **tables):
+    own = {"steps": episode.steps, "entities": episode.entities, **tables}
+    return rl.Episode("ntt", episode.name, frames=episode.frames, fps=30, meta=episode.meta, **own)
+
+
+def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
+    def renumbered(episode):
+        types = episode.entities["type"].cat.rename_categories(lambda name: str(int(name) + 1))
+        return edited(episode, entities=episode.entities.assign(type=types))
+
+    later = rl.load(rl.sample("ntt"))[4:6]
+    train = rl.featurize(ntt, like=ntt_policy)
+    for demos, shifted in (later, False), (list(map(renumbered, later)), True):
+        shift = rl.audit(train, rl.featurize(demos, like=train)).set_index("check").loc["shift"]
+        assert shift["flagged"] == ("enemies.type has categories" in shift["detail"]) == shifted
+    with pytest.warns(rl.DataWarning, match="enemies.type has categories"):
+        rl.evaluate(ntt_policy, demos)
+
+
+def test_a_feature_that_is_null_in_a_recording_is_named(ntt, tmp_path):
+    demos = [*ntt[:3], edited(ntt[3], steps=ntt[3].steps.assign(health=np.nan))]
+    table = rl.audit(*rl.featurize(demos, to=tmp_path / "stored").split()).set_index("check")
+    assert table.loc["null_feature", "flagged"]
+    assert (
+        f"player.health in 100% of the steps of {ntt[3].name}"
+        in table.loc["null_feature", "detail"]
+    )

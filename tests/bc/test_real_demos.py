@@ -4,6 +4,7 @@ import gymnasium
 import pytest
 
 import rltoolkit as rl
+from tests.bc import faults
 from tests.benchmarks.bench_cloning import ARENA, flown, mean_return, recorded
 from tests.third_party import cartpole, mountain_car
 
@@ -17,6 +18,14 @@ def test_the_audit_on_real_demonstrations(third_party):
     assert suspicions(mountain_car(third_party)) == set()
     assert suspicions(mountain_car(third_party, with_previous_action=True)) == {"copycat"}
     assert suspicions(cartpole(third_party)) == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", faults.REAL)
+def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, name):
+    demos = faults.REAL[name](third_party)
+    assert faults.flagged("none", demos) == set()
+    assert faults.flagged("state logged a step late", demos) == {"late_state"}
 
 
 @pytest.mark.slow

@@ -104,8 +104,13 @@ class Observer:
 def present_of(opening_update: bytes, player: int) -> tuple[Episode, Any]:
     """One tick as an episode, and the actor in it who has this id on the wire."""
     episode = episode_from_updates([opening_update], "the live update")
+    return episode, actor_of(episode, player)
+
+
+def actor_of(episode: Episode, player: int) -> int | None:
+    """The last actor who had this id on the wire."""
     players = episode.table("players")
-    return episode, next(iter(players["actor"][players["id"] == player]), None)
+    return max(players["actor"][players["id"] == player].tolist(), default=None)
 
 
 def _object_matrix(update: Any) -> np.ndarray:

@@ -139,16 +139,15 @@ def confusion(
 
     ``head`` is the first by default. A continuous one is cut into bins.
     """
-    from rltoolkit.bc.policy import model_of
-    from rltoolkit.bc.scores import Scored, examples_for, misses
+    from rltoolkit.bc.evaluation import prepared
+    from rltoolkit.bc.scores import Scored, misses
     from rltoolkit.dataset.labels import as_labels
 
     names = [each.name for each in policy.spec.heads]
     if head is not None and head not in names:
         raise ValueError(f"This policy has no head {head!r}. It has {', '.join(names)}.")
     column = 0 if head is None else names.index(head)
-    spec, model = policy.spec.heads[column], model_of(policy)
-    scored = Scored.of(model, examples_for(model, data))
+    spec, scored = policy.spec.heads[column], Scored.of(*prepared(policy, data, {}))
     given, chosen = scored.actions[:, column], scored.chosen[:, column]
     wrong, error = misses(spec, chosen, given)
     if spec.discrete:

@@ -125,7 +125,7 @@ export class Timeline {
     const which = menu("name", title, choices, () => this.repaint());
     const tableOf = () => {
       const own = actors[viewer.actor];
-      return (which.value < 0 ? own : own?.heads[heads[which.value].name])?.disagreements;
+      return which.value < 0 ? own?.disagreements : own?.heads[heads[which.value].name]?.moments;
     };
     this.jumpToDisagreement = this.addLane("disagreement", "purple", tableOf, which);
   }

@@ -15,7 +15,7 @@ from rltoolkit.episode import Episode
 from rltoolkit.games.altitude.bot.client import BotServer
 from rltoolkit.games.altitude.bot.config import Bot, BotConfig
 from rltoolkit.games.altitude.features import FEATURES
-from rltoolkit.games.altitude.live import present_of
+from rltoolkit.games.altitude.live import actor_of, present_of
 from rltoolkit.games.altitude.reader import episode_from_updates
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM, TICKS_PER_SECOND
 from rltoolkit.games.altitude.sim.match import MOST_A_TEAM, PLANES, Match, Pilot
@@ -171,7 +171,9 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if self._recorded is None:
             raise ValueError('Nothing was recorded. Use reset(options={"record": True}).')
         name = "synthetic flight" if self._server is None else "bot server flight"
-        return episode_from_updates(self._recorded, name, {"return": self._return})
+        episode = episode_from_updates(self._recorded, name, {"return": self._return})
+        episode.meta["agent"] = actor_of(episode, self._started().wire_id(_AGENT))
+        return episode
 
     def close(self) -> None:
         if isinstance(self._match, RemoteMatch):

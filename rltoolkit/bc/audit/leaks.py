@@ -1,14 +1,17 @@
-"""Measuring whether an input can be read off the features.
+"""Measuring whether an action can be read off the features.
 
-Plain accuracy cannot tell, since inputs repeat and a merely good feature is right most of the
-time. But it lags or leads where the input changes, and a copy of the input does not. So the
+Plain accuracy cannot tell, since actions repeat and a merely good feature is right most of the
+time. But it lags or leads where the action changes, and a copy of the action does not. So the
 measure is the share of changes at which a probe is right on both sides, before and after.
+
+Where frames were skipped, a feature may copy the action on one of those. It then changes on one of
+two steps, so its two sides are the step before those and the step after.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,21 +25,29 @@ _MOST_STATES = 2
 _MOST_BINS, _ROWS_A_BIN = 2048, 8
 _PAIRED_COLUMNS = 4
 _PROBE_STEPS = 500
+_LEAST_LOWER_BOUND = 0.5
 
 
 @dataclass(frozen=True)
 class Leak:
-    """The best probe found for one input.
+    """The best probe found for one action.
 
     Attributes:
         source: the feature or features that it reads.
         sharpness: the share of changes at which it is right on both sides.
         changes: how many changes that was measured on.
+        early: the share at which it gives the new action a step before the second side.
     """
 
     source: str = ""
     sharpness: float = 0.0
     changes: int = 0
+    early: float = 0.0
+
+    @classmethod
+    def counted(cls, source: str, counts: np.ndarray) -> Leak:
+        right, changes, early = counts.tolist()
+        return cls(source, right / max(changes, 1), changes, early / max(changes, 1))
 
     @property
     def lower_bound(self) -> float:
@@ -44,31 +55,40 @@ class Leak:
         z2, n, p = 1.5**2, max(self.changes, 1), self.sharpness
         return (p + z2 / (2 * n) - (z2 * (p * (1 - p) + z2 / (4 * n)) / n) ** 0.5) / (1 + z2 / n)
 
+    def at_least(self, sharpness: float) -> bool:
+        return self.sharpness >= sharpness and self.lower_bound >= _LEAST_LOWER_BOUND
+
 
 @dataclass(frozen=True)
 class _Sample:
-    """Features (N, D), classes (N, targets), and each target's rows just after a change.
+    """Features (N, D) and classes (N, targets): each head's label, last action, and that again.
 
-    The row before each of those is the step before it.
+    Attributes:
+        changes: each target's rows just after a change. The rows before each of those, back to
+            its other side, are the steps before it.
+        spans: for each target, how many steps apart the two sides of a change are.
     """
 
     features: np.ndarray
     classes: np.ndarray
     changes: list[np.ndarray]
+    spans: list[int]
 
-    def sharpness(self, target: int, guesses: np.ndarray) -> tuple[int, int]:
-        """How many changes the guesses get right on both sides, and out of how many."""
-        right, after = guesses == self.classes[:, target], self.changes[target]
-        return int((right[after] & right[after - 1]).sum()), len(after)
+    def counts(self, target: int, guesses: np.ndarray) -> np.ndarray:
+        """The changes at which the guesses are right on both sides, all of them, and the early."""
+        classes, after = self.classes[:, target], self.changes[target]
+        right = guesses == classes
+        both, early = (
+            right[after] & right[after - self.spans[target]],
+            guesses[after - 1] == classes[after],
+        )
+        return np.array([both.sum(), len(after), early.sum()])
 
 
-def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, Leak]]:
-    """For each head, the best probe of its label, and of the last input before the state."""
+def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, ...]]:
+    """For each head, the best probes of its label, of the last action, and of a skipped frame's."""
     sizes, classes_of = class_maker(train)
-    fitted, held_out = (
-        _sample(data, np.hstack([classes_of(data.actions(after=k)) for k in (data.delay, -1)]))
-        for data in (train, val)
-    )
+    fitted, held_out = (_sample(data, classes_of) for data in (train, val))
     states = min(train.history, _MOST_STATES)
     names = [
         f"{name} ({ago} step ago)" if ago else name
@@ -76,24 +96,35 @@ def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, Leak]]:
         for name in train.spec.names
     ]
     live = [target for target, after in enumerate(fitted.changes) if len(after)]
-    probes: dict[int, list[Leak]] = {target: [Leak()] for target in range(2 * len(sizes))}
+    probes = [[Leak()] for _ in fitted.changes]
     for target, probe in itertools.chain(
-        _lookups(fitted, held_out, names, live), _network_probes(fitted, held_out, sizes * 2, live)
+        _lookups(fitted, held_out, names, live), _network_probes(fitted, held_out, sizes * 3, live)
     ):
         probes[target].append(probe)
-    best = [max(found, key=lambda probe: probe.lower_bound) for found in probes.values()]
-    return list(zip(best[: len(sizes)], best[len(sizes) :], strict=True))
+    best = [max(found, key=lambda probe: probe.lower_bound) for found in probes]
+    return [tuple(best[head :: len(sizes)]) for head in range(len(sizes))]
 
 
-def _sample(data: Examples, classes: np.ndarray) -> _Sample:
-    follows = np.r_[False, ~data.stretch_ends()[:-1]]
-    known = classes >= 0
-    changed = follows[:, None] & known & np.roll(known, 1, 0) & (classes != np.roll(classes, 1, 0))
-    changes = [np.flatnonzero(column) for column in changed.T]
+def _sample(data: Examples, classes_of: Callable[[np.ndarray], np.ndarray]) -> _Sample:
+    label, last, now = (classes_of(data.actions(after=after)) for after in (data.delay, -1, 0))
+    follows = np.r_[False, ~data.stretch_ends()[:-1]][:, None]
+
+    def changed(classes: np.ndarray) -> np.ndarray:
+        before = np.roll(classes, 1, 0)
+        return follows & (classes >= 0) & (before >= 0) & (classes != before)
+
+    # Only where the action holds on either side is it known what the skipped frames had.
+    alone = changed(last) & (now == last) & np.roll(follows & (last == np.roll(last, 1, 0)), 1, 0)
+    changes = [np.flatnonzero(c) for c in np.hstack([changed(label), changed(last), alone]).T]
     changes = [after[:: max(len(after) // _CHANGES_A_TARGET, 1)] for after in changes]
-    positions = np.unique(np.r_[data.spread(_ROWS), *changes, *(after - 1 for after in changes)])
+    spans = [1] * (2 * label.shape[1]) + [2] * label.shape[1]
+    sides = [
+        after - back for after, span in zip(changes, spans, strict=True) for back in range(span + 1)
+    ]
+    positions = np.unique(np.r_[data.spread(_ROWS), *sides])
     features = data.windows(positions, min(data.history, _MOST_STATES)).reshape(len(positions), -1)
-    return _Sample(features, classes[positions], [np.searchsorted(positions, a) for a in changes])
+    classes = np.hstack([label, last, last])[positions]
+    return _Sample(features, classes, [np.searchsorted(positions, a) for a in changes], spans)
 
 
 def _bins(fitted: np.ndarray, held_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,11 +148,8 @@ def _lookup(
     votes = np.bincount(bins[0] * size + classes, minlength=count * size).reshape(count, size)
     table = votes[:, 1:].argmax(axis=1)
     # With bins this full the table cannot memorise, so the fitted changes are evidence too.
-    scores = [s.sharpness(target, table[b]) for s, b in zip((fitted, held_out), bins, strict=True)]
-    right, changes = np.sum(scores, axis=0).tolist()
-    return float(votes[:, 1:].max(axis=1).sum() / len(classes)), Leak(
-        name, right / changes, changes
-    )
+    counts = fitted.counts(target, table[bins[0]]) + held_out.counts(target, table[bins[1]])
+    return float(votes[:, 1:].max(axis=1).sum() / len(classes)), Leak.counted(name, counts)
 
 
 def _lookups(
@@ -162,5 +190,5 @@ def _network_probes(
 
     outputs = fit_probe(features[0], sum(widths), loss, _PROBE_STEPS)(features[1])
     for target, scores in zip(targets, outputs.split(widths, dim=1), strict=True):
-        right, changes = held_out.sharpness(target, scores.argmax(dim=1).numpy())
-        yield target, Leak("the features together", right / max(changes, 1), changes)
+        counts = held_out.counts(target, scores.argmax(dim=1).numpy())
+        yield target, Leak.counted("the features together", counts)

@@ -1,0 +1,86 @@
+"""`evaluate`'s tables by episode, actor, class, feature group and moment."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import torch
+
+from rltoolkit.bc.scores import Scored, class_name, mean_of, misses
+from rltoolkit.dataset.labels import as_labels
+
+_IMPORTANCE_ROWS = 8192
+_MOMENTS, _MOMENT_STEPS = 20, 15
+
+
+def _step_scores(scored: Scored) -> pd.DataFrame:
+    """A row an example and a column a head: whether it was right, or else how far off."""
+    scores = {}
+    for column, head in scored.heads():
+        wrong, error = misses(head, scored.chosen[:, column], scored.actions[:, column])
+        scores[head.name] = 1 - wrong if head.discrete else error
+    return pd.DataFrame(scores)
+
+
+def by_episode(scored: Scored) -> pd.DataFrame:
+    means = _step_scores(scored).groupby(scored.data.episode_numbers).mean()
+    return means.set_axis(pd.Index(scored.data.episodes()["name"], name="episode"))
+
+
+def by_actor(scored: Scored) -> pd.DataFrame:
+    scores = _step_scores(scored).assign(nll=scored.nll.sum(axis=1, dtype=float))
+    players = scores.groupby(scored.data.players().rename("actor"), sort=False)
+    return players.mean().assign(examples=players.size())
+
+
+def by_class(scored: Scored) -> pd.DataFrame:
+    labels, rows = scored.data.labels(), []
+    for column, head in scored.heads():
+        given, chosen = labels[:, column], scored.chosen[:, column]
+        for number in range(head.size if head.discrete else 0):
+            recall = mean_of(chosen[given == number] == number)
+            precision = mean_of(given[chosen == number] == number)
+            count = int((given == number).sum())
+            rows.append((head.name, class_name(head, number), count, recall, precision))
+    table = pd.DataFrame(rows, columns=["head", "class", "count", "recall", "precision"])
+    return table.set_index(["head", "class"])
+
+
+@torch.no_grad()
+def by_group(scored: Scored) -> pd.DataFrame:
+    data, network = scored.data, scored.model.network
+    groups = {group.name: place for group, place in data.spec.layout()}
+    if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
+        groups = {name.split(".", 1)[1]: slice(n, n + 1) for n, name in enumerate(data.spec.names)}
+    positions = data.spread(_IMPORTANCE_ROWS)
+    windows = torch.from_numpy(data.windows(positions))
+    actions = torch.from_numpy(scored.actions[positions])
+    others = torch.from_numpy(np.random.default_rng(0).permutation(len(positions)))
+    rises = {}
+    for name, place in groups.items():
+        shuffled = windows.clone()
+        shuffled[..., place] = windows[..., place][others]
+        nll = network.heads.nll(network(shuffled), actions).numpy()
+        rises[name] = (nll - scored.nll[positions]).mean(axis=0, dtype=float)
+    heads = pd.Index([head.name for _, head in scored.heads()], name="head")
+    return pd.DataFrame(rises.values(), pd.Index(rises, name="group"), heads)
+
+
+def by_moment(scored: Scored) -> pd.DataFrame:
+    totals, rows = scored.nll.sum(axis=1), scored.data.rows
+    worst: list[int] = []
+    # One blunder spoils a run of steps; it should be listed once.
+    for position in np.argsort(-totals, kind="stable")[: 4 * _MOMENTS * _MOMENT_STEPS]:
+        if len(worst) < _MOMENTS and (np.abs(rows[worst] - rows[position]) > _MOMENT_STEPS).all():
+            worst.append(position)
+    table = scored.places().iloc[worst].reset_index(drop=True)
+    labels, described = as_labels(scored.actions[worst], scored.model.spec.heads), []
+    for position, given in zip(worst, labels, strict=True):
+        column = int(scored.nll[position].argmax())
+        head, pair = (
+            scored.model.spec.heads[column],
+            (given[column], scored.chosen[position, column]),
+        )
+        names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]
+        described.append((head.name, *names, float(totals[position])))
+    return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))

@@ -1,0 +1,85 @@
+"""What a policy remembers of its training data, so that its scores can be put in context."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rltoolkit.bc import passages
+from rltoolkit.bc.baselines import Baseline, fit_baselines, mean_direction
+from rltoolkit.bc.shift import Profile
+from rltoolkit.dataset.examples import Examples
+
+_PROBES, _MOST_EPISODES, _FOUND_SHARE = 8, 1000, 0.7
+_PASSAGES_SHAPE = (-1, _PROBES, passages.WIDTH)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """A policy of format version 1 has only ``commonest``.
+
+    Attributes:
+        commonest: each head's best constant: its commonest class, median or mean direction.
+        signatures: (episodes, probes, width), of a few passages from up to 1,000 episodes.
+    """
+
+    commonest: list[float]
+    baselines: list[Baseline] | None = None
+    profile: Profile | None = None
+    signatures: np.ndarray = field(default_factory=lambda: np.zeros((0, *_PASSAGES_SHAPE[1:])))
+
+    @classmethod
+    def of(
+        cls, data: Examples, scaling: Mapping[str, Any], earlier: TrainingData | None
+    ) -> TrainingData:
+        """``scaling`` is the network's, and ``earlier`` that of the policy that is fine-tuned."""
+        positions = passages.probe_positions(data, _PROBES, _MOST_EPISODES).ravel()
+        found = passages.signatures(data, positions, scaling["centre"], scaling["gain"])
+        found = found.reshape(_PASSAGES_SHAPE)
+        if earlier is not None:
+            found = np.unique(np.concatenate([earlier.signatures, found]), axis=0)
+        return cls(_commonest(data), fit_baselines(data), Profile.fit(data), found)
+
+    def episodes_in(self, data: Examples, scaling: Mapping[str, Any]) -> list[str]:
+        """The names, in ``data``, of episodes that were trained on."""
+        if not len(self.signatures):
+            return []
+        searched = passages.Passages(data, scaling["centre"], scaling["gain"])
+        numbers = [searched.episodes_with(probes, _FOUND_SHARE) for probes in self.signatures]
+        return [data.store.episode_names[number] for number in np.unique(np.concatenate(numbers))]
+
+    def to_json(self) -> dict[str, Any]:
+        """Keys of ``policy.json``."""
+        return {
+            "commonest": self.commonest,
+            "baselines": self.baselines,
+            "profile": self.profile and vars(self.profile),
+            "passages": base64.b64encode(self.signatures.astype("<f4").tobytes()).decode(),
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> TrainingData:
+        found = np.frombuffer(base64.b64decode(document.get("passages", "")), "<f4")
+        profile = document.get("profile") and Profile(**document["profile"])
+        return cls(
+            document["commonest"],
+            document.get("baselines"),
+            profile,
+            found.reshape(_PASSAGES_SHAPE),
+        )
+
+
+def _commonest(data: Examples) -> list[float]:
+    guesses = []
+    for head, labels in zip(data.spec.heads, data.labels().T, strict=True):
+        if head.discrete:
+            guesses.append(float(np.bincount(labels.astype(int)).argmax()))
+        else:
+            guesses.append(
+                mean_direction(labels) if head.kind == "angle" else float(np.median(labels))
+            )
+    return guesses

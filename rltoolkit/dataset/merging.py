@@ -1,0 +1,92 @@
+"""Making one store and one spec of episodes that were featurized apart."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rltoolkit.dataset.joining import joined_view
+from rltoolkit.dataset.selection import described, storable_options, unknown_nicks
+from rltoolkit.dataset.store import Notes, Piece, Store
+from rltoolkit.errors import DataWarning, NoExamplesError
+from rltoolkit.spec import Spec
+
+
+class NobodyChosenError(NoExamplesError):
+    """The options leave no actor in any episode."""
+
+
+@dataclass
+class Featurized:
+    """One episode. For a head of size 0, inputs are positions in its own ``classes``."""
+
+    name: str
+    spec: Spec
+    notes: Notes
+    pieces: list[Piece] = field(default_factory=list)
+    classes: dict[int, dict[str, int]] = field(default_factory=dict)
+
+
+class Merger:
+    """Makes one spec of the episodes' own, and one numbering of the classes that they found."""
+
+    def __init__(self, like: Spec | None, options: Mapping[str, Any]) -> None:
+        self._like, self._options = like, storable_options(options)
+        self._notes: list[Notes] = []
+        self._spec: Spec | None = None
+        self._classes: dict[int, dict[str, int]] = {}
+
+    def pieces(self, episodes: Iterable[Featurized]) -> Iterator[tuple[str, list[Piece]]]:
+        """For `build_store`. At the end it tells of options that chose nobody."""
+        chosen = False
+        for episode in episodes:
+            chosen |= bool(episode.pieces)
+            self._notes.append(episode.notes)
+            yield self._add(episode)
+        nicks = {nick for notes in self._notes for nick in notes.nicks.values()}
+        unknown = unknown_nicks(self._options, nicks)
+        if self._options and not chosen:
+            raise NobodyChosenError(
+                f"There are no steps to learn from with {described(self._options)}. "
+                + (unknown or "Check the episodes and the options.")
+            )
+        if unknown and not (self._like and self._like.options.get("nick") == self._options["nick"]):
+            warnings.warn(unknown, DataWarning, stacklevel=5)
+
+    def _add(self, episode: Featurized) -> tuple[str, list[Piece]]:
+        spec = self._spec or episode.spec
+        if (game := (self._like or spec).game) != episode.spec.game:
+            raise ValueError(
+                f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
+                f"game at a time, as in load(path, game={game!r})."
+            )
+        view = joined_view(spec.view, episode.spec.view)
+        self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
+        for column, own in episode.classes.items():
+            shared = self._classes.setdefault(column, {})
+            numbers = [shared.setdefault(label, len(shared)) for label in own]
+            for piece in episode.pieces:
+                _renumber(piece.inputs[:, column], numbers)
+        return episode.name, episode.pieces
+
+    def finish(self, store: Store) -> tuple[Store, Spec]:
+        """Number the found classes alphabetically. One that ``like`` lacks becomes unknown."""
+        assert self._spec is not None
+        heads = list(self._spec.heads)
+        for column, found in self._classes.items():
+            names = self._like.heads[column].labels if self._like else tuple(sorted(found))
+            numbers = {name: number for number, name in enumerate(names)}
+            _renumber(store.inputs[:, column], [numbers.get(name, np.nan) for name in found])
+            heads[column] = replace(heads[column], size=len(names), labels=names)
+        options = {k: v for k, v in self._options.items() if k not in self._spec.view}
+        spec = replace(self._spec, heads=tuple(heads), options=options)
+        return replace(store, notes=self._notes), spec
+
+
+def _renumber(labels: np.ndarray, numbers: list[Any]) -> None:
+    known = ~np.isnan(labels)
+    labels[known] = np.array(numbers, np.float32)[labels[known].astype(int)]
