@@ -15,6 +15,7 @@ from rltoolkit.games.xenon.evidence import (
     level_spans,
     occurrences,
     plain_rows,
+    thresholds_of,
     warn_if_null,
     with_levels,
 )
@@ -112,12 +113,28 @@ def wall_stalls(run: Episode) -> pd.DataFrame:
     """A row a stall.
 
     Columns: ``frame`` (its detection), ``level``, ``start_frame``, ``x`` and ``y`` (world pixels),
-    and ``checkpoint``, the latest playable one before it began.
+    ``checkpoint``, the latest playable one before it began, and ``end_frame``, its last wall
+    contact. That is null unless the trace has the ship's position and its contacts.
     """
     stalls = occurrences(run, "wall_stall")[["frame", "level", "start_frame", "x", "y"]]
-    return stalls.assign(
-        checkpoint=playable_before(run, stalls["start_frame"].fillna(stalls["frame"]))
-    )
+    saves = playable_before(run, stalls["start_frame"].fillna(stalls["frame"]))
+    return stalls.assign(checkpoint=saves, end_frame=_stall_ends(run, stalls["frame"]))
+
+
+def _stall_ends(run: Episode, detections: pd.Series) -> pd.Series:
+    """For each, the last wall contact before the ship leaves the monitor's range of motion."""
+    steps, limits = run.steps, thresholds_of(run)
+    ends = pd.Series(pd.NA, detections.index, "Int64")
+    if detections.empty or not {"x", "y", "wall_contact"} <= set(steps.columns):
+        return ends
+    window = steps[["x", "y"]].astype(float).rolling(limits.stall_frames)
+    stuck = (window.max() - window.min() <= limits.stall_pixels).all(axis=1).to_numpy()
+    frames = steps["frame"].to_numpy("int64")
+    free, contacts = frames[~stuck], frames[steps["wall_contact"].to_numpy(bool, na_value=False)]
+    for row, detected in detections[detections.isin(frames)].items():
+        escape = free[free > detected].min(initial=frames.max() + 1)
+        ends[row] = contacts[contacts < escape].max(initial=detected)
+    return ends
 
 
 def shop_ledger(run: Episode) -> pd.DataFrame:

@@ -45,7 +45,8 @@ def _slowdowns(run: Episode) -> pd.DataFrame:
 def _stalls(run: Episode) -> pd.DataFrame:
     stalls = analysis.wall_stalls(run)
     starts = stalls["start_frame"].fillna(stalls["frame"])
-    return stalls.assign(start_frame=starts, end_frame=stalls["frame"], text="stall")
+    ends = stalls["end_frame"].fillna(stalls["frame"])
+    return stalls.assign(start_frame=starts, end_frame=ends, text="stall")
 
 
 def _levels(run: Episode) -> pd.DataFrame:

@@ -22,7 +22,10 @@ def test_the_scene_has_the_timeline(candidate):
     lanes = {lane.label: lane.spans for lane in shown.lanes}
     assert list(lanes) == ["level", "boss", "shop", "slowdown", "wall stall"]
     assert lanes["level"].duration.sum() == candidate.frames
-    assert lanes["wall stall"].duration.tolist() == [100]
+    [stall] = lanes["wall stall"].itertuples()
+    last_contact = candidate.steps.frame[candidate.steps.wall_contact].max()
+    assert (stall.frame, stall.frame + stall.duration - 1) == (1480, last_contact)
+    assert xenon.wall_stalls(candidate).end_frame.tolist() == [last_contact]
     assert len(shown.events) == len(candidate.events)
     assert rl.replay(candidate, frame=2000).frame == 2000
 
