@@ -304,7 +304,8 @@ class Scene:
         unit: what a frame is called: ``"frame"``, ``"tick"``, ``"event"``.
         rate: frames played a second, where the episode has no ``fps``.
         step_by: the label of a lane. The step buttons then move from span to span, as a turn
-            stepper does, and single frames are stepped with Ctrl.
+            stepper does, and single frames are stepped with Ctrl. `Inputs` then shows the action
+            of the current span, whoever makes it.
     """
 
     world: World | None = None

@@ -42,18 +42,20 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
 
 
+def missing(reason):
+    """Skip on a machine with no browser, but fail in CI, where they are installed."""
+    in_ci = os.environ.get("CI", "").lower() in ("true", "1")
+    (pytest.fail if in_ci else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="module")
 def browser():
-    """Skips on a machine with no browser, but fails in CI, where one is installed.
-
-    It lasts for a module, as Playwright's event loop must not be running during other tests.
-    """
+    """It lasts for a module, as Playwright's event loop must not be running during other tests."""
     try:
         with chromium() as launched:
             yield launched
     except NoBrowserError as error:
-        in_ci = os.environ.get("CI", "").lower() in ("true", "1")
-        (pytest.fail if in_ci else pytest.skip)(str(error))
+        missing(str(error))
 
 
 @contextmanager
@@ -75,6 +77,15 @@ def new_tab(browser, **options):
 def tab(browser):
     """A page that must end the test with no uncaught exception and no dialog."""
     with new_tab(browser) as page:
+        yield page
+        assert page.errors == []
+
+
+@pytest.fixture
+def phone(browser):
+    """As `tab`, on a touch screen 390 px wide."""
+    size = {"width": 390, "height": 760}
+    with new_tab(browser, viewport=size, has_touch=True, is_mobile=True) as page:
         yield page
         assert page.errors == []
 

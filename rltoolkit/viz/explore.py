@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import html
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import anywidget
 import ipywidgets
 import numpy as np
 import pandas as pd
@@ -14,9 +16,12 @@ import traitlets
 from matplotlib.axes import Axes
 
 from rltoolkit.episode import Demos, Episode, count_of, matching
+from rltoolkit.loading.registry import game_of
+from rltoolkit.viz import notebook, page
+from rltoolkit.viz.actors import names_in
 from rltoolkit.viz.plot import distributions, maps, matches, style, timelines
 from rltoolkit.viz.plot.following import Picture
-from rltoolkit.viz.replay import Replay, close_earlier_runs, drop_references_to, replay
+from rltoolkit.viz.replay import Replay, adopt_followers
 
 _MOST_LISTED, _MOST_MENUS, _MOST_CHOICES, _LONGEST_TEXT = 500, 4, 30, 80
 # A menu whose value is None shows no label.
@@ -70,6 +75,10 @@ _TABS: dict[str, tuple[Callable[[Episode], bool], Callable[[Replay, Episode], Ax
 }
 
 
+class _KeyGuard(anywidget.AnyWidget):
+    _esm = page.script("explorer.js")
+
+
 class Explorer(ipywidgets.VBox):
     """The widget that `explore` returns. Running its cell again closes it, as `close` does.
 
@@ -86,15 +95,15 @@ class Explorer(ipywidgets.VBox):
 
     def __init__(self, demos: Demos, policy: Any) -> None:
         super().__init__()
+        self.add_class("rl-explorer")
         self._demos, self._policy, self._summary = demos, policy, demos.summary()
         self._positions = {id(episode): position for position, episode in enumerate(demos)}
-        self._texts = _searchable(self._summary)
         self._kept: list[int] = []
         self._sorted_by: str | None = None
         self._listing = False
 
         wide = {"width": "auto", "flex": "1 1 12em"}
-        self._search = ipywidgets.Text(placeholder="Search", layout=wide)
+        self._search = ipywidgets.Text(placeholder="Search names, nicks, maps", layout=wide)
         example = "Filter, such as frames > 300 and problems == 0"
         self._query = ipywidgets.Text(
             placeholder=example, continuous_update=False, layout={**wide, "flex": "2 1 22em"}
@@ -124,15 +133,27 @@ class Explorer(ipywidgets.VBox):
                 [self._list, self._facts],
             )
         ]
-        self.children = [*rows, self._viewer_box, self._tabs, self._failure, self._picture]
+        shown = [self._viewer_box, self._tabs, self._failure, self._picture]
+        self.children = [*rows, *shown, _KeyGuard()]
         self._parts = (*self.children, *(part for row in rows for part in row.children))
 
         for control in (self._search, self._query, self._order, *self._menus.values()):
             control.observe(self._filter, "value")
         self._list.observe(self._pick, "value")
         self._tabs.observe(self._draw, "value")
-        close_earlier_runs(self)
+        notebook.close_earlier_runs(self)
         self._filter()
+
+    @functools.cached_property
+    def _texts(self) -> list[str]:
+        """What a search looks in. Made at the first one, since nicks may have to be decoded."""
+        texts = []
+        for episode, row in zip(self._demos, self._summary.itertuples(index=False), strict=True):
+            words = [value for value in row if isinstance(value, str)]
+            with self._reporting():
+                words += _nicks(episode)
+            texts.append(" ".join(words).casefold())
+        return texts
 
     def _filter(self, _change: Any = None) -> None:
         summary, keep = self._summary, np.ones(len(self._demos), bool)
@@ -141,13 +162,13 @@ class Explorer(ipywidgets.VBox):
         for column, menu in self._menus.items():
             if menu.value != _ANY:
                 keep &= summary[column].isin([menu.value]).to_numpy()
+        complaint = ""
         if query := self._query.value.strip():
             try:
                 keep &= matching(summary, query)
-            except Exception as error:  # Whatever was typed, the last list stays.
+            except Exception as error:  # Whatever was typed, the other controls still work.
                 columns = ", ".join(map(str, summary.columns))
-                self._status.value = _warning(f"{error}. The columns are {columns}.")
-                return
+                complaint = _warning(f"The filter is ignored: {error}. The columns are {columns}.")
         kept, self._sorted_by = summary[keep], None
         if self._order.value:
             column, rising = self._order.value
@@ -161,7 +182,7 @@ class Explorer(ipywidgets.VBox):
         status += f"; the first {_MOST_LISTED} are listed" * (len(kept) > _MOST_LISTED)
         if loose := len(self._demos._loose_problems):
             status += f"; {count_of(loose, 'problem')} outside them, see demos.problems"
-        self._status.value = f"&ensp;{status}"
+        self._status.value = f"&ensp;{status}{complaint}"
         if self._positions.get(id(self.episode)) not in self._kept[:_MOST_LISTED]:
             self.episode = self._demos[self._kept[0]] if self._kept else None
         self._fill_list()
@@ -201,6 +222,7 @@ class Explorer(ipywidgets.VBox):
             with self._reporting():
                 self.viewer = self._replay(episode)
                 self.viewer.observe(self._draw, "actor")
+                adopt_followers(self.viewer)
                 names = [name for name, (suits, _, _) in _TABS.items() if suits(episode)]
         self._viewer_box.children = [self.viewer] if self.viewer else []
         if earlier is not None:
@@ -215,11 +237,12 @@ class Explorer(ipywidgets.VBox):
         self._draw()
 
     def _replay(self, episode: Episode) -> Replay:
+        """Not by `replay`, whose viewer belongs to whichever cell happens to be running."""
         if self._policy is not None:
             # A policy cannot score every episode, such as a very short one or another game's.
             with self._reporting(ValueError):
-                return replay(episode, policy=self._policy, height=_VIEWER_HEIGHT)
-        return replay(episode, height=_VIEWER_HEIGHT)
+                return Replay(episode, policy=self._policy, height=_VIEWER_HEIGHT)
+        return Replay(episode, height=_VIEWER_HEIGHT)
 
     def _draw(self, _change: Any = None) -> None:
         shown = False
@@ -243,7 +266,7 @@ class Explorer(ipywidgets.VBox):
         """Remove it from the notebook, and free its replay and picture."""
         if getattr(self, "comm", None) is None:
             return
-        drop_references_to(self)
+        notebook.drop_references_to(self)
         super().close()
         if self.viewer is not None:
             self.viewer.close()
@@ -252,8 +275,11 @@ class Explorer(ipywidgets.VBox):
                 if widget is not None:
                     widget.close()
 
+    def _ipython_display_(self) -> None:
+        notebook.show(self, "The explorer needs a running kernel. Run the cell to use it.")
+
     def __repr__(self) -> str:
-        return f"<Explorer of {count_of(len(self._demos), 'episode')}; it needs a running kernel>"
+        return f"<Explorer of {count_of(len(self._demos), 'episode')}>"
 
 
 def _menu(options: list[tuple[str, Any]]) -> ipywidgets.Dropdown:
@@ -275,11 +301,11 @@ def _choices(summary: pd.DataFrame) -> dict[str, list[Any]]:
     return dict(list(choices.items())[:_MOST_MENUS])
 
 
-def _searchable(summary: pd.DataFrame) -> list[str]:
-    return [
-        " ".join(value for value in row if isinstance(value, str)).casefold()
-        for row in summary.itertuples(index=False)
-    ]
+def _nicks(episode: Episode) -> list[str]:
+    """A game with a scene of its own lists its players or has none, so its steps stay unread."""
+    game = game_of(episode)
+    nameless = game and game.scene and "players" not in episode.table_names
+    return [] if nameless else list(names_in(episode).values())
 
 
 def _short(value: Any) -> str:

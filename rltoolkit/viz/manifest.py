@@ -129,6 +129,7 @@ def manifest_of(episode: Episode, policy: Any = None) -> Manifest:
         "gaps": None if scene.gaps is None else _lane(Lane("gaps", scene.gaps))["table"],
         "events": None if scene.events is None else _events(scene.events),
         "inputs": scene.inputs and _inputs(scene.inputs, places),
+        "turns": _turns(scene, places),
         "policy": None if policy is None else policy_tables(policy, episode, places),
     }
     return Manifest(contents, actors)
@@ -254,6 +255,24 @@ def _inputs(inputs: Inputs, places: dict[Any, int]) -> dict[str, Any]:
         for control in inputs.controls
     ]
     return {"controls": controls, "note": inputs.note, "tables": tables}
+
+
+def _turns(scene: Scene, places: dict[Any, int]) -> Timed | None:
+    """In a game that is stepped by turns, each turn's actions: their ``actor`` and ``frame``."""
+    if scene.step_by is None or scene.inputs is None:
+        return None
+    spans = next(lane.spans for lane in scene.lanes if lane.label == scene.step_by)
+    turns = timed(spans["frame"], {}, spans["duration"])
+    actions = scene.inputs.table.dropna(subset="frame").sort_values("frame", kind="stable")
+    actions = actions[actions["actor"].isin(list(places))]
+    frames = floats(actions["frame"])
+    turn = np.searchsorted(turns.frames, frames, side="right") - 1
+    starts = np.append(turns.frames, 0)[turn]
+    lengths = np.append(np.asarray(turns.durations), 0)[turn]
+    # An action outside every turn is a turn of one frame.
+    inside = (turn >= 0) & (frames < starts + lengths)
+    columns = {"actor": numbers(_positions(actions["actor"], places, -1)), "frame": numbers(frames)}
+    return timed(np.where(inside, starts, frames), columns, np.where(inside, lengths, 1))
 
 
 def _trimmed(values: Values) -> Values:

@@ -56,18 +56,21 @@ def page(
     actor: Any = None,
     policy: Any = None,
     theme: str = "auto",
+    home: str = "",
 ) -> str:
     """The whole HTML of a page that plays ``episode``, opening at ``frame``.
 
     ``?tick=N`` in its address wins over ``frame``, and its link button gives such an address. The
     page makes no requests, fills its window or iframe, and carries its own content security policy.
+    ``home`` is the address of a page that embeds it, to which it then links from the full window.
     """
     manifest = manifest_of(episode, policy)
     position = manifest.position_of(actor)
-    return page_of(episode.name, pack(manifest.contents), manifest.clamp(frame), position, theme)
+    packed = pack(manifest.contents)
+    return page_of(episode.name, packed, manifest.clamp(frame), position, theme, home)
 
 
-def page_of(title: str, packed: bytes, frame: int, actor: int, theme: str) -> str:
+def page_of(title: str, packed: bytes, frame: int, actor: int, theme: str, home: str = "") -> str:
     code = script("page.js")
     digest = base64.b64encode(hashlib.sha256(code.encode("utf-8")).digest()).decode()
     policy = f"{_NOTHING_FROM_OUTSIDE}; script-src 'sha256-{digest}'"
@@ -86,7 +89,8 @@ def page_of(title: str, packed: bytes, frame: int, actor: int, theme: str) -> st
 {static_text("viewer.css")}</style>
 </head>
 <body>
-<main data-frame="{frame:d}" data-actor="{actor:d}" data-theme="{check_theme(theme)}"></main>
+<main data-frame="{frame:d}" data-actor="{actor:d}" data-theme="{check_theme(theme)}"
+  data-home="{html.escape(home)}"></main>
 <noscript>This replay needs JavaScript.</noscript>
 <script type="application/octet-stream" id="packed">{base64.b64encode(packed).decode()}</script>
 <script type="module">{code}</script>

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import weakref
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,10 @@ from typing import Any
 import anywidget
 import ipywidgets
 import traitlets
-from IPython.core.getipython import get_ipython
-from IPython.display import publish_display_data
-from ipywidgets.widgets.widget_link import Link
 
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.episode import Episode
-from rltoolkit.viz import page
+from rltoolkit.viz import notebook, page
 from rltoolkit.viz.manifest import Manifest, manifest_of
 from rltoolkit.viz.packing import pack
 from rltoolkit.viz.picture import frame as picture
@@ -24,8 +20,8 @@ from rltoolkit.viz.picture import frame as picture
 # Far below the 10 MiB that Jupyter's web server, and proxies before it, allow a message.
 _PIECE_BYTES = 1 << 20
 
-#: The open viewers that notebook cells made, each with its cell and that cell's run.
-_MADE_BY: weakref.WeakKeyDictionary[Replay, tuple[str, str]] = weakref.WeakKeyDictionary()
+#: The plots whose cursors follow a viewer, or did, each with the key of that viewer's episode.
+FOLLOWERS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def replay(
@@ -41,14 +37,15 @@ def replay(
 
     Args:
         frame: where it opens; by default, the first frame.
-        actor: whose inputs are shown, as in ``episode.steps["actor"]`` or by name.
-        policy: a `Policy`, whose probabilities are drawn beside the human's inputs.
+        actor: whose actions are shown, as in ``episode.steps["actor"]`` or by name.
+        policy: a `Policy`, whose probabilities are drawn beside the human's actions.
         theme: ``"light"``, ``"dark"``, or ``"auto"`` to follow the notebook.
         height: of the map, or of the cards and events where there is none, in pixels.
     """
-    return Replay(
-        manifest_of(episode, policy), frame=frame, actor=actor, theme=theme, height=height
-    )
+    viewer = Replay(episode, frame=frame, actor=actor, policy=policy, theme=theme, height=height)
+    notebook.close_earlier_runs(viewer)
+    adopt_followers(viewer)
+    return viewer
 
 
 class Replay(anywidget.AnyWidget):
@@ -67,17 +64,28 @@ class Replay(anywidget.AnyWidget):
     actor = traitlets.Any(None)
     _actor_position = traitlets.Int(0).tag(sync=True)
     _options = traitlets.Dict().tag(sync=True)
-    _stills = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _own_layout: Any = None
 
     def __init__(
-        self, manifest: Manifest, *, frame: int | None, actor: Any, theme: str, height: int | None
+        self,
+        episode: Episode,
+        *,
+        frame: int | None = None,
+        actor: Any = None,
+        policy: Any = None,
+        theme: str = "auto",
+        height: int | None = None,
     ) -> None:
+        manifest = manifest_of(episode, policy)
         position, theme = manifest.position_of(actor), page.check_theme(theme)
         if height is not None and not height >= 100:
             raise ValueError(f"height is in pixels and must be 100 or more, not {height!r}.")
         self._content: tuple[Manifest, bytes] | None = (manifest, pack(manifest.contents))
         self._title = f"{manifest.contents['game']} {manifest.contents['name']!r}"
+        # The same recording when it is loaded again. Rollouts have no files, and repeat names.
+        self._episode_key: Any = weakref.ref(episode)
+        if episode.files:
+            self._episode_key = (episode.files, episode.name, episode.frames)
         super().__init__(
             frame=manifest.clamp(frame),
             actor=manifest.actors[position] if manifest.actors else None,
@@ -85,7 +93,6 @@ class Replay(anywidget.AnyWidget):
             _options={"theme": theme, "height": height and int(height)},
         )
         self.on_msg(self._answer)
-        close_earlier_runs(self)
         # Sent unasked, so that it plays while the kernel is busy with later cells. As messages and
         # not as state, so that it is never saved into the notebook.
         self._send_episode()
@@ -122,7 +129,10 @@ class Replay(anywidget.AnyWidget):
     def close(self) -> None:
         """Remove it from the notebook, and free its copy of the episode in kernel and browser."""
         if getattr(self, "comm", None) is not None:
-            drop_references_to(self)
+            notebook.drop_references_to(self)
+        for plot in list(FOLLOWERS):
+            if plot._viewer is self:
+                plot._attach(None)
         self._content = None
         super().close()
         if self._own_layout is not None:
@@ -169,54 +179,16 @@ class Replay(anywidget.AnyWidget):
             self.send({"offset": offset, "total": len(packed)}, [piece])
 
     def _ipython_display_(self) -> None:
-        """Show the widget, and a still picture that it hides for as long as it is alive.
-
-        JupyterLab does not fall back on another form of an output when a widget's kernel has gone,
-        so the picture is an output of its own. VS Code does, and its pictures cannot be hidden.
-        """
-        if self._content is None:
-            publish_display_data({"text/plain": repr(self)})
-            return
         view = picture.View(self._actor_position, self._options["theme"])
-        png = base64.b64encode(picture.png(self._content[0].contents, view, self.frame)).decode()
-        # A PNG ends with checksums, by which the browser can tell this picture from others.
-        self._stills = [*self._stills[-7:], png[-60:-8]]
-        live, about_live = self._repr_mimebundle_() or ({}, {})
-        still = {"image/png": png, "text/plain": f"<still picture of frame {self.frame}>"}
-        if _running_cell()[0].startswith("vscode"):
-            publish_display_data({**still, **live}, about_live)
-        else:
-            publish_display_data(live, about_live)
-            publish_display_data(still)
+        still = picture.png(self._content[0].contents, view, self.frame) if self._content else None
+        notebook.show(self, "A still picture. Run the cell to play the replay.", still)
 
     def __repr__(self) -> str:
         return f"<Replay of {self._title}{'' if self._content else ', closed'}>"
 
 
-def drop_references_to(viewer: Replay) -> None:
-    """One box or link that holds a closed widget stops every widget from loading after a reload."""
-    for widget in list(getattr(ipywidgets.widgets.widget, "_instances", {}).values()):
-        if isinstance(widget, ipywidgets.Box) and viewer in widget.children:
-            widget.children = [child for child in widget.children if child is not viewer]
-        elif isinstance(widget, Link) and viewer in (widget.source[0], widget.target[0]):
-            widget.close()
-
-
-def _running_cell() -> tuple[str, str]:
-    """The ids of the notebook cell that is running and of this run, or "" where not known."""
-    kernel: Any = getattr(get_ipython(), "kernel", None)
-    request = (kernel.get_parent() if hasattr(kernel, "get_parent") else None) or {}
-    about = request.get("metadata") or {}
-    cell = about.get("cellId") or about.get("colab", {}).get("cell_id") or ""
-    return str(cell), request.get("header", {}).get("msg_id", "")
-
-
-def close_earlier_runs(viewer: Replay) -> None:
-    """ipywidgets keeps every widget until it is closed, even when its output has been replaced."""
-    cell, run = _running_cell()
-    if cell:
-        for other, (its_cell, its_run) in list(_MADE_BY.items()):
-            if its_cell == cell and its_run != run:
-                other.close()
-                del _MADE_BY[other]
-        _MADE_BY[viewer] = (cell, run)
+def adopt_followers(viewer: Replay) -> None:
+    """Give ``viewer`` the plots that followed a viewer of its episode which has since closed."""
+    for plot, key in list(FOLLOWERS.items()):
+        if plot._viewer is None and key == viewer._episode_key:
+            plot._attach(viewer)

@@ -14,8 +14,8 @@ from tests.places import ROOT
 
 
 @contextmanager
-def jupyter_lab(folder):
-    """Serve ``folder``, and yield a function from a notebook's name to its address."""
+def jupyter_lab(folder, arguments=()):
+    """Start in ``folder``, and yield a function from a notebook's path to its address."""
     token, private = secrets.token_hex(16), folder / ".jupyter"
     environment = {
         **os.environ,
@@ -29,10 +29,11 @@ def jupyter_lab(folder):
         "JUPYTER_TOKEN": token,
         "PYTHONPATH": str(ROOT),
     }
+    environment.pop("TQDM_DISABLE", None)
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
-        *("--port=0", "--expose-app-in-browser", f"--ServerApp.root_dir={folder}"),
-        "--LabApp.extension_manager=readonly",
+        *("--port=0", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"),
+        *arguments,
     ]
     # Like the extension manager, these would reach for the internet.
     settings = private / "JUPYTERLAB_SETTINGS_DIR" / "@jupyterlab" / "apputils-extension"
@@ -43,7 +44,8 @@ def jupyter_lab(folder):
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, cwd=folder)
     try:
         port = _port(server, private / "JUPYTER_RUNTIME_DIR", folder / "lab.log")
-        yield lambda name: f"http://127.0.0.1:{port}/doc/tree/{name}?token={token}"
+        tree = f"http://127.0.0.1:{port}/doc/tree"
+        yield lambda path: f"{tree}/{path.relative_to(folder).as_posix()}?token={token}"
     finally:
         server.terminate()
         try:
@@ -64,14 +66,15 @@ def _port(server, runtime, log):
 
 
 class Notebook:
-    """A new notebook of the given cells, open in ``page``."""
+    """A new notebook of the given code cells and then Markdown ones, open in ``page``."""
 
-    def __init__(self, page, address_of, path, cells):
+    def __init__(self, page, address_of, path, cells, *prose):
         kernel = {"name": "python3", "display_name": "Python 3"}
         cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        cells += map(nbformat.v4.new_markdown_cell, prose)
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
         self.page, self.path = page, path
-        page.goto(address_of(path.name))
+        page.goto(address_of(path))
         self.wait_for_kernel()
 
     def wait_for_kernel(self):

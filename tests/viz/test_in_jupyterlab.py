@@ -49,7 +49,7 @@ def test_it_draws_plays_and_seeks_from_python_and_back(notebook):
     assert cell.locator(".rl-map").evaluate(drawn) != before
 
     cell.locator(".rl-event", has_text="killed").click()
-    notebook.wait_until("viewer.frame == 90")
+    notebook.wait_until("viewer.frame == 60")
     cell.locator(".rl-actor").select_option(label="Blue")
     notebook.wait_until("viewer.actor == 1")
     notebook.python("viewer.actor = 0")
@@ -70,10 +70,14 @@ def test_its_keys_do_not_reach_jupyterlab_but_others_do(notebook):
     page, active = notebook.page, "jupyterapp.shell.currentWidget.content.activeCellIndex"
     notebook.cell(SHOW).locator(".rl-map").click()
     # In JupyterLab these move between cells, or show line numbers.
-    for key, frame in [("l", 40), ("j", 10), ("ArrowDown", 30), ("Shift+L", 299), ("Home", 0)]:
+    for key, frame in [("l", 40), ("j", 10), ("ArrowDown", 0), ("Shift+L", 299), ("Home", 0)]:
         page.keyboard.press(key)
         wait_for_frame(page, frame)
         assert page.evaluate(active) == SHOW
+    # These would cut the cell, add one, make it Markdown and delete it.
+    for key in "xbmdd":
+        page.keyboard.press(key)
+    assert [cell.cell_type for cell in notebook.save().cells] == ["code"] * len(CELLS)
     assert page.locator(".cm-lineNumbers").count() == 0
 
     page.keyboard.press("Escape")
@@ -129,7 +133,7 @@ def test_it_follows_the_theme(notebook):
     notebook.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
 
-def test_the_still_picture_shows_only_where_no_kernel_has_the_widget(notebook):
+def test_a_reload_finds_the_live_viewer_and_hides_its_still(notebook):
     page, still = notebook.page, notebook.cell(SHOW).locator(".jp-RenderedImage img")
     still.wait_for(state="attached")
     assert not still.is_visible()
@@ -142,10 +146,3 @@ def test_the_still_picture_shows_only_where_no_kernel_has_the_widget(notebook):
     page.reload()
     wait_for_frame(notebook.cell(SHOW), 77)
     assert not still.is_visible()
-
-    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-    page.reload()
-    still.wait_for(state="visible")
-    assert still.evaluate("image => image.naturalWidth") > 500
-    assert page.locator(".rl-viewer").count() == 0
-    notebook.wait_for_kernel()

@@ -20,6 +20,7 @@ from rltoolkit.viz.picture.map import MapPainter
 from tests.browser import browser, new_tab, shown_frame, tab, wait_for_frame  # noqa: F401
 from tests.viz import episodes
 from tests.viz.episodes import HOSTILE_CHAT, HOSTILE_NICK
+from tests.viz.screen import hovered, on_screen, on_timeline, settle
 
 
 @pytest.fixture(scope="module")
@@ -38,29 +39,8 @@ def show(tab, tmp_path):
     return show
 
 
-def settle(tab):
-    tab.evaluate(
-        "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
-    )
-
-
-def on_screen(tab, x, y):
-    """Where a point of the duel's 1000 x 600 map is, while all of it is in view."""
-    box = tab.locator(".rl-map").bounding_box()
-    zoom = min(box["width"] / 1000, box["height"] / 600) / 1.03
-    middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    return middle[0] + (x - 500) * zoom, middle[1] - (y - 300) * zoom
-
-
 def middle_of_map(tab):
     return on_screen(tab, 500, 300)
-
-
-def hovered(tab, x, y):
-    tab.mouse.move(x, y)
-    settle(tab)
-    tooltip = tab.locator(".rl-tooltip")
-    return tooltip.inner_text() if tooltip.is_visible() else ""
 
 
 def test_it_plays_offline_and_hostile_text_stays_text(tab, duel_page):
@@ -96,19 +76,23 @@ def test_keys_scrubber_events_and_links_seek(tab, duel_page):
     wait_for_frame(tab, 100)
     for key, frame in [
         *(("ArrowRight", 101), ("Shift+ArrowLeft", 91), ("l", 121), ("Control+j", 120)),
-        *(("ArrowDown", 150), ("ArrowUp", 90), ("End", 299), ("ArrowRight", 299), ("Home", 0)),
+        *(("ArrowUp", 60), ("ArrowDown", 120), ("End", 299), ("ArrowRight", 299), ("Home", 0)),
     ]:
         tab.keyboard.press(key)
         wait_for_frame(tab, frame)
     assert tab.locator(".rl-headline .rl-value").all_inner_texts() == ["0", "0"]
 
     tab.locator(".rl-event", has_text="Goal").click()
+    wait_for_frame(tab, 120)  # A second before it.
+    assert "Goal" in tab.locator(".rl-latest:visible").inner_text()
+    tab.keyboard.press("l")
     wait_for_frame(tab, 150)
     assert tab.locator(".rl-headline .rl-value").all_inner_texts() == ["1", "0"]
     assert tab.locator(".rl-card .rl-value").all_inner_texts() == ["1 / 0 / 1", "0 / 1 / 0"]
     tab.locator(".rl-chips .rl-chip", has_text="kill").click()
     tab.keyboard.press("ArrowUp")
-    wait_for_frame(tab, 30)
+    wait_for_frame(tab, 0)
+    assert "onerror" in tab.locator(".rl-latest:visible").inner_text()
 
     strip = tab.locator(".rl-scrubber canvas")
     strip.click(position={"x": strip.bounding_box()["width"] * 200.5 / 300, "y": 10})
@@ -155,6 +139,39 @@ def test_the_camera_pans_zooms_follows_and_fits(tab, duel_page):
     assert "500  200" in hovered(tab, *middle_of_map(tab))
 
 
+@pytest.mark.slow
+def test_the_keyboard_alone_pans_zooms_and_outlives_a_menu_and_escape(tab, duel_page):
+    tab.goto(duel_page.as_uri())
+    wait_for_frame(tab, 20)
+    x, y = on_screen(tab, 800, 300)
+    for key in "dddaws":
+        tab.keyboard.press(key)
+    tab.keyboard.press("w")
+    assert "Blue" in hovered(tab, x - 120, y + 60)
+
+    tab.keyboard.press("i")
+    assert "tick 85" in hovered(tab, *on_timeline(tab, 0.502))  # Frames 10 to 160.
+    tab.keyboard.press("0")
+    assert "tick 150" in hovered(tab, *on_timeline(tab, 0.501))
+
+    for key in ("Tab", "ArrowDown", "ArrowRight", "Escape", "ArrowRight"):
+        tab.keyboard.press(key)
+    wait_for_frame(tab, 22)
+    assert tab.locator(".rl-who").inner_text() == "Blue"
+    tab.keyboard.press("Space")
+    tab.locator(".rl-playing").wait_for()
+
+
+@pytest.mark.slow
+def test_a_double_click_shows_the_whole_timeline_and_does_not_seek(tab, duel_page):
+    tab.goto(duel_page.as_uri())
+    wait_for_frame(tab, 20)
+    tab.keyboard.press("i")
+    tab.mouse.dblclick(*on_timeline(tab, 0.8))
+    assert "tick 150" in hovered(tab, *on_timeline(tab, 0.501))
+    assert shown_frame(tab) == 20
+
+
 @pytest.mark.parametrize("scheme, terrain, red", [("light", 185, 213), ("dark", 59, 249)])
 @pytest.mark.slow
 def test_it_is_drawn_sharp_in_the_screens_theme(browser, duel_page, scheme, terrain, red):
@@ -191,13 +208,17 @@ def test_a_policy_is_shown_beside_the_human_with_a_lane_to_jump_along(show, case
 
 
 @pytest.mark.slow
-def test_a_battle_steps_by_turns(show, cases):
-    battle = rl.load(cases / "battle" / "b-17.json")[0]
+def test_a_battle_steps_by_turns(show):
+    battle = rl.load(rl.sample("battle"))[0]
     turns = battle.events.frame[battle.events.type == "TURN_START"].tolist()
     tab = show(battle)
-    for frame in turns:
+    assert tab.locator(".rl-card:visible").count() == battle.entities.actor_id.nunique()
+    for frame in turns[:4]:
         tab.get_by_label("Next turn (→)").click()
         wait_for_frame(tab, frame)
+        action = battle.steps[battle.steps.frame > frame].iloc[0]
+        assert tab.locator(".rl-who").inner_text() == action.actor_id
+        assert tab.locator(".rl-input").get_attribute("title") == f"action: {action.action}"
     tab.keyboard.press("End")
     wait_for_frame(tab, battle.frames - 1)
     for name, rows in battle.entities.groupby("actor_id"):

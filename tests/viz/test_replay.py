@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import rltoolkit as rl
+from rltoolkit.viz import notebook
 from rltoolkit.viz import replay as replay_module
 from rltoolkit.viz.picture.pen import Pen
 from tests.viz import episodes
@@ -22,9 +23,7 @@ def duel():
 
 def outputs_of(viewer, monkeypatch):
     outputs = []
-    monkeypatch.setattr(
-        replay_module, "publish_display_data", lambda data, _=None: outputs.append(data)
-    )
+    monkeypatch.setattr(notebook, "publish_display_data", lambda data, _=None: outputs.append(data))
     viewer._ipython_display_()
     return outputs
 
@@ -93,7 +92,7 @@ def test_closing_frees_it_even_inside_a_box(duel):
 
 def test_only_an_earlier_run_of_the_same_cell_is_closed(duel, monkeypatch):
     def made_in(cell, run):
-        monkeypatch.setattr(replay_module, "_running_cell", lambda: (cell, run))
+        monkeypatch.setattr(notebook, "running_cell", lambda: (cell, run))
         return rl.replay(duel)
 
     viewers = [made_in(*place) for place in ["a1", "a1", "b2", ("", "3"), ("", "4"), "a5", "a5"]]
@@ -103,12 +102,18 @@ def test_only_an_earlier_run_of_the_same_cell_is_closed(duel, monkeypatch):
 def test_its_output_has_a_small_still_of_the_frame_on_show(duel, monkeypatch):
     places = []
     for frame in (0, 250):
-        live, still = outputs_of(rl.replay(duel, frame=frame), monkeypatch)
+        live, _, still = outputs_of(rl.replay(duel, frame=frame), monkeypatch)
         assert "application/vnd.jupyter.widget-view+json" in live
         assert live["text/plain"] == "<Replay of altitude '<b>duel</b></title>'>"
         assert len(still["image/png"]) < 50_000
         places.append(red_plane_x(Image.open(io.BytesIO(base64.b64decode(still["image/png"])))))
     assert places[1] - places[0] > 200
+
+
+def test_an_editor_that_chooses_among_forms_gets_one_output(duel, monkeypatch):
+    monkeypatch.setattr(notebook, "running_cell", lambda: ("vscode-notebook-cell:1", "run"))
+    [output] = outputs_of(rl.replay(duel), monkeypatch)
+    assert {"image/png", "application/vnd.jupyter.widget-view+json"} < set(output)
 
 
 def test_a_gif_has_the_clips_motion_and_length(duel, tmp_path):
@@ -162,7 +167,7 @@ def test_every_case_gives_a_still_at_both_ends(cases, monkeypatch):
     for episode in [*loaded, *empty, episodes.duel(ticks=1)]:
         viewer = rl.replay(episode, theme="dark")
         for viewer.frame in (0, 10**9):
-            assert outputs_of(viewer, monkeypatch)[1]["image/png"].startswith("iVBOR")
+            assert outputs_of(viewer, monkeypatch)[-1]["image/png"].startswith("iVBOR")
 
 
 def test_odd_columns_of_a_users_own_game_are_shown(monkeypatch):
@@ -184,4 +189,4 @@ def test_odd_columns_of_a_users_own_game_are_shown(monkeypatch):
     )
     viewer = rl.replay(rl.Episode("mine", "odd \udcff", frames=3, fps=None, steps=steps))
     assert viewer.actor == "me"
-    assert outputs_of(viewer, monkeypatch)[1]["image/png"].startswith("iVBOR")
+    assert outputs_of(viewer, monkeypatch)[-1]["image/png"].startswith("iVBOR")

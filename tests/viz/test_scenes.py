@@ -6,10 +6,22 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
-from rltoolkit.scene import Bar, Card, Lane, Look, Scene, Sprites, Text, World, gaps_in
+from rltoolkit.scene import (
+    Bar,
+    Card,
+    Control,
+    Inputs,
+    Lane,
+    Look,
+    Scene,
+    Sprites,
+    Text,
+    World,
+    gaps_in,
+)
 from rltoolkit.viz.manifest import manifest_of
 from rltoolkit.viz.packing import held, numbers, pack, timed
-from rltoolkit.viz.picture.words import inputs_in_words
+from rltoolkit.viz.picture.words import action_on_show, inputs_in_words
 from tests.viz import episodes
 
 
@@ -167,6 +179,17 @@ def test_a_game_without_a_scene_gets_cards_charts_inputs_and_events():
         {"name": "action", "kind": "choice", "labels": ["0", "1"]}
     ]
     assert scene["events"]["table"].value_at(3, "text") == "fell, actor 0"
+
+
+def test_a_turn_shows_its_own_action_from_its_start():
+    actions = pd.DataFrame({"frame": [0, 3, 4, 5, 8], "actor": list("aabab"), "action": "wait"})
+    turns = Lane("turn", pd.DataFrame({"frame": [2, 7, 9], "duration": [5, 2, 1]}))
+    inputs, actors = Inputs(actions, [Control("action", "choice")]), {"a": "A", "b": "B"}
+    scene = contents_of(Scene(lanes=[turns], inputs=inputs, actors=actors, step_by="turn"))
+    assert [action_on_show(scene, 0, frame) for frame in range(10)] == [
+        *((0, 0), (0, None), (0, 3), (0, 3), (0, 3), (0, 5), (0, 5), (1, 8), (1, 8), (0, None))
+    ]
+    assert action_on_show(scene, 1, 2) == (1, 4)
 
 
 def test_disagreements_are_joined_into_runs(run):

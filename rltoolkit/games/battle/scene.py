@@ -23,7 +23,7 @@ def scene(episode: Episode) -> Scene:
     sides = units.team.fillna(units.actor_id)
     side_colors = dict(zip(sides.unique(), cycle(_SIDE_COLORS)))
     colors = dict(zip(units.actor_id, sides.map(side_colors), strict=True))
-    histories = list(episode.entities.groupby("actor_id", sort=False))[:_MOST_CARDS]
+    histories = list(_from_the_start(episode).groupby("actor_id", sort=False))[:_MOST_CARDS]
     turns = Lane.from_values("turn", events.frame, "Turn " + events.turn.astype("string"))
     acting = units[units.actor.isin(episode.steps.actor)]
     return Scene(
@@ -42,6 +42,15 @@ def scene(episode: Episode) -> Scene:
         rate=4,
         step_by="turn" if len(turns.spans) else None,
     )
+
+
+def _from_the_start(episode: Episode) -> pd.DataFrame:
+    """``entities``, with the opening state from frame 0 if it was recorded before any action."""
+    entities = episode.entities
+    first = entities.frame.min()
+    if (episode.steps.frame < first).any():
+        return entities
+    return entities.assign(frame=entities.frame.mask(entities.frame == first, episode.first_frame))
 
 
 def _items(rows: pd.DataFrame) -> list[Text | Bar]:

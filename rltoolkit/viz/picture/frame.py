@@ -157,10 +157,11 @@ class _Painter:
             pen.text(room + 58, y, text, color, most=self.view.width - room - 58 - _MARGIN)
 
     def _inputs(self, pen: Pen, frame: int) -> None:
-        scene, actor = self.scene, self.view.actor
+        scene = self.scene
+        actor, at = words.action_on_show(scene, self.view.actor, frame)
         pen.box((0, self.bottom, self.view.width, self.height), "panel")
         columns = [("", scene["actors"][actor], "policy" * bool(scene["policy"]))]
-        columns += words.inputs_in_words(scene, actor, frame)
+        columns += words.inputs_in_words(scene, actor, scene["first"] - 1 if at is None else at)
         width = min((self.view.width - _MARGIN) / len(columns), 160)
         for place, texts in enumerate(columns):
             for row, color in enumerate(("muted", "accent", "purple")):

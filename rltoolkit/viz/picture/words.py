@@ -46,6 +46,15 @@ def event_lines(scene: dict[str, Any], frame: int, count: int) -> Iterator[Line]
         yield clock_text(scene, at), table.get("text", row, types[codes[row]]["name"]), "ink"
 
 
+def action_on_show(scene: dict[str, Any], chosen: int, frame: int) -> tuple[int, int | None]:
+    """Whose action is shown and its frame, as ``actionOnShow`` in ``static/inputs.js`` says."""
+    if not (turns := scene["turns"]):
+        return chosen, frame
+    actions = [(turns.get("actor", row), turns.get("frame", row)) for row in turns.rows_at(frame)]
+    actions = [each for each in actions if each[0] == chosen] or actions or [(chosen, None)]
+    return ([each for each in actions[1:] if each[1] <= frame] or actions[:1])[-1]
+
+
 def inputs_in_words(scene: dict[str, Any], actor: int, frame: int) -> list[tuple[str, str, str]]:
     """Each input's name, what the human gave, and what the policy would have, if there is one."""
     inputs, policy = scene["inputs"], scene["policy"]

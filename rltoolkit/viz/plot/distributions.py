@@ -178,7 +178,8 @@ def _draw(ax: Axes, given: _Given, above: str = "") -> Axes:
 def class_names(head: Head) -> list[str]:
     if head.kind == "circular":
         return [f"{number * 360 / head.size:g}°" for number in range(head.size)]
-    if head.press and head.size == 2 and not head.labels:
+    # Two classes that a mirror leaves alone are a held button, where left and right would swap.
+    if head.size == 2 and not head.labels and (head.press or head.mirror == (0, 1)):
         return ["no", "yes"]
     return list(head.labels) or [str(number) for number in range(head.size)]
 

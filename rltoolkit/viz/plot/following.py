@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -12,7 +11,8 @@ import matplotlib as mpl
 import traitlets
 from matplotlib.axes import Axes
 
-from rltoolkit.viz.replay import Replay, close_earlier_runs, drop_references_to
+from rltoolkit.viz import notebook, page
+from rltoolkit.viz.replay import FOLLOWERS, Replay
 
 # Drawn at twice the size at which it is shown, for high-DPI screens.
 _SHOWN_DPI, _DRAWN_DPI = 100, 200
@@ -22,7 +22,8 @@ def follow(viewer: Replay, ax: Axes) -> Picture:
     """The figure of ``ax`` as a widget whose cursor follows ``viewer.frame``. A click on it seeks.
 
     ``ax`` is any axes whose x values are frames. The figure is drawn once, now, and is closed so
-    that the notebook does not show it a second time.
+    that the notebook does not show it a second time. If the viewer's cell is run again, the cursor
+    follows the new viewer of that episode.
     """
     from matplotlib import pyplot
 
@@ -30,8 +31,9 @@ def follow(viewer: Replay, ax: Axes) -> Picture:
         raise TypeError("Pass a replay and then axes, as in plot.follow(viewer, plot.timeline(e)).")
     picture: Any = Picture()
     picture.show(ax, viewer)
+    picture._still = png_of(ax.figure.figure, _SHOWN_DPI)
     pyplot.close(ax.figure.figure)
-    close_earlier_runs(picture)
+    notebook.close_earlier_runs(picture)
     return picture
 
 
@@ -50,12 +52,15 @@ class Picture(anywidget.AnyWidget):
         frame: where the cursor is.
     """
 
-    _esm = Path(__file__).with_name("picture.js").read_text(encoding="utf-8")
+    _esm = page.script("figure.js")
 
     frame = traitlets.CInt(0).tag(sync=True)
     _png = traitlets.Bytes().tag(sync=True)
     _geometry = traitlets.Dict().tag(sync=True)
+    _following = traitlets.Bool().tag(sync=True)
     _link: Any = None
+    _viewer: Any = None
+    _still: bytes | None = None
 
     def __init__(self) -> None:
         self._own_layout = ipywidgets.Layout()
@@ -69,7 +74,6 @@ class Picture(anywidget.AnyWidget):
         box = ax.bbox.transformed(figure.transFigure.inverted())
         place: Any = {"left": box.x0, "right": box.x1, "top": 1 - box.y1, "bottom": 1 - box.y0}
         place["frames"] = list(ax.get_xlim())
-        self._unlink()
         with self.hold_sync():
             self._png = png
             self._geometry = {
@@ -77,34 +81,35 @@ class Picture(anywidget.AnyWidget):
                 "title": ax.get_title("left") or ax.get_title(),
                 "axes": place if viewer is not None and ax.has_data() else None,
             }
-            if viewer is not None:
-                self._link = traitlets.dlink((viewer, "frame"), (self, "frame"))
+            FOLLOWERS[self] = getattr(viewer, "_episode_key", None)
+            self._attach(viewer)
 
     def clear(self) -> None:
-        self._unlink()
+        FOLLOWERS.pop(self, None)
+        self._attach(None)
         self._geometry, self._png = {}, b""
 
     def close(self) -> None:
         if getattr(self, "comm", None) is not None:
-            drop_references_to(self)
-        self._unlink()
+            notebook.drop_references_to(self)
+        FOLLOWERS.pop(self, None)
+        self._attach(None)
         super().close()
         self._own_layout.close()
 
-    def _unlink(self) -> None:
+    def _attach(self, viewer: Replay | None) -> None:
+        """With no viewer, the cursor is hidden and a click does nothing."""
         if self._link is not None:
             self._link.unlink()
-        self._link = None
+        self._viewer, self._following = viewer, viewer is not None
+        self._link = viewer and traitlets.dlink((viewer, "frame"), (self, "frame"))
 
     def _seek(self, _widget: Any, message: Any, _buffers: Any) -> None:
-        if self._link is not None:
-            self._link.source[0].frame = message["frame"]
+        if self._viewer is not None:
+            self._viewer.frame = message["frame"]
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        live, about = super()._repr_mimebundle_(**options) or ({}, {})
-        # For a reader of the saved notebook, such as GitHub, that runs no widgets.
-        size = {"image/png": {"width": self._geometry.get("width")}}
-        return {**live, "image/png": self._png}, {**about, **size}
+    def _ipython_display_(self) -> None:
+        notebook.show(self, "Run the cell for a cursor that follows the replay.", self._still)
 
     def __repr__(self) -> str:
         return "<plot that follows a replay>"

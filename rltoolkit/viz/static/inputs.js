@@ -154,6 +154,23 @@ function controlFor({ name, kind, size, labels }) {
   };
 }
 
+/**
+ * Whose action is shown, and its frame. In a game of turns it is always one of this turn's, from
+ * the turn's start: the chosen actor's if they act in it, and otherwise that of whoever does.
+ */
+function actionOnShow({ scene: { turns }, actor, frame }) {
+  if (!turns) return { actor, frame };
+  const [first, end] = turns.rowsAt(frame);
+  const all = Array.from({ length: end - first }, (_, at) => ({
+    actor: turns.get("actor", first + at),
+    frame: turns.get("frame", first + at),
+  }));
+  const own = all.filter((action) => action.actor === actor);
+  const actions = own.length ? own : all;
+  const latest = actions.findLast((action) => action.frame <= frame);
+  return latest ?? actions[0] ?? { actor, frame: -Infinity };
+}
+
 export class InputStrip {
   constructor(viewer) {
     this.viewer = viewer;
@@ -189,8 +206,8 @@ export class InputStrip {
   }
 
   /** What the human did and what the policy would, with a circular head's classes as degrees. */
-  read({ name, head, kind, recordedLabels }) {
-    const { scene, actor, frame } = this.viewer;
+  read({ name, head, kind, recordedLabels }, { actor, frame }) {
+    const { scene } = this.viewer;
     const own = scene.policy?.actors[actor]?.heads[name];
     const decoded = (column) => {
       const value = own?.choices.valueAt(frame, column) ?? null;
@@ -214,10 +231,11 @@ export class InputStrip {
   }
 
   draw() {
-    const { colors, scene, actor } = this.viewer;
-    setText(this.who, scene.actors.length > 1 ? scene.actors[actor] : "inputs");
+    const { colors, scene } = this.viewer;
+    const action = actionOnShow(this.viewer);
+    setText(this.who, scene.actors.length > 1 ? scene.actors[action.actor] : "actions");
     for (const tile of this.tiles) {
-      const now = this.read(tile);
+      const now = this.read(tile, action);
       const state = JSON.stringify([now, colors.paper, window.devicePixelRatio]);
       if (state === tile.drawn) continue;
       tile.drawn = state;

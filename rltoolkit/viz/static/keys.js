@@ -1,5 +1,9 @@
 // The keyboard.
 
+import { keepFromNotebook } from "./shortcuts.js";
+
+const PAN_PIXELS = 60;
+
 export const KEY_HELP = [
   ["Space, K", "play or pause"],
   ["← →", "step; ten steps with Shift, one frame with Ctrl"],
@@ -8,24 +12,29 @@ export const KEY_HELP = [
   ["↑ ↓", "the previous or next event"],
   ["P N", "the previous or next disagreement with the policy"],
   ["< >", "slower, faster"],
+  ["W A S D", "pan the map, as a drag does"],
+  ["+ −", "zoom the map, as the wheel or a pinch does"],
   ["F C T", "fit the map, change the camera, trails"],
-  ["Wheel, + −", "zoom the map or the timeline; double-click to fit"],
-  ["Esc", "give the keys and the wheel back to the page"],
+  ["I O 0", "zoom the timeline in, out, or to the whole"],
+  ["Esc", "close this; give the wheel and a notebook's keys back"],
 ];
 
-/** Keys that mean something here go no further; all others, such as Ctrl+S, reach the notebook. */
+/** A button or a menu keeps the keys that work it. A menu that has been used gives up Space. */
+function worksControl({ target, key }, usedMenu) {
+  if (target.matches("button, a")) return key === "Enter" || (key === " " && target.matches("button"));
+  if (!target.matches("select")) return false;
+  return ["ArrowUp", "ArrowDown", "Enter"].includes(key) || (key === " " && target !== usedMenu);
+}
+
 export function handleKey(viewer, event) {
-  const { world, scene } = viewer;
+  const { world, timeline, scene } = viewer;
+  keepFromNotebook(event);
+  if (event.altKey || event.metaKey || worksControl(event, viewer.usedMenu)) return;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const native =
-    event.target.matches("select") ||
-    (event.target.matches("button") && [" ", "Enter"].includes(key));
-  if (native && !event.ctrlKey && !event.metaKey && !event.shiftKey) event.stopPropagation();
-  if (native || event.altKey || event.metaKey) return;
   const way = { ArrowLeft: -1, j: -1, ArrowRight: 1, l: 1 }[key];
   const many = event.shiftKey ? 10 : 1;
-  const zoom = (factor) =>
-    (world ?? viewer.timeline).zoomBy(factor, world ? undefined : viewer.frame);
+  const zoomTime = (factor) => timeline.zoomBy(factor, viewer.frame);
+  const zoom = (factor) => (world ? world.zoomBy(factor) : zoomTime(factor));
   const stepping = () => {
     if (event.ctrlKey) viewer.jump(viewer.frame + way);
     else if (key.length > 1 || viewer.stepLane) viewer.step(way * many);
@@ -38,16 +47,23 @@ export function handleKey(viewer, event) {
     End: () => viewer.seek(scene.last),
     ArrowUp: () => viewer.events?.jump(-1),
     ArrowDown: () => viewer.events?.jump(1),
-    p: () => viewer.timeline.jumpToDisagreement?.(-1),
-    n: () => viewer.timeline.jumpToDisagreement?.(1),
+    p: () => timeline.jumpToDisagreement?.(-1),
+    n: () => timeline.jumpToDisagreement?.(1),
     "<": () => viewer.changeSpeed(-1),
     ">": () => viewer.changeSpeed(1),
-    f: () => (world ? world.fit() : viewer.timeline.show(viewer.timeline.whole)),
+    w: () => world?.panBy(0, PAN_PIXELS),
+    a: () => world?.panBy(PAN_PIXELS, 0),
+    s: () => world?.panBy(0, -PAN_PIXELS),
+    d: () => world?.panBy(-PAN_PIXELS, 0),
+    f: () => (world ? world.fit() : timeline.show(timeline.whole)),
     c: () => world?.followNext(),
     t: () => world?.toggleTrails(),
     "+": () => zoom(1.25),
     "=": () => zoom(1.25),
     "-": () => zoom(0.8),
+    i: () => zoomTime(2),
+    o: () => zoomTime(0.5),
+    0: () => timeline.show(timeline.whole),
     "?": () => viewer.toggleSheet(KEY_HELP),
     Escape: () => (viewer.sheet.hidden ? leave(viewer) : (viewer.sheet.hidden = true)),
   };
@@ -59,6 +75,7 @@ export function handleKey(viewer, event) {
 }
 
 function leave(viewer) {
+  if (viewer.options.alone) return;
   document.activeElement.blur();
   viewer.node.parentElement.closest("[tabindex]")?.focus({ preventScroll: true });
 }

@@ -14,6 +14,8 @@ import {
 } from "./dom.js";
 
 const EVENT_HEIGHT = 22;
+// At a goal or a kill the map has already lost what was worth seeing, so a jump lands before it.
+const LEAD_SECONDS = 1;
 // Browsers cap an element's height, so a longer list scrolls by more than a row per row's height.
 const TALLEST_LIST = 8e6;
 
@@ -72,6 +74,8 @@ export class EventList {
     this.viewer = viewer;
     ({ table: this.table, types: this.types } = viewer.scene.events);
     this.typeCodes = this.table.columns.get("type").codes;
+    const { world, fps } = viewer.scene;
+    this.lead = world ? Math.ceil(LEAD_SECONDS * (fps ?? 1)) : 0;
     this.pool = [];
     this.sheet = element("div", "event-sheet");
     this.list = element("div", "event-list", this.sheet);
@@ -109,6 +113,7 @@ export class EventList {
     this.sheetHeight = Math.min(this.rows.length * EVENT_HEIGHT, TALLEST_LIST);
     this.sheet.style.height = `${this.sheetHeight}px`;
     this.passed = null;
+    this.picked = undefined;
   }
 
   typeOf(row) {
@@ -137,10 +142,24 @@ export class EventList {
     return this.rows.slice(first, end).map((row) => [this.typeOf(row).name, this.textOf(row)]);
   }
 
-  jump(way) {
+  /** Go to the listed event at a position, or on a map to just before it. */
+  goTo(at) {
+    this.picked = this.rows[at];
+    this.passed = null;
+    this.viewer.jump(this.frames[at] - this.lead);
+  }
+
+  /** The position of the event that was gone to, while its lead-in is on show; otherwise -1. */
+  awaited() {
     const { frame } = this.viewer;
-    const at = way > 0 ? countUpTo(this.frames, frame) : countUpTo(this.frames, frame - 1) - 1;
-    if (at in this.frames) this.viewer.jump(this.frames[at]);
+    const ahead = this.picked === undefined ? 0 : this.table.frameOf(this.picked) - frame;
+    return ahead > 0 && ahead <= this.lead ? countUpTo(this.rows, this.picked) - 1 : -1;
+  }
+
+  jump(way) {
+    const now = this.frames[this.awaited()] ?? this.viewer.frame;
+    const at = way > 0 ? countUpTo(this.frames, now) : countUpTo(this.frames, now - 1) - 1;
+    if (at in this.frames) this.goTo(at);
   }
 
   measure() {
@@ -151,7 +170,11 @@ export class EventList {
   newLine() {
     const line = { time: element("span", "time"), dot: dot("grey"), text: element("span", "text") };
     line.node = element("div", "event", line.time, line.dot, line.text);
-    line.node.addEventListener("click", () => this.viewer.jump(line.frame));
+    line.node.addEventListener("click", () => {
+      this.goTo(line.at);
+      // On a phone the list is far below what it moves.
+      this.viewer.node.scrollTo({ top: 0 });
+    });
     this.sheet.append(line.node);
     return line;
   }
@@ -159,7 +182,7 @@ export class EventList {
   draw() {
     const { viewer, list, height, rows } = this;
     if (!height) return;
-    const passed = countUpTo(this.frames, viewer.frame);
+    const passed = countUpTo(this.frames, this.frames[this.awaited()] ?? viewer.frame);
     if (passed === this.passed && !this.scrolled) return;
     this.scrolled = false;
     const hiddenHeight = rows.length * EVENT_HEIGHT - height;
@@ -180,9 +203,10 @@ export class EventList {
       line.node.style.top = `${at * EVENT_HEIGHT - scrollTop * (stretch - 1)}px`;
       line.node.classList.toggle("rl-future", at >= passed);
       line.node.classList.toggle("rl-latest", this.frames[at] === this.frames[passed - 1]);
+      line.at = at;
       if (line.row === rows[at]) return;
-      Object.assign(line, { row: rows[at], frame: this.frames[at] });
-      setText(line.time, formatTime(viewer.scene, line.frame));
+      line.row = rows[at];
+      setText(line.time, formatTime(viewer.scene, this.frames[at]));
       setText(line.text, (line.node.title = this.textOf(line.row)));
       line.dot.style.background = cssColor(this.colorOf(line.row));
     });

@@ -49,36 +49,43 @@ export class Timeline {
   addRow(classes, gutter, row) {
     const { viewer } = this;
     const canvas = element("canvas", "strip");
-    const frameAt = (event) => {
-      const { left, width } = canvas.getBoundingClientRect();
-      const [low, high] = this.window;
-      return viewer.clamp(low + clamp((event.clientX - left) / width, 0, 1) * (high - low));
-    };
-    canvas.addEventListener("pointerdown", (event) => {
-      if (event.button !== 0) return;
-      canvas.setPointerCapture(event.pointerId);
-      viewer.seek(frameAt(event));
+    const frameAt = ({ x }) =>
+      viewer.clamp(this.window[0] + clamp(x / this.width, 0, 1) * this.span());
+    // The frames on show before the last two clicks. A double click takes both of its seeks back.
+    let before = [];
+    viewer.onGestures(canvas, {
+      point: (at) => viewer.tip(at && this.tipAt(row, canvas, at.x, frameAt(at))),
+      tap: (at) => {
+        before = [before.at(-1), viewer.frame];
+        viewer.seek(frameAt(at));
+      },
+      drag: (at) => viewer.seek(frameAt(at)),
+      zoom: (factor, at, dx) => {
+        this.zoomBy(factor, this.window[0] + (at.x / this.width) * this.span());
+        this.slide(this.window[0] - (dx / this.width) * this.span(), this.span());
+      },
     });
-    canvas.addEventListener("pointermove", (event) => {
-      const frame = frameAt(event);
-      if (canvas.hasPointerCapture(event.pointerId)) viewer.seek(frame);
-      const { scene } = viewer;
-      const title = `${scene.unit} ${formatValue(frame)}`;
-      viewer.tip({
-        title: scene.fps ? `${formatTime(scene, frame, 1)} · ${title}` : title,
-        lines: row.describe(frame).filter(([, value]) => value !== null),
-        x: event.clientX,
-        y: canvas.getBoundingClientRect().top,
-        above: true,
-      });
+    canvas.addEventListener("dblclick", () => {
+      viewer.seek(before[0] ?? viewer.frame);
+      this.show(this.whole);
     });
-    canvas.addEventListener("pointerleave", () => viewer.tip(null));
-    canvas.addEventListener("dblclick", () => this.show(this.whole));
-    viewer.onWheel(canvas, (factor, event) => this.zoomBy(factor, frameAt(event)));
     const node = element("div", `row ${classes}`, element("div", "gutter", ...gutter), canvas);
     this.rows.push({ ...row, node, canvas });
     this.node.append(node);
     return canvas;
+  }
+
+  tipAt(row, canvas, x, frame) {
+    const { scene } = this.viewer;
+    const { left, top } = canvas.getBoundingClientRect();
+    const title = `${scene.unit} ${formatValue(frame)}`;
+    return {
+      title: scene.fps ? `${formatTime(scene, frame, 1)} · ${title}` : title,
+      lines: row.describe(frame).filter(([, value]) => value !== null),
+      x: left + x,
+      y: top,
+      above: true,
+    };
   }
 
   jumpButtons(name, jump) {

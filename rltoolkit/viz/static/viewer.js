@@ -11,6 +11,7 @@ import {
   setHidden,
   setText,
 } from "./dom.js";
+import { listenForGestures } from "./gestures.js";
 import { InputStrip } from "./inputs.js";
 import { KEY_HELP, handleKey } from "./keys.js";
 import { PALETTE } from "./palette.js";
@@ -31,12 +32,14 @@ function hostIsDark() {
 export class Viewer {
   /**
    * Options: `frame`, `actor` (a position in scene.actors), `theme`, `height` (px, or "fill"),
-   * `onChange()` for when the user moves the frame or the actor, and `onLink()` to offer a link.
+   * `onChange()` for when the user moves the frame or the actor, `extras` (elements for the header)
+   * and `alone` (whether it has the window to itself, with nothing to hand the keys back to).
    */
   constructor(host, scene, options) {
     Object.assign(this, { scene, options, theme: options.theme, speed: 1, playing: false });
     this.frame = this.position = this.clamp(options.frame);
     this.actor = clamp(options.actor || 0, 0, Math.max(scene.actors.length - 1, 0));
+    this.ended = new AbortController();
     this.stepLane = scene.lanes.find((lane) => lane.label === scene.stepBy);
 
     this.world = scene.world && new WorldView(this);
@@ -65,7 +68,7 @@ export class Viewer {
     this.node.classList.toggle("rl-whole-page", options.height === "fill");
     this.node.classList.toggle("rl-no-events", !events);
     this.node.classList.toggle("rl-empty", scene.empty);
-    if (options.height > 0) body.style.height = `${options.height}px`;
+    if (options.height > 0) this.node.style.setProperty("--rl-height", `${options.height}px`);
     this.node.tabIndex = 0;
     this.node.setAttribute("role", "group");
     this.node.setAttribute("aria-label", `Replay of ${scene.name}`);
@@ -92,16 +95,12 @@ export class Viewer {
       );
       header.append(this.actorMenu);
     }
-    if (options.onLink) {
-      header.append(
-        button("link", icon("link"), `Copy a link to this ${scene.unit}`, options.onLink),
-      );
-    }
     const flip = () => {
       this.theme = this.colors === PALETTE.dark ? "light" : "dark";
       this.applyTheme();
     };
     header.append(
+      ...(options.extras ?? []),
       button("theme", icon("theme"), "Light or dark", flip),
       button("help", icon("help"), "Keys (?)", () => this.toggleSheet(KEY_HELP)),
     );
@@ -134,13 +133,16 @@ export class Viewer {
 
   listen() {
     const { node } = this;
-    this.ended = new AbortController();
     const { signal } = this.ended;
     // After a button or a menu is used with the pointer, Space should play and not use it again.
     let byPointer = false;
     const takeKeys = () => byPointer && node.focus({ preventScroll: true });
     node.addEventListener("pointerdown", () => (byPointer = true));
-    node.addEventListener("change", takeKeys);
+    node.addEventListener("change", (event) => {
+      this.usedMenu = event.target;
+      takeKeys();
+    });
+    node.addEventListener("focusout", () => (this.usedMenu = null));
     node.addEventListener("keydown", (event) => {
       byPointer = false;
       handleKey(this, event);
@@ -172,15 +174,9 @@ export class Viewer {
     );
   }
 
-  /** The wheel zooms only once the viewer has been clicked, so that a notebook scrolls past it. */
-  onWheel(target, zoom) {
-    const listener = (event) => {
-      if (!event.ctrlKey && !this.node.matches(":focus-within")) return;
-      event.preventDefault();
-      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-      zoom(Math.exp(-clamp(pixels, -200, 200) / 400), event);
-    };
-    target.addEventListener("wheel", listener, { passive: false });
+  /** The viewer is active once it has been clicked or tabbed to. */
+  onGestures(canvas, on) {
+    listenForGestures(canvas, on, () => this.node.matches(":focus-within"), this.ended.signal);
   }
 
   clamp(frame) {
@@ -311,7 +307,9 @@ export class Viewer {
     const { offsetWidth: width, offsetHeight: height } = tooltip;
     const x = content.x - box.left + (content.above ? -width / 2 : 16);
     const y = content.y - box.top + (content.above ? -height - 6 : 16);
-    tooltip.style.transform = `translate(${Math.round(clamp(x, 4, box.width - width - 4))}px, ${Math.round(clamp(y, 4, box.height - height - 4))}px)`;
+    const left = clamp(x, 4, box.width - width - 4);
+    const top = clamp(y, 4, box.height - height - 4) + this.node.scrollTop;
+    tooltip.style.transform = `translate(${Math.round(left)}px, ${Math.round(top)}px)`;
   }
 
   destroy() {

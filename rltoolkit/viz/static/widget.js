@@ -37,22 +37,6 @@ class Download {
   }
 }
 
-/** A style that hides the still pictures saved for when there is no kernel. */
-function stillHider(model) {
-  const style = document.createElement("style");
-  const update = () => {
-    const tags = model.get("_stills").filter((tag) => /^[\w+/=]+$/.test(tag));
-    const rules = tags.map(
-      (tag) =>
-        `img[src*="${tag}"], .jp-OutputArea-child:has(img[src*="${tag}"]):not(:has(.rl-host))`,
-    );
-    style.textContent = rules.length ? `${rules.join(", ")} { display: none !important; }` : "";
-  };
-  model.on("change:_stills", update);
-  update();
-  return style;
-}
-
 function connect(model, host, scene) {
   let timer = null;
   let reporting = false;
@@ -90,10 +74,10 @@ export default () => {
     },
 
     render({ model, el }) {
-      const hider = stillHider(model);
       const status = element("div", "status", "Loading the replay…");
-      el.classList.add("rl-host");
-      el.append(hider, status);
+      // While it is .rl-live, outputs.css hides the still picture.
+      el.classList.add("rl-host", "rl-live");
+      el.append(status);
       // The kernel sends the episode when the widget is made. A page opened later has to ask.
       const timers = [
         setTimeout(() => download?.received || model.send("episode"), ASK_AFTER_MS),
@@ -101,7 +85,7 @@ export default () => {
           if (download?.received) return;
           status.textContent =
             "The replay is waiting for its kernel. If none is running, run this cell.";
-          hider.remove();
+          el.classList.remove("rl-live");
         }, GIVE_UP_AFTER_MS),
       ];
       let removed = false;
@@ -110,7 +94,8 @@ export default () => {
         .scene()
         .then((scene) => {
           if (removed) return;
-          el.replaceChildren(hider);
+          el.replaceChildren();
+          el.classList.add("rl-live");
           disconnect = connect(model, el, scene);
         })
         .catch((error) =>

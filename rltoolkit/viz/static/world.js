@@ -28,6 +28,9 @@ const FREE = -1;
 const ACTOR = -2;
 // How far the camera looks for a followed thing that is absent, in recorded frames.
 const SEARCH_GROUPS = 2000;
+// How near a small sprite the pointer or a finger must be, in pixels.
+const POINTER_REACH = 7;
+const FINGER_REACH = 22;
 
 export class WorldView {
   constructor(viewer) {
@@ -81,38 +84,35 @@ export class WorldView {
 
   listen() {
     const { canvas, viewer } = this;
-    let drag = null;
-    canvas.addEventListener("pointerdown", (event) => {
-      if (event.button !== 0) return;
-      canvas.setPointerCapture(event.pointerId);
-      drag = { x: event.clientX, y: event.clientY, moved: false };
-    });
-    canvas.addEventListener("pointermove", (event) => {
-      this.pointer = [event.offsetX, event.offsetY];
-      if (drag && (drag.moved || Math.hypot(event.clientX - drag.x, event.clientY - drag.y) > 3)) {
-        const { zoom, ySign } = this.view;
-        this.target = FREE;
-        this.camera.zoom = zoom;
-        this.camera.x -= (event.clientX - drag.x) / zoom;
-        this.camera.y -= ((event.clientY - drag.y) / zoom) * ySign;
-        drag = { x: event.clientX, y: event.clientY, moved: true };
-      }
-      viewer.redraw();
-    });
-    canvas.addEventListener("pointerup", (event) => {
-      const hit = drag && !drag.moved && this.hitAt(event.offsetX, event.offsetY);
-      const actor = hit ? hit.layer.table.get("actor", hit.row) : null;
-      if (actor !== null) viewer.choose(actor);
-      drag = null;
-    });
-    canvas.addEventListener("pointercancel", () => (drag = null));
-    canvas.addEventListener("pointerleave", () => {
-      this.pointer = null;
-      viewer.tip(null);
-      viewer.redraw();
+    viewer.onGestures(canvas, {
+      point: (at) => {
+        Object.assign(this, { pointer: at, tapped: null });
+        if (!at) viewer.tip(null);
+        viewer.redraw();
+      },
+      tap: (at) => {
+        const hit = this.hitAt(at);
+        const actor = hit?.layer.table.get("actor", hit.row) ?? null;
+        if (actor === null) return;
+        viewer.choose(actor);
+        if (at.touch) this.tapped = hit.layer;
+      },
+      drag: (_, dx, dy) => this.panBy(dx, dy),
+      zoom: (factor, { x, y }, dx, dy) => {
+        this.zoomBy(factor, x, y);
+        if (this.target === FREE) this.panBy(dx, dy);
+      },
     });
     canvas.addEventListener("dblclick", () => this.fit());
-    viewer.onWheel(canvas, (factor, event) => this.zoomBy(factor, event.offsetX, event.offsetY));
+  }
+
+  /** Move the map by so many pixels of the screen, which frees the camera. */
+  panBy(dx, dy) {
+    const zoom = (this.camera.zoom = this.zoom());
+    this.target = FREE;
+    this.camera.x -= dx / zoom;
+    this.camera.y -= (dy / zoom) * this.view.ySign;
+    this.viewer.redraw();
   }
 
   follow(target) {
@@ -217,7 +217,7 @@ export class WorldView {
       .flatMap((layer) => drawBars(view, layer, viewer.frame));
     drawLabels(view, labels, viewer.actor);
     this.drawScale(view);
-    if (this.pointer) this.describe(this.hitAt(...this.pointer));
+    if (this.pointer) this.describe(this.tapped ? this.chosenActor() : this.hitAt(this.pointer));
     if (this.targetMenu.value !== String(this.target)) this.targetMenu.value = this.target;
     this.trailButton.setAttribute("aria-pressed", this.trails);
   }
@@ -242,21 +242,31 @@ export class WorldView {
   }
 
   /** The smallest sprite under a point of the canvas. Tiles are background, and do not count. */
-  hitAt(x, y) {
+  hitAt({ x, y, touch }) {
     let best = null;
     for (const layer of this.view ? this.sprites : []) {
       const [first, end] = this.hidden.has(layer) ? [0, 0] : layer.table.rowsAt(this.viewer.frame);
       for (let row = first; row < end; row++) {
         if (lookOf(layer, row).style === "flat") continue;
         const [atX, atY] = placeOf(this.view, layer, row);
-        const radius = Math.max(radiusOf(this.view, layer, row), 7);
+        const radius = Math.max(radiusOf(this.view, layer, row), POINTER_REACH);
         const distance = Math.hypot(atX - x, atY - y);
-        if (distance <= radius && !(best?.rank < radius + distance)) {
+        const near = distance <= Math.max(radius, touch ? FINGER_REACH : 0);
+        if (near && !(best?.rank < radius + distance)) {
           best = { layer, row, x: atX, y: atY, radius, rank: radius + distance };
         }
       }
     }
     return best;
+  }
+
+  /** A tapped actor's values go with them, since choosing them may move the camera. */
+  chosenActor() {
+    const { tapped: layer, viewer, view } = this;
+    const row = rowOf(layer.table, layer.table.groupAt(viewer.frame), viewer.actor);
+    if (row < 0) return null;
+    const [x, y] = placeOf(view, layer, row);
+    return { layer, row, x, y, radius: Math.max(radiusOf(view, layer, row), POINTER_REACH) };
   }
 
   describe(hit) {
@@ -278,7 +288,8 @@ export class WorldView {
       .filter(([, value]) => value !== null);
     lines.push([lookOf(layer, row).style === "uncertain" ? "somewhere near" : "x  y", place]);
     const corner = this.canvas.getBoundingClientRect();
-    const [x, y] = [corner.left + this.pointer[0], corner.top + this.pointer[1]];
+    const beside = this.pointer.touch ? hit : this.pointer;
+    const [x, y] = [corner.left + beside.x, corner.top + beside.y];
     this.viewer.tip({ title: table.get("label", row) ?? layer.name, lines, x, y });
   }
 }

@@ -1,8 +1,11 @@
+import itertools
+
 import ipywidgets
 import pytest
 
 import rltoolkit as rl
 from rltoolkit import plot
+from rltoolkit.viz import notebook
 from rltoolkit.viz.plot import following
 from tests.viz.plot.episodes import walk
 
@@ -53,12 +56,21 @@ def test_a_filter_can_name_the_return():
 
 
 @pytest.mark.parametrize("query", ["<b> >", "mana > 3", "frames", "frames = 3"])
-def test_a_bad_filter_is_explained_and_changes_nothing(demos, query):
+def test_a_bad_filter_is_explained_and_the_other_controls_still_work(demos, query):
     panel = rl.explore(demos)
     panel._query.value = query
     assert "The columns are game, name" in panel._status.value
     assert "<b>" not in panel._status.value
     assert len(panel.selection) == 3
+    panel._menus["map"].value = "hill"
+    assert names(panel) == ["Beta"] and "The filter is ignored" in panel._status.value
+
+
+def test_a_pilot_is_found_and_called_by_their_nick(demos, match):
+    panel = rl.explore([*demos, match])
+    panel._search.value = "blue"
+    assert names(panel) == ["match"]
+    assert plot.inputs(match, actor=1)["turn"].figure.get_suptitle() == "match: Blue"
 
 
 def test_picking_from_python_or_the_list_closes_the_last_replay(demos):
@@ -133,3 +145,38 @@ def test_a_cursor_follows_a_replay_and_a_click_seeks(demos):
     picture.close()
     viewer.frame = 5
     assert picture.frame == 29
+
+
+@pytest.fixture
+def run_cell(monkeypatch):
+    runs = itertools.count()
+
+    def run_cell(name):
+        place = (name, str(next(runs)))
+        monkeypatch.setattr(notebook, "running_cell", lambda: place)
+
+    return run_cell
+
+
+def test_a_cursor_passes_to_the_next_viewer_of_its_episode_only(demos, run_cell):
+    run_cell("viewer")
+    viewer = rl.replay(demos[0])
+    run_cell("plot")
+    picture = plot.follow(viewer, plot.timeline(demos[0]))
+    for episode, follows in [(demos[0], True), (walk(30, name="Alpha"), False), (demos[0], True)]:
+        run_cell("viewer")
+        viewer = rl.replay(episode)
+        picture._handle_custom_msg({"frame": 7}, [])
+        assert (picture._following, viewer.frame) == (follows, 7 * follows)
+
+
+def test_the_panels_viewer_outlives_the_cell_that_picked_its_episode(demos, run_cell):
+    run_cell("panel")
+    panel = rl.explore(demos)
+    for _ in range(2):
+        run_cell("pick")
+        panel.episode = demos[1]
+        picture = plot.follow(panel.viewer, plot.timeline(demos[1]))
+    assert panel._viewer_box.children == (panel.viewer,)
+    panel.viewer.frame = 4
+    assert picture.frame == 4

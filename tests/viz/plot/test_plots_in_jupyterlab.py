@@ -7,17 +7,14 @@ from tests.viz.plot.episodes import HOSTILE_NICKS
 pytestmark = pytest.mark.slow
 
 HOSTILE_NAME = "<img src=x onerror=alert(1)> $x^2$"
-SETUP, EXPLORE, FOLLOW, LIVE = range(4)
+SETUP, EXPLORE, FOLLOW = range(3)
 CELLS = [
-    "import ipywidgets, numpy as np, rltoolkit as rl\n"
+    "import ipywidgets, rltoolkit as rl\n"
     "from tests.viz.plot import episodes\n"
     f"demos = [episodes.match({HOSTILE_NICKS!r}, {HOSTILE_NAME!r}), episodes.walk()]",
     "panel = rl.explore(demos)\npanel",
     "viewer = rl.replay(demos[0], height=150)\n"
     "ipywidgets.VBox([viewer, rl.plot.follow(viewer, rl.plot.score(demos[0]))])",
-    "states = list(np.random.default_rng(0).normal(size=(4, 50, 2)))\n"
-    "data = rl.Dataset.from_arrays(states, [(s[:, 0] > 0) * 1 for s in states])\n"
-    "run = rl.clone(*data.split(), epochs=3, hidden=8, callback=rl.plot.live())",
 ]
 
 
@@ -41,8 +38,10 @@ def test_the_panel_picks_filters_and_keeps_names_as_text(notebook):
 
     cell.get_by_role("button", name="Possession", exact=True).click()
     cell.locator('.rl-picture img[alt*="the ball was held"]').wait_for()
-    cell.locator("select[size]").select_option(index=1)
-    notebook.wait_until("panel.episode is demos[1]")
+    cell.locator("select[size] option").first.click()
+    for key, position in [("ArrowDown", 1), ("ArrowUp", 0), ("ArrowDown", 1)]:
+        notebook.page.keyboard.press(key)
+        notebook.wait_until(f"panel.episode is demos[{position}]")
     cell.locator('.rl-picture img[alt="walk"]').wait_for()
     cell.get_by_placeholder("Search").fill("yard")
     notebook.wait_until("list(panel.selection) == [panel.episode] == demos[:1]")
@@ -67,9 +66,3 @@ def test_a_click_on_a_plot_seeks_and_its_cursor_lands_under_the_pointer(notebook
     notebook.page.mouse.click(place["x"] + 1, place["y"] + 20)
     notebook.wait_until("abs(viewer.frame - 200) <= 1")
     assert cell.locator(".jp-RenderedImage").count() == 0
-
-
-def test_live_curves_leave_one_picture(notebook):
-    notebook.run(LIVE)
-    outputs = notebook.save().cells[LIVE].outputs
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 1

@@ -14,11 +14,14 @@ function render({ model, el }) {
     "box-shadow: 0 0 0 1px #fffc; pointer-events: none";
   holder.append(image, cursor);
   el.append(holder);
+  el.classList.add("rl-live");
+  const followedAxes = () => (model.get("_following") ? model.get("_geometry").axes : null);
 
   const move = () => {
-    const { axes } = model.get("_geometry");
+    const axes = followedAxes();
     const share = axes ? (model.get("frame") - axes.frames[0]) / (axes.frames[1] - axes.frames[0]) : -1;
     cursor.hidden = !(share >= 0 && share <= 1);
+    image.style.cursor = axes ? "pointer" : "";
     cursor.dataset.frame = model.get("frame");
     if (cursor.hidden) return;
     cursor.style.left = `${100 * (axes.left + share * (axes.right - axes.left))}%`;
@@ -26,23 +29,23 @@ function render({ model, el }) {
     cursor.style.height = `${100 * (axes.bottom - axes.top)}%`;
   };
   const draw = () => {
-    const { width, title, axes } = model.get("_geometry");
+    const { width, title } = model.get("_geometry");
     URL.revokeObjectURL(image.src);
     holder.hidden = !width;
     if (!width) return;
     image.src = URL.createObjectURL(new Blob([model.get("_png")], { type: "image/png" }));
     image.alt = title;
-    image.style.cursor = axes ? "pointer" : "";
     holder.style.width = `${width}px`;
     move();
   };
   image.addEventListener("click", ({ offsetX }) => {
-    const { axes } = model.get("_geometry");
+    const axes = followedAxes();
     const share = axes ? (offsetX / image.clientWidth - axes.left) / (axes.right - axes.left) : -1;
     if (share < 0 || share > 1) return;
     model.send({ frame: Math.round(axes.frames[0] + share * (axes.frames[1] - axes.frames[0])) });
   });
   model.on("change:frame", move);
+  model.on("change:_following", move);
   model.on("change:_png", draw);
   model.on("change:_geometry", draw);
   draw();
