@@ -17,6 +17,12 @@ from rltoolkit.web import queries
 _OWN_HOSTS = ("localhost", "127.0.0.1", "::1")
 _NO_SCRIPTS = "default-src 'none'; style-src 'self'; img-src data:; frame-src 'self'"
 
+_NO_REPLAY = "The index has no replay with this id. It was pruned, or is in another index."
+_MISSING = {
+    **dict.fromkeys(["pages.replay", "pages.viewer"], "No such replay"),
+    "pages.player": "No such player",
+}
+
 pages = Blueprint("pages", __name__)
 
 
@@ -44,20 +50,21 @@ def replays() -> str:
 
 @pages.get("/replays/<replay>")
 def replay(replay: str) -> str:
-    found = queries.replay(_index(), replay) or abort(404, "The index has no such replay.")
-    return render_template("replay.html", replay=found, tick=request.args.get("tick", type=int))
+    found = queries.replay(_index(), replay) or abort(404, _NO_REPLAY)
+    place = {name: request.args.get(name, type=int) for name in ("tick", "actor")}
+    return render_template("replay.html", replay=found, **place)
 
 
 @pages.get("/replays/<replay>/viewer")
 def viewer(replay: str) -> str:
-    """The viewer alone. It reads ``?tick=`` itself."""
+    """The viewer alone. It reads ``?tick=`` and ``?actor=`` itself."""
     try:
         episode = _index().load(replay)
     except KeyError:
-        abort(404, "The index has no such replay.")
+        abort(404, _NO_REPLAY)
     except FormatError as error:
         abort(410, str(error))
-    return viewer_page(episode)
+    return viewer_page(episode, home=url_for("pages.replay", replay=replay))
 
 
 @pages.get("/players")
@@ -99,9 +106,11 @@ def _forbid_scripts(response: Response) -> Response:
 
 @pages.app_errorhandler(HTTPException)
 def _refusal(error: HTTPException) -> tuple[str, int]:
-    return render_template(
-        "notice.html", title=error.name, text=error.description
-    ), error.code or 500
+    title, text = error.name, error.description
+    if error.code == 404:
+        title = _MISSING.get(str(request.endpoint), "No such page")
+        text = text if request.endpoint else "The replay browser has no page at this address."
+    return render_template("notice.html", title=title, text=text), error.code or 500
 
 
 @pages.errorhandler(FileNotFoundError)

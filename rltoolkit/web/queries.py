@@ -17,7 +17,7 @@ SORTS = (
     *("seconds_per_kill", "seconds_per_death", "goals", "assists", "goals_per_10_minutes"),
     *("possession_share", "team_kills_per_hour"),
 )
-_MOST_MOMENTS = 500
+_MOST_CHAT_LINES = 500
 _MOST_WORDS = 12
 
 _REPLAYS = """
@@ -62,7 +62,10 @@ def games(index: Index) -> list[Row]:
 
 
 def replay(index: Index, replay: str) -> Row | None:
-    """Its row, with ``scores``, ``roster``, ``moments`` (goals and chat) and ``errors``."""
+    """Its row, with ``scores``, ``roster``, ``moments``, ``chat_lines`` and ``errors``.
+
+    ``moments`` are every goal and the first lines of chat, of which there are ``chat_lines``.
+    """
     given = {"replay": replay}
     found = _rows(index, "SELECT * EXCLUDE (meta) FROM replays WHERE replay = $replay", given)
     if not found:
@@ -72,13 +75,16 @@ def replay(index: Index, replay: str) -> Row | None:
         SELECT m.*, p.nick FROM (
             SELECT replay, frame, actor, team, true AS goal FROM goals WHERE replay = $replay
             UNION ALL BY NAME
-            SELECT replay, frame, actor, text, from_server FROM messages WHERE replay = $replay
-        ) m LEFT JOIN players p USING (replay, actor) ORDER BY frame, goal LIMIT {_MOST_MOMENTS}
+            (SELECT replay, frame, actor, text, from_server FROM messages WHERE replay = $replay
+             ORDER BY frame, rowid LIMIT {_MOST_CHAT_LINES})
+        ) m LEFT JOIN players p USING (replay, actor) ORDER BY frame, goal
     """
+    chat = "SELECT count(*) AS lines FROM messages WHERE replay = $replay"
     return found[0] | {
         "scores": _final_scores(index, [replay]).get(replay, []),
         "roster": _rows(index, roster, given),
         "moments": _rows(index, moments, given),
+        "chat_lines": _rows(index, chat, given)[0]["lines"],
         "errors": _rows(index, f"FROM errors WHERE replay = $replay LIMIT {PAGE_ROWS}", given),
     }
 

@@ -101,3 +101,24 @@ def test_it_explains_a_missing_index_a_missing_file_and_a_lock(cases, tmp_path):
     with duckdb.connect(index.path):
         locked = client.get("/")
     assert locked.status_code == 503 and "is locked" in locked.text
+
+
+def test_a_search_keeps_the_sort(client):
+    form = client.get("/players?sort=kills&order=rising").text
+    hidden = re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form)
+    assert hidden == [("sort", "kills"), ("order", "rising")]
+
+
+def test_a_long_chat_is_cut_openly_and_hides_no_goal(client, ids, monkeypatch):
+    address = f"/replays/{ids['hostile']}"
+    assert "lines of chat" not in client.get(address).text
+    monkeypatch.setattr(queries, "_MOST_CHAT_LINES", 0)
+    text = client.get(address).text
+    assert "<b>Goal</b>" in text and "the first 0 of 1 lines of chat" in text
+
+
+@pytest.mark.parametrize("path", ["/replays/gone", "/replays/gone/viewer", "/replays/"])
+def test_an_unknown_address_says_why_and_leads_on(client, path):
+    text = client.get(path).text
+    assert "Not Found" not in text and " has no " in text
+    assert '<a href="/" target="_top">' in text

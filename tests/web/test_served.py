@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 import rltoolkit as rl
-from tests.browser import browser, tab, wait_for_frame  # noqa: F401
+from tests.browser import browser, phone, tab, wait_for_frame  # noqa: F401
 from tests.index.contents import copies
 
 # ruff: noqa: F811
@@ -60,6 +60,44 @@ def test_nicks_and_chat_stay_text(tab, address, ids, markup):
     tab.get_by_role("link", name=markup).click()
     tab.wait_for_url(re.compile(r"/player\?id="))
     assert tab.locator("h1").inner_text() == markup
+
+
+def test_the_page_scrolls_until_the_viewer_is_clicked(tab, address, ids):
+    tab.goto(f"{address}/replays/{ids['hostile']}")
+    viewer = tab.frame_locator("iframe")
+    wait_for_frame(viewer, 0)
+    viewer.locator(".rl-map").hover()
+    tab.mouse.wheel(0, 100)
+    tab.wait_for_function("() => scrollY > 0")
+
+    viewer.locator(".rl-map").click()
+    is_kept = "map => !map.dispatchEvent(new WheelEvent('wheel', { cancelable: true }))"
+    assert viewer.locator(".rl-map").evaluate(is_kept)
+    for key in ("Escape", "ArrowRight"):
+        tab.keyboard.press(key)
+    wait_for_frame(viewer, 1)
+    assert not viewer.locator(".rl-map").evaluate(is_kept)
+
+
+def test_the_full_window_keeps_the_place_there_and_back(tab, address, ids):
+    tab.goto(f"{address}/replays/{ids['hostile']}?tick=10")
+    viewer = tab.frame_locator("iframe")
+    viewer.locator(".rl-forward").click()
+    viewer.get_by_role("link", name="Full window").click()
+    wait_for_frame(tab, 11)
+    tab.go_back()
+    wait_for_frame(viewer, 11)
+    viewer.get_by_role("link", name="Full window").click()
+    tab.locator(".rl-forward").click()
+    tab.get_by_role("link", name="Back").click()
+    wait_for_frame(viewer, 12)
+
+
+def test_every_page_fits_a_phone(phone, address, ids):
+    for path in ("/", "/players", f"/replays/{ids['hostile']}", "/problems"):
+        phone.goto(address + path)
+        assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    assert phone.locator("td", has_text="broken.pb").first.bounding_box()["width"] > 300
 
 
 def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
