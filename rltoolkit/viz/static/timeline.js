@@ -128,7 +128,7 @@ export class Timeline {
     const { viewer } = this;
     const { heads, actors, below } = viewer.scene.policy;
     const choices = [[-1, "disagree: any"], ...heads.map(({ name }, at) => [at, `on ${name}`])];
-    const title = `Where the policy chose otherwise, and gave the human's input under ${below * 100}%`;
+    const title = `The worst moments at which the policy gave the human's action under ${below * 100}%`;
     const which = menu("name", title, choices, () => this.repaint());
     const tableOf = () => {
       const own = actors[viewer.actor];
