@@ -18,6 +18,7 @@ def snippets(page):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("clean_registry")
 @pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
 def test_a_page_s_snippets_run_in_order(page, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,20 @@ def test_a_run_with_both_decoders_resumes(cases, tmp_path):
 def test_datasets():
     assert rl.Dataset.load(V1 / "dataset").arrays()[1][:, 0].tolist() == [8, 8, 8, 3, 3, 3]
     assert rl.Dataset.load(V1 / "npz").arrays()[1][:, 0].tolist() == [8, 8, 8, 8, 3, 3, 3]
+
+
+def test_a_dataset_of_version_1_joins_a_new_one_and_mirrors_as_it_did(cases):
+    old = rl.Dataset.load(V1 / "dataset")
+    joined = old + rl.featurize(rl.load(cases / "ntt/chunked"), like=old)
+    with warnings.catch_warnings(action="error"):
+        assert len(joined.mirror()) == 2 * len(joined) > 2 * len(old)
+
+
+def test_a_dataset_with_its_choice_of_pilot():
+    data = rl.Dataset.load(V2 / "dataset")
+    assert data.arrays()[1][:10, 0].tolist() == [1, 0, 0, 0, 0, 2, 0, 0, 0, 1]
+    assert data.spec.options == {"nick": "[NJ] Nightjar"}
+    assert set(data._examples.players()) == {"[NJ] Nightjar"}
 
 
 def test_an_episode_as_parquet():
