@@ -68,6 +68,8 @@ class Episode:
         self.files = tuple(map(str, files))
         # The `Game` that was passed to `load`, so that it needs no registration.
         self._definition: Any = None
+        # A digest of the files that `load` read it from, which its copies share.
+        self._content: str | None = None
         self._tables: dict[str, Table | None] = {
             "steps": steps,
             "entities": entities,

@@ -2,7 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+
+# Control characters, and those that turn text around.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """With control characters spelled out, so that a name cannot drive the terminal."""
+    return _CONTROL.sub(_spelled_out, str(text))
+
+
+def _spelled_out(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    return f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}"
 
 
 @dataclass(frozen=True)
@@ -24,7 +38,9 @@ class Problem:
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.place}: {self.what} (lost: {self.lost}). {self.remedy}"
+        return printable(
+            f"{self.file}, {self.place}: {self.what} (lost: {self.lost}). {self.remedy}"
+        )
 
     def as_error(self) -> FormatError:
         return FormatError(self.file, self.place, self.what, self.remedy)
@@ -39,7 +55,7 @@ class FormatError(ValueError):
         self.file, self.place, self.what, self.remedy = str(file), place, what, remedy
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.place}: {self.what}. {self.remedy}"
+        return printable(f"{self.file}, {self.place}: {self.what}. {self.remedy}")
 
     def as_problem(self, lost: str = "the whole file") -> Problem:
         return Problem(self.file, self.place, self.what, lost, self.remedy)

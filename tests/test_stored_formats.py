@@ -110,6 +110,16 @@ def test_an_index_opens_and_grows(cases, tmp_path):
     assert len(index.sql("FROM replays")) == 3
 
 
+def test_an_index_with_a_games_own_table_and_a_moved_replay(cases, tmp_path):
+    index = rl.Index(tmp_path / "index.duckdb")
+    index.path.write_bytes(gzip.decompress((V2 / "index.duckdb.gz").read_bytes()))
+    assert index.sql("SELECT hits FROM combos").hits.tolist() == [3, 4]
+    assert index.sql("SELECT sum(port) FROM appearances").squeeze() == 2
+    index.add(cases / "altitude" / "game.pb")
+    assert index.load("e0c7467cbf241539").files == (str(cases / "altitude" / "game.pb"),)
+    assert (index.prune(), len(index.sql("FROM combos")), len(index.sql("FROM kills"))) == (1, 0, 3)
+
+
 def test_a_campaign_opens_and_resumes(tmp_path):
     assert [len(episode.steps) for episode in rl.load(V1 / "old.validation")] == [12, 12]
     flags = ["--runs", tmp_path, "--resume", V1 / "old.validation", "--minimum-free-gb", 0]

@@ -1,23 +1,36 @@
-"""A file's content, whatever happened to it on the way: gzip, UTF-16, BOMs, NULs, CRLF."""
+"""A file's content, whatever happened to it on the way: packing, UTF-16, BOMs, NULs, CRLF."""
 
+import bz2
 import codecs
 import itertools
+import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from isal import isal_zlib
 
 from rltoolkit import limits
+from rltoolkit._files.checksums import Checksum
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import FormatError, Problem
 
 #: What opening or reading a `File` can raise. zipfile uses RuntimeError for a password.
-READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 31
+_INFLATERS: dict[str, Callable[[], Any]] = {
+    "gzip": partial(isal_zlib.decompressobj, _GZIP_WINDOW),
+    "xz": partial(lzma.LZMADecompressor, memlimit=limits.DOCUMENT_BYTES),
+    "bzip2": bz2.BZ2Decompressor,
+}
+_MAGIC = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<xz>\xfd7zXZ\x00)|(?P<bzip2>BZh[1-9]1AY&SY)")
+_MAGIC_BYTES = 10
+# A larger file that its reader did not read through, such as a video, is known by samples.
+_SAMPLES, _SAMPLE_BYTES = 64, 1 << 18
 _CHUNK_BYTES = limits.MIB
 # Each member's leftovers are copied, so small pieces keep a file of many members linear.
 _COMPRESSED_PIECE_BYTES = 1 << 16
@@ -27,27 +40,51 @@ _BOM_AFTER_UNENDED_LINE = re.compile(rb"(?<=\})(?:\xef\xbb\xbf)+(?=\{)")
 
 
 def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[bytes]:
-    """The content in pieces of at most 1 MiB, inflated if it is gzip, whatever its name.
+    """The content in pieces of at most 1 MiB, inflated if it is compressed, whatever its name.
 
-    A gzip stream that is cut short or corrupt yields what comes before, and one problem.
+    A compressed stream that is cut short or corrupt yields what comes before, and one problem.
     Raises `FormatError` once more than ``limit`` bytes have been inflated.
     """
+    checksum = Checksum()
+    damage: list[Problem] = []
     with file.open() as stream:
         first = stream.read(_CHUNK_BYTES)
         chunks: Iterator[bytes] = itertools.chain(
             [first], iter(lambda: stream.read(_CHUNK_BYTES), b"")
         )
-        if first.startswith(_GZIP_MAGIC):
-            chunks = _inflate(chunks, file, problems)
-        elif not file.archive:
-            yield from chunks
-            return
-        total = 0
+        if magic := _MAGIC.match(first):
+            chunks = _inflate(chunks, str(magic.lastgroup), file, damage)
         for chunk in chunks:
-            total += len(chunk)
-            if total > limit:
+            checksum.update(chunk)
+            if checksum.length > limit and (magic or file.archive):
                 raise _too_large(file, limit)
             yield chunk
+    problems += damage
+    file._checksums.append(" ".join([str(checksum), *(problem.what for problem in damage)]))
+
+
+def is_compressed(file: File) -> bool:
+    with file.open() as stream:
+        return bool(_MAGIC.match(stream.read(_MAGIC_BYTES)))
+
+
+def checksum_of(file: File) -> str:
+    """The same for the same content, under any name and in any packing. Free once it was read."""
+    if not file._checksums:
+        if (size := file.size) > _SAMPLES * _SAMPLE_BYTES:
+            return f"{size:x}-{_checksum_of_samples(file, size)}"
+        for _ in byte_chunks(file, [], limits.DOCUMENT_BYTES):
+            pass
+    return file._checksums[-1]
+
+
+def _checksum_of_samples(file: File, size: int) -> Checksum:
+    checksum = Checksum()
+    with file.open() as stream:
+        for number in range(_SAMPLES):
+            stream.seek((size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+            checksum.update(stream.read(_SAMPLE_BYTES))
+    return checksum
 
 
 def read_bytes(file: File, problems: list[Problem]) -> bytes:
@@ -108,8 +145,11 @@ def _too_large(file: File, limit: int) -> FormatError:
     return FormatError(file, "size", what, "Check that it is a recording; if so, split it.")
 
 
-def _inflate(chunks: Iterator[bytes], file: File, problems: list[Problem]) -> Iterator[bytes]:
-    inflater, inflated = None, 0
+def _inflate(
+    chunks: Iterator[bytes], packing: str, file: File, problems: list[Problem]
+) -> Iterator[bytes]:
+    inflater: Any = None
+    inflated = 0
 
     def report(what: str, remedy: str) -> None:
         place = f"byte {inflated:,} after inflating"
@@ -122,21 +162,25 @@ def _inflate(chunks: Iterator[bytes], file: File, problems: list[Problem]) -> It
                 if inflater is None:
                     if not (data := data.lstrip(b"\x00")):
                         break
-                    inflater = isal_zlib.decompressobj(_GZIP_WINDOW)
+                    inflater = _INFLATERS[packing]()
                 try:
                     piece = inflater.decompress(data, _CHUNK_BYTES)
-                except isal_zlib.error as error:  # type: ignore[misc]  # Its stub is wrong.
-                    report(f"the gzip data is corrupt ({error})", "Copy the file again.")
+                except (isal_zlib.error, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
+                    report(f"the {packing} data is corrupt ({error})", "Copy the file again.")
                     return
                 if piece:
                     inflated += len(piece)
                     yield piece
                 if inflater.eof:
                     data, inflater = inflater.unused_data, None
-                elif not (data := inflater.unconsumed_tail) and len(piece) < _CHUNK_BYTES:
+                    continue
+                data = getattr(inflater, "unconsumed_tail", b"")  # The others keep it inside.
+                if not data and len(piece) < _CHUNK_BYTES:
                     break
     if inflater is not None:
-        report("the gzip stream is unfinished", "If it is still being recorded, load it later.")
+        report(
+            f"the {packing} stream is unfinished", "If it is still being recorded, load it later."
+        )
 
 
 def _utf16_flavour(start: bytes) -> str | None:

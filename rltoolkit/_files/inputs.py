@@ -1,55 +1,41 @@
-"""Finding the files that a path, folder, glob or zip stands for."""
+"""`File`: one of a user's files, on disk or in an archive, and what its name says."""
 
 from __future__ import annotations
 
-import glob
 import os
 import re
-import threading
-import zipfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from rltoolkit._files.atomic import PARTIAL_PREFIX, StrPath
-from rltoolkit.errors import FormatError, Problem
 
 Source = StrPath | Iterable[StrPath]
 
 # What browsers, Explorer and Finder put before the extension of a second copy.
-_COPY_MARK = re.compile(r"(?: ?\(\d+\)| - copy| copy(?: \d+)?)+(?=(?:\.\w+)+$)", re.IGNORECASE)
+COPY_MARK = r"(?: ?\(\d+\)| - copy| copy(?: \d+)?)+"
+_COPY_MARK = re.compile(rf"{COPY_MARK}(?=(?:\.\w+)+$)", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 _IGNORED_FOLDERS = {"__MACOSX", ".git", ".ipynb_checkpoints"}
 
 
-class _Archive:
-    """A zip shared by its members, so that its directory is parsed once a process."""
+class _Archive(Protocol):
+    file: File
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = threading.Lock()
-        self._zip: zipfile.ZipFile | None = None
-
-    def opened(self) -> zipfile.ZipFile:
-        with self._lock:
-            if self._zip is None:
-                self._zip = zipfile.ZipFile(self.path)
-            return self._zip
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Archive, (self.path,)
+    def size_of(self, member: str) -> int: ...
+    def open(self, member: str) -> IO[bytes]: ...
 
 
 class File:
-    """A file on disk or in a zip.
+    """A file on disk, or in a zip or a tar.
 
     An archive has tens of thousands, so this keeps strings and makes a `Path` only on demand.
 
     Attributes:
         folder: the text of its path up to its name, the separator included.
-        name: the name as its game wrote it: no copy mark, no ``.gz``, a lower-case extension.
+        name: the name as its game wrote it: no copy mark, no ``.gz``, ``.xz`` or ``.bz2``, no
+            ``.txt`` after ``.json`` or ``.jsonl``, and a lower-case extension.
     """
 
     def __init__(self, path: StrPath, archive: _Archive | None = None, member: str = "") -> None:
@@ -58,32 +44,36 @@ class File:
         self.folder += separator
         if " " in name or "(" in name:
             name = _COPY_MARK.sub("", name)
-        if name[-3:].lower() == ".gz":
-            name = name[:-3]
+        if name.lower().endswith((".gz", ".xz", ".bz2")):
+            name = name.rpartition(".")[0]
+        if name.lower().endswith((".json.txt", ".jsonl.txt")):  # As Notepad saves them.
+            name = name.rpartition(".")[0]
         stem, dot, extension = name.rpartition(".")
         self.name = stem + dot + extension.lower() if stem else name
+        # One for each time that `content` read it to the end. A copy in memory shares the list.
+        self._checksums: list[str] = []
 
     @cached_property
     def path(self) -> Path:
-        """For a zip's member, the archive's path and then the member's. Read it with `open`."""
+        """In an archive, the archive's path and then the member's. Read it with `open`."""
         return Path(self._text)
 
     @property
     def size(self) -> int:
         """Bytes, as `open` gives them."""
         if self.archive:
-            return self.archive.opened().getinfo(self.member).file_size
+            return self.archive.size_of(self.member)
         return self.path.stat().st_size
 
     @property
     def disk_path(self) -> Path:
-        """The file itself, or the zip that holds it."""
-        return self.archive.path if self.archive else self.path
+        """The file itself, or the outermost archive that holds it."""
+        return self.archive.file.disk_path if self.archive else self.path
 
     def open(self) -> IO[bytes]:
         """Unbuffered on disk, which halves the system calls for a small file read whole."""
         if self.archive:
-            return self.archive.opened().open(self.member)
+            return self.archive.open(self.member)
         return open(self._text, "rb", buffering=0)  # noqa: PTH123
 
     def __str__(self) -> str:
@@ -106,77 +96,20 @@ def natural_key(text: object) -> list[Any]:
     return pieces
 
 
-@dataclass
-class Listing:
-    """What a source stands for. ``named`` holds the files given one by one, not by folder."""
-
-    files: list[File] = field(default_factory=list)
-    named: set[File] = field(default_factory=set)
-    problems: list[Problem] = field(default_factory=list)
+def copy_mark(file: File) -> str:
+    """What ``name`` leaves out of ``run (2).jsonl``; empty for a file with no such mark."""
+    return found[0] if (found := _COPY_MARK.search(file.path.name)) else ""
 
 
-def list_files(source: Source) -> Listing:
-    """Every file under ``source``, once each, in natural order."""
-    listing = Listing()
-    for entry in [source] if isinstance(source, str | os.PathLike) else source:
-        path = Path(entry).expanduser()
-        if path.exists():
-            matches = [path]
-        else:
-            matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        if not matches:
-            raise FormatError(path, "path", "no such file or folder", "Check the spelling.")
-        for match in matches:
-            absolute = Path(os.path.abspath(match))  # noqa: PTH100 (resolve would rename links)
-            if absolute.is_dir():
-                listing.files.extend(_walk(absolute, listing.problems))
-            elif absolute.is_file() and not _is_litter(absolute.name):
-                listing.files.extend(_expand(str(absolute), listing.problems))
-                if match is path:
-                    listing.named.add(File(absolute))
-    listing.files = sorted(dict.fromkeys(listing.files), key=natural_key)
-    return listing
+def is_litter(name: str) -> bool:
+    """What macOS, Emacs, git, Jupyter and our own unfinished writes leave among recordings."""
+    return name.startswith(("._", ".#", PARTIAL_PREFIX)) or name in _IGNORED_FOLDERS
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(("._", PARTIAL_PREFIX)) or name in _IGNORED_FOLDERS
-
-
-def _walk(folder: Path, problems: list[Problem]) -> Iterator[File]:
-    waiting, visited = [folder], set()
-    while waiting:
-        here = waiting.pop()
-        if (real := here.resolve()) in visited:  # A link that leads back up.
-            continue
-        visited.add(real)
-        try:
-            with os.scandir(here) as entries:
-                for entry in entries:
-                    if _is_litter(entry.name):
-                        continue
-                    if entry.is_file():  # Not a FIFO, whose opening would block for ever.
-                        yield from _expand(entry.path, problems)
-                    elif entry.is_dir():
-                        waiting.append(Path(entry.path))
-        except OSError as error:
-            remedy = "Check its permissions."
-            problems.append(Problem(str(here), "folder", str(error), "its files", remedy))
-
-
-def _expand(file: str, problems: list[Problem]) -> Iterator[File]:
-    if file[-4:].lower() != ".zip":
-        yield File(file)
-        return
-    path = Path(file)
-    archive = _Archive(path)
+def state_of(path: Path) -> str | None:
+    """Its size and time, which change when it does; None if they cannot be had."""
     try:
-        members = archive.opened().infolist()
-    except (zipfile.BadZipFile, OSError) as error:
-        remedy = "Copy or download the zip again."
-        problems.append(Problem(str(path), "zip directory", str(error), "its files", remedy))
-        return
-    for member in members:
-        # Windows PowerShell's Compress-Archive separates folders with backslashes.
-        parts = [p for p in re.split(r"[/\\]", member.filename) if p not in ("", ".", "..")]
-        if parts and not member.filename.endswith(("/", "\\")) and not any(map(_is_litter, parts)):
-            yield File(Path(f"{path}/{'/'.join(parts)}"), archive, member.filename)
+        status = path.stat()
+    except OSError:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Sequence
 
 import rltoolkit
+from rltoolkit.cli.printing import print_message
 
 _MODULES = ("recordings", "cloning", "index", "serve", "mod", "bot_server", "campaign")
 
@@ -36,11 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _print_warning
             return arguments.handler(arguments) or 0
     except (ValueError, OSError, ImportError) as error:
-        print(f"rltoolkit: error: {error}", file=sys.stderr)
+        print_message("error", error)
         return 2
     except KeyboardInterrupt:
         return 130
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"rltoolkit: warning: {message}", file=sys.stderr)
+    print_message("warning", message)

@@ -1,10 +1,12 @@
 """``rltoolkit index``."""
 
 import argparse
+import warnings
 from contextlib import ExitStack
 from typing import Any
 
 from rltoolkit._extras import import_extra
+from rltoolkit.errors import DataWarning, FormatError, printable
 
 INDEX_HELP = "the index's file (default: index.duckdb in the folder DATA_DIR, or else in data)"
 
@@ -20,11 +22,15 @@ def add_commands(commands: Any) -> None:
         "sources",
         nargs="*",
         metavar="SOURCE",
-        help="files, folders, zips or globs (default: the folder that the default index is in)",
+        help="files, folders, zips, tars or globs (default: the default index's folder)",
     )
     parser.add_argument("--index", metavar="PATH", help=INDEX_HELP)
     parser.add_argument("--game", help="index only this game's files")
-    parser.add_argument("--prune", action="store_true", help="forget files that have gone")
+    parser.add_argument(
+        "--prune",
+        action="store_true",
+        help="forget indexed files that have gone, and read again those that changed",
+    )
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
@@ -34,21 +40,39 @@ def add_commands(commands: Any) -> None:
 
 
 def _index(arguments: argparse.Namespace) -> None:
+    from rltoolkit._files.listing import matches_of
     from rltoolkit.index import Index
 
     index = Index(arguments.index)
-    if arguments.sources or not arguments.prune:
-        with ExitStack() as stack:
-            executor = None
-            if arguments.scheduler:
-                distributed = import_extra("distributed", "dask")
-                client = stack.enter_context(distributed.Client(arguments.scheduler))
-                executor = client.get_executor(pure=False)
-            sources = arguments.sources or Index().path.parent
-            added = index.add(sources, game=arguments.game, executor=executor)
-        print(
-            f"{index.path}: {added.replays:,} indexed ({added.replaced:,} replaced), "
-            f"{added.skipped:,} unchanged, {added.failed:,} unreadable"
-        )
-    if arguments.prune:
-        print(f"{index.path}: {index.prune():,} forgotten")
+    if not arguments.prune:
+        _add(index, arguments.sources or [Index().path.parent], arguments)
+        return
+    # A source that is now empty or gone is just what pruning is for.
+    present = [source for source in arguments.sources if matches_of(source)]
+    refusals: list[FormatError] = []
+    for sources in present, [source for source in arguments.sources if source not in present]:
+        try:
+            if sources:
+                _add(index, sources, arguments)
+        except FormatError as error:
+            refusals.append(error)
+    forgotten = index.prune() if index.path.exists() or not refusals else 0
+    if refusals and not forgotten:
+        raise refusals[0]
+    for refusal in refusals:
+        warnings.warn(str(refusal), DataWarning, stacklevel=1)
+    print(printable(f"{index.path}: {forgotten:,} forgotten"))
+
+
+def _add(index: Any, sources: list[Any], arguments: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        executor = None
+        if arguments.scheduler:
+            distributed = import_extra("distributed", "dask")
+            client = stack.enter_context(distributed.Client(arguments.scheduler))
+            executor = client.get_executor(pure=False)
+        added = index.add(sources, game=arguments.game, executor=executor)
+    print(
+        f"{printable(index.path)}: {added.replays:,} indexed ({added.replaced:,} replaced), "
+        f"{added.skipped:,} unchanged, {added.failed:,} unreadable"
+    )

@@ -1,17 +1,27 @@
 """Tables and users' text on a terminal."""
 
-import re
+import sys
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from rltoolkit.errors import printable
 
-
-def printable(text: object) -> str:
-    """With control characters spelled out, so that a name cannot drive the terminal."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", str(text))
+# Python's spelling of an argument in a remedy, and the flag that does the same.
+_FLAGS = {"resume=True": "--resume", "strict=True": "--strict"}
 
 
 def print_table(table: Any, *, index: bool = True) -> None:
     """Print a DataFrame, with a blank line after it."""
-    safe = table.map(lambda value: printable(value) if isinstance(value, str) else value)
-    print(safe.round(3).to_string(index=index, na_rep=""), end="\n\n", flush=True)
+
+    def safe(value: Any) -> Any:
+        return printable(value) if isinstance(value, str) else value
+
+    shown = table.map(safe).rename(index=safe, columns=safe)
+    print(shown.round(3).to_string(index=index, na_rep=""), end="\n\n", flush=True)
+
+
+def print_message(kind: str, message: object) -> None:
+    """Print an error or a warning, in the command's words."""
+    text = "\n".join(map(printable, str(message).split("\n")))
+    for argument, flag in _FLAGS.items():
+        text = text.replace(argument, flag)
+    print(f"rltoolkit: {kind}: {text}", file=sys.stderr)

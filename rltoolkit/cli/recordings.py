@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rltoolkit as rl
-from rltoolkit.cli.printing import print_table, printable
+from rltoolkit.cli.printing import print_table
 
 
 def add_source(parser: argparse.ArgumentParser, default: str) -> None:
@@ -14,7 +14,7 @@ def add_source(parser: argparse.ArgumentParser, default: str) -> None:
         "paths",
         nargs="*",
         metavar="PATH",
-        help=f"files, folders, zips or globs (default: {default})",
+        help=f"files, folders, zips, tars or globs (default: {default})",
     )
     parser.add_argument("--game", help="read only this game's recordings")
     parser.add_argument("--strict", action="store_true", help="stop at the first problem")
@@ -57,7 +57,7 @@ def _info(arguments: argparse.Namespace) -> None:
     for rows in games.values():
         print_table(pd.DataFrame(rows), index=False)
     for problem in episodes.problems:
-        print(printable(problem))
+        print(problem)
 
 
 def _sample(arguments: argparse.Namespace) -> None:

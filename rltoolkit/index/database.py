@@ -6,7 +6,7 @@ it starts to wait, so that a stream of overlapping readers cannot keep it out fo
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,27 +52,61 @@ def reading(path: Path, timeout: float) -> Iterator[Connection]:
         yield connection
 
 
+def prepare(path: Path, timeout: float) -> None:
+    """Make the index or upgrade it, if need be. A lock or a wrong path is met now, not later."""
+    if exists(path):
+        with suppress(FormatError), reading(path, timeout) as connection:
+            if _version(connection, path) == schema.FORMAT_VERSION:
+                return
+    with writing(path, timeout):
+        pass
+
+
 @contextmanager
 def writing(path: Path, timeout: float) -> Iterator[Connection]:
     """One transaction, on an index that is made if it is missing and upgraded if it is old."""
     deadline = time.monotonic() + timeout
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _turnstile(path, timeout):
+    with _turnstile(path, timeout), _explaining_a_full_disk(path):
         if not exists(path):
             _create(path)
         with _connect(path, deadline, read_only=False) as connection:
+            # An earlier release left a database with no tables when the disk filled.
+            if not connection.execute("FROM information_schema.tables LIMIT 1").fetchall():
+                _transact(connection, schema.statements())
             if _version(connection, path) < schema.FORMAT_VERSION:
-                connection.execute(f"BEGIN; {';'.join(schema.upgrade_statements())}; COMMIT")
+                _transact(connection, schema.upgrade_statements())
             connection.begin()
             yield connection
             connection.commit()
 
 
+def _transact(connection: Connection, statements: Iterable[str]) -> None:
+    connection.execute(f"BEGIN; {';'.join(statements)}; COMMIT")
+
+
 def _create(path: Path) -> None:
     # The log of a deleted index would be replayed into its successor.
     Path(f"{path}.wal").unlink(missing_ok=True)
-    with atomic_file(path) as partial, duckdb.connect(str(partial)) as connection:
-        connection.execute(f"BEGIN; {';'.join(schema.statements())}; COMMIT")
+    with atomic_file(path) as partial:
+        try:
+            with duckdb.connect(str(partial)) as connection:
+                _transact(connection, schema.statements())
+                # Closing would do this too, but says nothing if it fails.
+                connection.execute("CHECKPOINT")
+        finally:
+            Path(f"{partial}.wal").unlink(missing_ok=True)
+
+
+@contextmanager
+def _explaining_a_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+        raise OSError(
+            f"The index {path} could not be written, and holds what it held. Free some space on "
+            f"its disk and try again. DuckDB says: {error}"
+        ) from None
 
 
 def _turnstile_path(path: Path) -> Path:

@@ -108,8 +108,12 @@ class Layout:
         # Columns of whole numbers, admitted but not yet written, that a DOUBLE would round.
         self._exact: set[tuple[str, str]] = set()
 
-    def admit(self, name: str, table: pa.Table, report: Report) -> pa.Table | None:
-        """Make room for ``table``, and return it without what clashes with the index."""
+    def admit(self, tables: Mapping[str, pa.Table], report: Report) -> dict[str, pa.Table]:
+        """Make room for ``tables``, and return them without what clashes with the index."""
+        admitted = {name: self._admit(name, table, report) for name, table in tables.items()}
+        return {name: table for name, table in admitted.items() if table is not None}
+
+    def _admit(self, name: str, table: pa.Table, report: Report) -> pa.Table | None:
         fixed = ARROW_SCHEMAS[name].names if name in ARROW_SCHEMAS else ["replay"]
         own = [column for column in table.column_names if column not in fixed]
         if not own and name in ARROW_SCHEMAS:

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from rltoolkit._files.content import READ_ERRORS
+from rltoolkit._files.inputs import state_of
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import Game, resolve
 from rltoolkit.index.game_tables import as_arrow
-from rltoolkit.loading.discovery import Job
+from rltoolkit.index.paths import on_disk, storable
+from rltoolkit.loading.discovery import Job, as_duplicate, hash_of_steps
 from rltoolkit.loading.fingerprint import fingerprint
 from rltoolkit.loading.registry import game_of
 
+#: In ``_files``, the ``asked`` of a file whose game was detected.
+DETECTED = ""
 #: The scalars of an episode's ``meta`` that have a column in ``replays``, whatever its game.
 _META_COLUMNS: dict[str, Any] = {
     "map": str,
@@ -38,11 +41,18 @@ _PASSING_TROUBLE = ("reading", "indexing")
 
 @dataclass
 class Replay:
-    """One episode's rows: its own in ``replays``, its game's tables, and its losses."""
+    """One episode's rows: its own in ``replays``, its game's tables, and its losses.
+
+    Attributes:
+        content: what its copies share; None if it was not read from files.
+        listed: false for a copy, which gets a row in ``errors`` and none in ``replays``.
+    """
 
     facts: dict[str, Any]
     problems: list[Problem]
+    content: str | None
     tables: dict[str, pa.Table] = field(default_factory=dict)
+    listed: bool = True
 
     @property
     def id(self) -> str:
@@ -51,6 +61,12 @@ class Replay:
     def report(self, what: str, lost: str, remedy: str) -> None:
         file = self.facts["path"] or self.facts["name"]
         self.problems.append(Problem(file, "indexing", what, lost, remedy))
+
+    def become_copy(self, original: str) -> None:
+        self.listed = False
+        self.problems = as_duplicate(
+            self.facts["path"], self.facts["name"], original, self.problems
+        )
 
 
 @dataclass
@@ -77,31 +93,29 @@ class Rows:
         return any(problem.place in _PASSING_TROUBLE for problem in self.problems)
 
 
-def storable(text: object) -> str:
-    """A file's name may hold bytes that are no text, which DuckDB would refuse."""
-    return str(text).encode("utf-8", "backslashreplace").decode("utf-8")
-
-
 def _digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode("ascii"), digest_size=8).hexdigest()
 
 
-def stamps_of(jobs: Iterable[Job]) -> Iterator[str | None]:
-    """For each, a digest of its reader and its files' paths, sizes and times; None if unknown.
+def files_of(jobs: Iterable[Job], asked: str | None) -> Iterator[list[dict[str, Any]]]:
+    """Each one's rows for ``_files``.
 
     Take them before reading, so that a file that grows meanwhile is read again the next time.
     """
     readers: dict[tuple[int, int], str | None] = {}
     for job in jobs:
-        game, files = job.game, job.recording.files
+        game = job.game
         if (key := (id(game.read), id(game.index_tables))) not in readers:
             readers[key] = _fingerprint_of(game)
-        try:
-            states = [(str(f), f.size, f.disk_path.stat().st_mtime_ns) for f in files]
-        except READ_ERRORS:
-            yield None
-        else:
-            yield readers[key] and _digest(game.name, readers[key], states)
+        states = {storable(f): readers[key] and state_of(f.disk_path) for f in job.all_files}
+        stamp = _digest(game.name, readers[key], states)
+        # A copy stands alone, so that replacing it by something else leaves its original be.
+        stamps = dict.fromkeys(states, stamp)
+        stamps |= {storable(copy.file): _digest(stamp, str(copy.file)) for copy in job.copies}
+        yield [
+            {"path": path, "stamp": stamps[path], "state": state, "game": game.name, "asked": asked}
+            for path, state in states.items()
+        ]
 
 
 def _fingerprint_of(game: Game) -> str | None:
@@ -112,12 +126,9 @@ def _fingerprint_of(game: Game) -> str | None:
 
 
 def rows_of_job(job: Job) -> Rows:
-    files = job.recording.files
-    paths = [storable(file) for file in files]
-    sources = list(dict.fromkeys(storable(file.disk_path) for file in files))
-    # A zip that could not be opened before is listed under its own path.
-    rows = Rows([*paths, *sources], [{"path": path} for path in paths])
-    episodes, rows.failures = job.read()
+    sources = list(dict.fromkeys(storable(file.disk_path) for file in job.recording.files))
+    episodes, failures = job.read()
+    rows = Rows(failures=failures)
     taken = set()
     for episode in episodes:
         replay = _replay_of(episode, job.game_of(episode), sources)
@@ -134,18 +145,33 @@ def rows_of_episode(episode: Episode) -> Rows:
     return Rows(replays=[_replay_of(episode, game_of(episode), sources)])
 
 
-def rows_of_problem(problem: Problem) -> Rows:
-    """For a problem that belongs to no recording, such as a zip that cannot be opened."""
-    return Rows([storable(problem.file)], failures=[problem])
+def rows_of_problems(problems: Iterable[Problem], asked: str | None) -> Iterator[Rows]:
+    """For problems that belong to no recording, such as a zip that cannot be opened."""
+    by_path = defaultdict(list)
+    for problem in problems:
+        by_path[storable(problem.file)].append(problem)
+    for path, failures in by_path.items():
+        yield Rows([path], [{"path": path, "asked": asked}], failures=failures)
+
+
+def rows_of_unread(paths: list[str], left: list[str], game: str | None) -> Rows:
+    """Forgets a recording that cannot be read again, and reports any files that are ``left``."""
+    what = "it has changed, or a copy of it has, and the game that read it is not at hand"
+    remedy = "Add it to the index again, with game= or with the game registered."
+    files = [
+        {"path": path, "stamp": _digest(left), "state": state_of(found), "game": game}
+        for path in left
+        if (found := on_disk(path))
+    ]
+    failures = [Problem(path, "pruning", what, "its rows", remedy) for path in left[:1]]
+    return Rows([*left, *paths], files, failures=failures)
 
 
 def replay_id(episode: Episode) -> str:
-    """The same in every index and at every run, so that links to a replay last."""
+    """The same in every index and at every run. `copies` leads it on when the file is moved."""
     if episode.files:
         return _digest(episode.game, episode.name, episode.files[0])
-    numbers = episode.steps.select_dtypes("number")
-    content = int(pd.util.hash_pandas_object(numbers).sum())
-    return _digest(episode.game, episode.name, _meta_text(episode), content)
+    return _digest(episode.game, episode.name, _meta_text(episode), hash_of_steps(episode))
 
 
 def _replay_of(episode: Episode, game: Game | None, sources: list[str]) -> Replay:
@@ -166,7 +192,7 @@ def _replay_of(episode: Episode, game: Game | None, sources: list[str]) -> Repla
         "sources": sources,
         "meta": _meta_text(episode),
     }
-    replay = Replay(facts, list(episode.problems))
+    replay = Replay(facts, list(episode.problems), episode._content if episode.files else None)
     try:
         if game and game.index_tables:
             replay.tables = as_arrow(resolve(game.index_tables)(episode), replay.report)

@@ -48,11 +48,18 @@ TABLES = {
     **GAME_TABLES,
     "errors": """replay VARCHAR, file VARCHAR, place VARCHAR, reason VARCHAR, lost VARCHAR,
         remedy VARCHAR, path VARCHAR""",
-    # The files of one recording share a stamp: a digest of all their paths, sizes and times.
-    "_files": "path VARCHAR, stamp VARCHAR",
+    # The files of one recording share a stamp: a digest of its reader and of all their paths and
+    # states. A state is a size and a time, or null for a file that must be looked at again.
+    # `asked` is the `game=` that it was added with: a name, '' for none, or null for a `Game`.
+    "_files": "path VARCHAR, stamp VARCHAR, state VARCHAR, game VARCHAR, asked VARCHAR",
+    # `copies` describes it.
+    "_ids": "replay VARCHAR, content VARCHAR, name VARCHAR, path VARCHAR, status VARCHAR",
     # The tables that games have added.
     "_tables": "name VARCHAR",
 }
+
+#: Stands in for the content of a row ``r`` of ``replays`` that version 1 wrote.
+LIKENESS = "concat_ws(' ', 'like', r.game, r.frames, r.started, r.map, r.server, r.kills)"
 
 ARROW_SCHEMAS = {
     table: pa.schema((name, ARROW_TYPES[kind]) for name, kind in map(str.split, columns.split(",")))
@@ -159,5 +166,10 @@ def statements() -> Iterator[str]:
 
 def upgrade_statements() -> Iterator[str]:
     """The SQL that brings an index of version 1 up to date."""
-    yield f"CREATE TABLE _tables ({TABLES['_tables']})"
+    for table in "_ids", "_tables":
+        yield f"CREATE TABLE {table} ({TABLES[table]})"
+    for column in "state", "game", "asked":
+        yield f"ALTER TABLE _files ADD COLUMN {column} VARCHAR"
+    yield f"""INSERT INTO _ids
+        SELECT replay, {LIKENESS}, name, path, 'former' FROM replays r WHERE path IS NOT NULL"""
     yield f"UPDATE _format SET version = {FORMAT_VERSION}"

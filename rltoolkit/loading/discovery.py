@@ -2,21 +2,43 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import hashlib
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from rltoolkit import limits
-from rltoolkit._files.content import READ_ERRORS
-from rltoolkit._files.inputs import File, Source, list_files, natural_key
+from rltoolkit._files import archives
+from rltoolkit._files.content import READ_ERRORS, checksum_of
+from rltoolkit._files.inputs import COPY_MARK, File, natural_key
+from rltoolkit._files.listing import Listing
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
 from rltoolkit.loading import parquet
-from rltoolkit.loading.registry import game_named, get_game, known_games
+from rltoolkit.loading.registry import game_named, get_game, is_built_in, known_games
+from rltoolkit.loading.strays import problem_of_stray
 
-# An unclaimed file of these types was probably meant to be read; a README or a video was not.
-_RECORDING_EXTENSIONS = (".jsonl", ".pb")
+#: The ``place`` of the problem that `as_duplicate` gives.
+DUPLICATE_PLACE = "content"
+# What makes `runs.zip` or `runs - Copy` of the folder `runs`.
+_MARK_OF_FOLDER = re.compile(
+    rf"(?:{COPY_MARK}|(?:{'|'.join(map(re.escape, archives.EXTENSIONS))})(?:\.\w+)?)[/\\]", re.I
+)
+
+
+class Copy(NamedTuple):
+    file: File
+    original: File
+
+    @property
+    def problem(self) -> Problem:
+        what = f"a duplicate of {self.original.path.name}, which was read instead"
+        return Problem(str(self.file), "name", what, "nothing", "Delete it.")
 
 
 @dataclass(frozen=True)
@@ -26,9 +48,13 @@ class Job:
     game: Game
     recording: Recording
     #: Identical copies of its files, which were passed over.
-    copies: tuple[Problem, ...] = ()
+    copies: tuple[Copy, ...] = ()
     #: Whether the user passed this very game, so that its episodes keep it whatever is registered.
     pinned: bool = False
+
+    @property
+    def all_files(self) -> tuple[File, ...]:
+        return (*self.recording.files, *(copy.file for copy in self.copies))
 
     def read(self) -> tuple[list[Episode], list[Problem]]:
         """Its episodes, and the problem that stopped it if one did. Never raises."""
@@ -43,13 +69,19 @@ class Job:
             what = f"the {self.game.name} reader failed with {type(error).__name__}: {error}"
             remedy = "Check that the file is whole and that you may read it."
             failures.append(Problem(str(file), "reading", what, "the recording", remedy))
+        files = {str(file): file for file in self.recording.files}
+        numbers = Counter[tuple[str, ...]]()
         for episode in episodes:
-            episode.files = episode.files or tuple(map(str, self.recording.files))
+            episode.files = episode.files or tuple(files)
+            numbers[episode.files] += 1
+            own = [files[path] for path in episode.files if path in files] or self.recording.files
+            episode._content = _content_of(episode, own, numbers[episode.files])
             if self.pinned and episode.game == self.game.name:
                 episode._definition = self.game
+        copies = tuple(copy.problem for copy in self.copies)
         if not episodes:
-            return [], [*failures, *self.copies]
-        episodes[0].problems += self.copies
+            return [], [*failures, *copies]
+        episodes[0].problems += copies
         return episodes, failures
 
     def game_of(self, episode: Episode) -> Game | None:
@@ -57,34 +89,87 @@ class Job:
         return self.game if episode.game == self.game.name else game_named(episode.game)
 
 
-def find_jobs(source: Source, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
-    """The recordings under ``source`` in a stable order, and problems with files in none."""
+def _content_of(episode: Episode, files: Sequence[File], number: int) -> str | None:
+    """Names the ``number``-th episode of these files. None if one cannot be read through."""
+    try:
+        parts = [episode.game, episode.frames, number, *map(checksum_of, files)]
+    except (FormatError, *READ_ERRORS):
+        return None
+    # A user's reader may take its rows from files that its recording does not list.
+    if not is_built_in(episode.game) and isinstance(episode._tables["steps"], pd.DataFrame):
+        parts.append(hash_of_steps(episode))
+    return hashlib.sha256(ascii(parts).encode("ascii")).hexdigest()[:32]
+
+
+def hash_of_steps(episode: Episode) -> int:
+    return int(pd.util.hash_pandas_object(episode.steps.select_dtypes("number")).sum())
+
+
+def reading_order(path: object) -> tuple[list[Any], str]:
+    """Sort key for recordings. Of copies the first is kept, so a folder precedes its zip."""
+    return natural_key(_MARK_OF_FOLDER.sub("/\U0010ffff\\g<0>", str(path))), str(path)
+
+
+def as_duplicate(path: str, name: str, original: str, problems: Sequence[Problem]) -> list[Problem]:
+    """What to report of an episode with ``problems`` that is left out for being a copy."""
+    what = f"{name} is a duplicate of the recording at {original}, which was read instead"
+    report = Problem(path, DUPLICATE_PLACE, what, "nothing", "Keep one of them, or give only one.")
+    # Its losses are the original's too, but not the files that were passed over beside it.
+    return [report, *(problem for problem in problems if problem.place == "name")]
+
+
+def find_jobs(listing: Listing, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
+    """The recordings in ``listing`` in a stable order, and problems with files in none."""
     games = known_games() if game is None else [get_game(game)]
-    listing = list_files(source)
     files, copies = _without_identical_copies(listing.files)
-    jobs, claimed = [], set[File]()
+    found, stored = [], set[File]()
     for reader, recording in _stored_episodes(files, None if game is None else games[0]):
-        claimed.update(recording.files)
+        stored.update(recording.files)
         if reader is not None:
-            jobs.append(Job(reader, recording))
-    unclaimed = [file for file in files if file not in claimed]
-    for candidate in games:
-        for recording in candidate.find(unclaimed):
-            claimed.update(recording.files)
-            jobs.append(Job(candidate, recording))
-        unclaimed = [file for file in unclaimed if file not in claimed]
-    for number, job in enumerate(jobs):
-        passed_over = tuple(p for file in job.recording.files for p in copies.get(file, ()))
-        jobs[number] = Job(job.game, job.recording, passed_over, isinstance(game, Game))
-    what = f"not a recording of {' or '.join(candidate.name for candidate in games)}"
-    remedy = "Check that it is the right file. Dataset.load opens .npz files."
-    problems = listing.problems + [
-        Problem(str(file), "start", what, "the whole file", remedy)
-        for file in unclaimed
-        if file in listing.named or (game is None and file.name.endswith(_RECORDING_EXTENSIONS))
+            found.append((reader, recording))
+    claimed, unclaimed = _offer([file for file in files if file not in stored], games)
+    jobs = [
+        Job(
+            reader,
+            recording,
+            tuple(copy for file in recording.files for copy in copies.get(file, ())),
+            isinstance(game, Game),
+        )
+        for reader, recording in (*found, *claimed)
     ]
-    jobs.sort(key=lambda job: natural_key(job.recording.files[0]))
+    jobs.sort(key=lambda job: reading_order(job.recording.files[0]))
+    problems = list(listing.problems)
+    for file, problem in _strays(unclaimed, listing.named, games, alone=game is not None).items():
+        problems += [problem, *(copy.problem for copy in copies.get(file, ()))]
     return jobs, problems
+
+
+def _offer(
+    files: list[File], games: Sequence[Game]
+) -> tuple[list[tuple[Game, Recording]], list[File]]:
+    """The recordings that each game in turn finds, and the files that are left."""
+    found = []
+    for game in games:
+        recordings = list(game.find(files))
+        found += [(game, recording) for recording in recordings]
+        claimed = {file for recording in recordings for file in recording.files}
+        files = [file for file in files if file not in claimed]
+    return found, files
+
+
+def _strays(
+    files: list[File], named: set[File], games: Sequence[Game], *, alone: bool
+) -> dict[File, Problem]:
+    """The unclaimed files that deserve a report. ``alone`` is for when one game was asked for."""
+    names = [game.name for game in games]
+    # Only its author knows what the files of a game that is not ours look like.
+    guess = not alone or is_built_in(names[0])
+    problems = {file: problem_of_stray(file, names, file in named, guess) for file in files}
+    if alone and any(problem and file not in named for file, problem in problems.items()):
+        others = [game for game in known_games() if game.name not in names]
+        wanted = named.union(_offer(files, others)[1])
+        problems = {file: problem for file, problem in problems.items() if file in wanted}
+    return {file: problem for file, problem in problems.items() if problem}
 
 
 def _stored_episodes(
@@ -103,18 +188,17 @@ def _none(_: object) -> tuple[()]:
     return ()
 
 
-def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Problem]]]:
+def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Copy]]]:
     namesakes: dict[str, list[File]] = defaultdict(list)
     for file in files:
         namesakes[file.folder + file.name].append(file)
-    copies: dict[File, list[Problem]] = defaultdict(list)
+    copies: dict[File, list[Copy]] = defaultdict(list)
     dropped = set()
     for group in namesakes.values():
         if len(group) > 1:
             original, *others = sorted(group, key=lambda file: len(file.path.name))
             for other in filter(lambda other: _same_bytes(original, other), others):
-                what = f"a duplicate of {original.path.name}, which was read instead"
-                copies[original].append(Problem(str(other), "name", what, "nothing", "Delete it."))
+                copies[original].append(Copy(other, original))
                 dropped.add(other)
     return [file for file in files if file not in dropped], copies
 

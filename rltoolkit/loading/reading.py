@@ -7,15 +7,16 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from rltoolkit._files.inputs import Source
+from rltoolkit._files.listing import list_files
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.episode import Demos, Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.game import Game
-from rltoolkit.loading.discovery import Job, find_jobs
+from rltoolkit.loading.discovery import Job, as_duplicate, find_jobs
 from rltoolkit.loading.registry import recordings_folder
 
 T = TypeVar("T")
@@ -33,12 +34,10 @@ class Reading:
         source = recordings_folder(game) if source is None else source
         entries = [source] if isinstance(source, str | os.PathLike) else list(source)
         self._label = ", ".join(map(str, entries[:3])) or "an empty list"
-        self._strict = strict
-        self.jobs, self.loose_problems = find_jobs(entries, game)
+        self.game, self._strict = game, strict
+        self.jobs, self.loose_problems = find_jobs(list_files(entries), game)
         self.problems: list[Problem] = []
         self.report(self.loose_problems)
-        if not self.jobs:
-            raise self._nothing_readable()
 
     def results(
         self,
@@ -47,17 +46,27 @@ class Reading:
         executor: Executor | None = None,
     ) -> Iterator[T]:
         """``work`` for each episode in order. It runs where the file is read, so that only its
-        result has to travel.
+        result has to travel. An episode with the content of an earlier one is left out.
         """
         count = 0
+        originals: dict[str | None, str] = {}
         outcomes = ordered_map(partial(_read_and_work, work), self.jobs, executor)
-        for results, problems, failures in progress(outcomes, label, "recording", len(self.jobs)):
-            self.loose_problems += failures
-            self.report([*problems, *failures])
-            count += len(results)
-            yield from results
+        for worked, failures in progress(outcomes, label, "recording", len(self.jobs)):
+            kept, duplicates = [], []
+            for each in worked:
+                if each.content and each.content in originals:
+                    original = originals[each.content]
+                    duplicates += as_duplicate(each.path, each.name, original, each.problems)
+                else:
+                    originals[each.content] = each.path
+                    kept.append(each)
+            loose = [*duplicates, *failures]
+            self.loose_problems += loose
+            self.report([*(problem for each in kept for problem in each.problems), *loose])
+            count += len(kept)
+            yield from (each.result for each in kept)
         if not count:
-            raise self._nothing_readable()
+            raise self.nothing_readable()
         if self.problems:
             warnings.warn(
                 f"{count_of(len(self.problems), 'problem')} in reading; everything else was kept. "
@@ -73,19 +82,27 @@ class Reading:
                 raise problem.as_error()
             self.problems.append(problem)
 
-    def _nothing_readable(self) -> FormatError:
+    def nothing_readable(self) -> FormatError:
         if self.problems:
             return self.problems[0].as_error()
         remedy = "Give the folder that the game wrote to, or try rltoolkit.sample('ntt')."
         return FormatError(self._label, "contents", "no recording was found", remedy)
 
 
+class _Worked(NamedTuple, Generic[T]):
+    result: T
+    name: str
+    path: str
+    content: str | None
+    problems: tuple[Problem, ...]
+
+
 def _read_and_work(
     work: Callable[[Job, Episode], T], job: Job
-) -> tuple[list[T], list[Problem], list[Problem]]:
+) -> tuple[list[_Worked[T]], list[Problem]]:
     episodes, failures = job.read()
-    problems = [problem for episode in episodes for problem in episode.problems]
-    return [work(job, episode) for episode in episodes], problems, failures
+    worked = [_Worked(work(job, e), e.name, e.files[0], e._content, e.problems) for e in episodes]
+    return worked, failures
 
 
 class Scan(Iterator[Episode]):
@@ -93,6 +110,8 @@ class Scan(Iterator[Episode]):
 
     def __init__(self, source: Source | None, game: Game | str | None, strict: bool) -> None:
         self._reading = Reading(source, game, strict)
+        if not self._reading.jobs:
+            raise self._reading.nothing_readable()
         self._episodes: Iterator[Episode] | None = None
         self.problems = self._reading.problems
 
@@ -126,8 +145,9 @@ def load(
     """Read recordings.
 
     Args:
-        source: a file, a folder (searched deep), a zip, a glob, or a list of those. A path that
-            exists is never taken for a glob. By default, the folder where NTT saves recordings.
+        source: a file, a folder (searched deep), a zip or tar, a glob, or a list of those. A
+            path that exists is never taken for a glob. By default, the folder where NTT saves
+            recordings.
         game: read only this game's files, with its options; by default each file's is detected.
         strict: raise `FormatError` at the first problem. Otherwise everything readable is kept,
             each loss is listed in ``problems``, and there is one `DataWarning`.

@@ -62,6 +62,10 @@ def game_named(name: str) -> Game | None:
     return added or (resolve(_BUILT_IN[name])() if name in _BUILT_IN else None)
 
 
+def is_built_in(name: str) -> bool:
+    return name.lower() in _BUILT_IN
+
+
 def _names() -> list[str]:
     added = dict.fromkeys([*_registered, *_installed()])
     return [*(name for name in added if name not in _BUILT_IN), *_BUILT_IN]

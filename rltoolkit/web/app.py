@@ -10,6 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from rltoolkit.errors import FormatError
 from rltoolkit.index import Index
+from rltoolkit.index.index import current_id
 from rltoolkit.viz.page import page as viewer_page
 from rltoolkit.web import queries
 
@@ -50,6 +51,7 @@ def replays() -> str:
 
 @pages.get("/replays/<replay>")
 def replay(replay: str) -> str:
+    replay = current_id(_index(), replay) or replay
     found = queries.replay(_index(), replay) or abort(404, _NO_REPLAY)
     place = {name: request.args.get(name, type=int) for name in ("tick", "actor")}
     return render_template("replay.html", replay=found, **place)

@@ -1,9 +1,10 @@
 """Indexing archives of Altitude replays.
 
 The games are synthetic: twenty ten-minute 4v4 matches, each the game of bench_altitude under other
-nicks and another date. Archives of 200 and 2,000 are hard links to them, or copies where there are
-no links, so the files come from the page cache. The baseline is bench_altitude's, on one of them
-and on one thread: gunzip, parse with the protobuf runtime, copy 16 fields an object.
+nicks and another date. Archives of 200 and 2,000 are copies of them, each with a line of chat of
+its own, so that none is a duplicate. The files come from the page cache.
+The baseline is bench_altitude's, on one of them and on one thread: gunzip, parse with the protobuf
+runtime, copy 16 fields an object.
 
 Each archive goes into a new index, in a new process that has read one replay beforehand, with
 `Index.add` on all cores. The time runs from finding the files to the last commit. Memory is the
@@ -12,12 +13,11 @@ process's peak resident size.
 
 import gzip
 import json
-import os
-import shutil
 import subprocess
 import sys
 
 from rltoolkit._parallel import thread_count
+from rltoolkit.games.altitude import Update
 from rltoolkit.games.altitude.stream import delimited
 from tests.benchmarks.bench_altitude import baseline, game_updates
 from tests.benchmarks.measure import Figure, best_seconds
@@ -63,10 +63,8 @@ def archive(scratch, count):
     folder.mkdir(exist_ok=True)
     for number in range(count):
         if not (path := folder / f"{number}.pb").exists():
-            try:
-                os.link(games[number % DISTINCT], path)
-            except OSError:
-                shutil.copy(games[number % DISTINCT], path)
+            chat = Update(duration=0, events=[{"chat": {"message": str(number)}}])
+            path.write_bytes(games[number % DISTINCT].read_bytes() + gzip.compress(delimited(chat)))
     return folder
 
 

@@ -26,7 +26,10 @@ def tenfold_archive(scratch):
     if not folder.exists():
         with atomic_folder(folder) as partial:
             for copy in range(10):
-                shutil.copytree(archive(scratch), partial / str(copy))
+                copied = shutil.copytree(archive(scratch), partial / str(copy))
+                # Blank lines of its own keep each run from being passed over as a duplicate.
+                for first in copied.glob("*_part0000.jsonl"):
+                    first.write_bytes(first.read_bytes() + b"\n" * copy)
     return folder
 
 

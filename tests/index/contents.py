@@ -1,7 +1,9 @@
-import shutil
+import gzip
 
 import pandas as pd
 
+from rltoolkit.games.altitude import Update
+from rltoolkit.games.altitude.stream import delimited
 from rltoolkit.index.schema import TABLES
 
 
@@ -17,8 +19,10 @@ def assert_same_contents(first, second):
 
 
 def copies(cases, folder, count):
-    """A folder of ``count`` replays with three kills each."""
+    """A folder of ``count`` replays with three kills each, which differ in a line of chat."""
     folder.mkdir()
+    game = (cases / "altitude" / "game.pb").read_bytes()
     for number in range(count):
-        shutil.copy(cases / "altitude" / "game.pb", folder / f"game-{number}.pb")
+        chat = Update(duration=0, events=[{"chat": {"message": str(number)}}])
+        (folder / f"game-{number}.pb").write_bytes(game + gzip.compress(delimited(chat), mtime=0))
     return folder

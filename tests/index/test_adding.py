@@ -10,7 +10,7 @@ import rltoolkit as rl
 from rltoolkit.cli import main
 from rltoolkit.games.altitude import Altitude
 from rltoolkit.index import rows
-from rltoolkit.index.index import Added
+from rltoolkit.index.updating import Added
 from tests.index.contents import assert_same_contents, copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")

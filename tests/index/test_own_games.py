@@ -11,7 +11,7 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.battle import Battle
 from rltoolkit.index import rows
-from rltoolkit.index.index import Added
+from rltoolkit.index.updating import Added
 from rltoolkit.loading import registry
 from rltoolkit.web.app import create_app
 

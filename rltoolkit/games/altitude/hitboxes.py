@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tarfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit import limits
+from rltoolkit._files import archives
 from rltoolkit._files.atomic import StrPath
 from rltoolkit._files.content import READ_ERRORS
-from rltoolkit._files.inputs import File, list_files
+from rltoolkit._files.inputs import File
+from rltoolkit._files.listing import list_files
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.altitude.schema import KIND_NAMES, PLANE_TYPES, ObjectType, Poly
 from rltoolkit.games.altitude.stream import existing_file, iter_messages, write_messages
@@ -133,11 +134,9 @@ class Hitboxes:
         if not source:
             return cls({})
         path = Path(source).expanduser()
-        if path.is_dir() or path.suffix.lower() == ".zip":
+        if path.is_dir() or File(path).name.endswith(archives.EXTENSIONS):
             return cls(_from_xml(path, _listed_files(path)))
-        file = existing_file(path)
-        is_tar = path.name.lower().endswith((".tgz", ".tar")) or ".tar." in file.path.name.lower()
-        return cls(_from_xml(path, _tar_members(path)) if is_tar else _from_polys(file))
+        return cls(_from_polys(existing_file(path)))
 
     def save(self, path: StrPath) -> Path:
         """Write a ``polys`` file."""
@@ -234,7 +233,7 @@ def _stem_of(name: str) -> str | None:
 
 
 def _listed_files(path: Path) -> Iterator[tuple[str, str, bytes]]:
-    """The stem, the name and the start of each file of a folder or zip that is needed."""
+    """The stem, the name and the start of each file of a folder or archive that is needed."""
     listing = list_files(path)
     if listing.problems and not listing.files:
         raise listing.problems[0].as_error()
@@ -244,24 +243,12 @@ def _listed_files(path: Path) -> Iterator[tuple[str, str, bytes]]:
                 yield stem, str(file), stream.read(_XML_BYTES + 1)
 
 
-def _tar_members(path: Path) -> Iterator[tuple[str, str, bytes]]:
-    """As `_listed_files`. Nothing is unpacked to disk."""
-    with tarfile.open(path) as archive:
-        for member in archive:
-            if member.offset_data + member.size > limits.MESSAGE_BYTES:
-                what = f"it is larger than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
-                raise FormatError(path, member.name, what, "Pack poly_src alone.")
-            if member.isfile() and (stem := _stem_of(member.name)):
-                stream: Any = archive.extractfile(member)
-                yield stem, f"{path}/{member.name}", stream.read(_XML_BYTES + 1)
-
-
 def _from_xml(
     source: Path, files: Iterator[tuple[str, str, bytes]]
 ) -> dict[int, dict[int | None, np.ndarray]]:
     try:
         found = {stem: (name, content) for stem, name, content in files}
-    except (tarfile.TarError, *READ_ERRORS) as error:
+    except READ_ERRORS as error:
         raise FormatError(source, "contents", f"it cannot be read ({error})", _COPY_AGAIN) from None
     if missing := [_source_path(stem) for stem in _SOURCES if stem not in found]:
         what = f"{len(missing)} of the {len(_SOURCES)} files are missing, such as {missing[0]}"

@@ -87,9 +87,9 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
 class _Held(File):
     """A file whose content is in memory."""
 
-    def __init__(self, path: StrPath, content: bytes) -> None:
-        super().__init__(path)
-        self.content = content
+    def __init__(self, file: File, content: bytes) -> None:
+        super().__init__(file.path)
+        self.content, self._checksums = content, file._checksums
 
     @property
     def size(self) -> int:
@@ -103,7 +103,7 @@ def in_memory(file: File) -> File:
     """The file as it is now, whatever becomes of it on disk."""
     _refuse_if_large(file)
     with file.open() as stream:
-        return _Held(file.path, content=stream.read())
+        return _Held(file, content=stream.read())
 
 
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
@@ -112,7 +112,7 @@ def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
     first = next(chunks, b"")
     if first.startswith(_GZIP_START):  # The replay was gzipped twice.
-        inner = _Held(file.path, content=b"".join([first, *chunks]))
+        inner = _Held(file, content=b"".join([first, *chunks]))
         return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
     return itertools.chain([first], chunks)
 
@@ -136,14 +136,14 @@ def _without_padding(file: File) -> File:
         for _ in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
             pass
         # A whole stream ends in a few NULs of its own, and any more do no harm.
-        return _Held(file.path, content=content) if problems else file
+        return _Held(file, content=content) if problems else file
     rest = bytearray(content)
     with suppress(ValueError):
         while take_record(rest) is not None:
             pass
         if rest and take_record(rest + b"\x00") is not None:  # Its last field's value is 0.
             content += b"\x00"
-    return _Held(file.path, content=content)
+    return _Held(file, content=content)
 
 
 def parse(message_class: Any, body: bytes) -> Any:

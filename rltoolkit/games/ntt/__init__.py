@@ -1,6 +1,6 @@
 """Nuclear Throne Together: recordings of the original recorder mod and of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from rltoolkit.episode import Episode
@@ -14,7 +14,7 @@ from rltoolkit.games.ntt.live import observe
 __all__ = ["NTT", "Rewards", "install_mod", "observe", "recordings_folder"]
 
 
-def _read(recording: Recording, rewards: Rewards) -> list[Episode]:
+def _read(recording: Recording, rewards: Rewards) -> Iterator[Episode]:
     from rltoolkit.games.ntt.reader import read  # It loads numba.
 
     return read(recording, rewards)

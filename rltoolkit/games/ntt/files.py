@@ -27,6 +27,16 @@ def find(files: Sequence[File]) -> list[Recording]:
             key = (file.folder, match[1].lower(), bool(match[2]))
             groups[key].append((int(match[2] or 0), file))
             names.setdefault(key, match[1])
+    for parts in groups.values():
+        if len(parts) > 1 and any(file.name.endswith(".jsonl") for _, file in parts):
+            # `run.txt` beside `run.jsonl` may be somebody's notes.
+            parts[:] = [
+                (number, file)
+                for number, file in parts
+                if file.name.endswith(".jsonl")
+                or part_number(file) is not None
+                or _looks_recorded(file)
+            ]
     return [
         Recording(names[key], tuple(file for _, file in sorted(parts, key=lambda part: part[0])))
         for key, parts in groups.items()

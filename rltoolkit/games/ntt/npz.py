@@ -12,7 +12,8 @@ import numpy as np
 
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
-from rltoolkit._files.inputs import File, list_files
+from rltoolkit._files.inputs import File
+from rltoolkit._files.listing import list_files
 from rltoolkit.dataset.arrays import store_of_arrays
 from rltoolkit.dataset.dataset import Dataset, dataset_of, examples_of
 from rltoolkit.dataset.featurize import featurize

@@ -67,9 +67,10 @@ def test_forms_that_load_as_the_clean_file(tmp_path, packed, game, name, change)
 
 def test_a_large_folder_is_not_all_held_decoded_and_needs_its_files_no_more(tmp_path, packed, game):
     for number in range(60):
-        (tmp_path / f"{number}.pb").write_bytes(packed)
+        empty_updates = gzip.compress(delimited(Update(duration=0)) * number)
+        (tmp_path / f"{number}.pb").write_bytes(packed + empty_updates)
     tracemalloc.start()
-    demos = rl.load(tmp_path)
+    demos = rl.load(tmp_path, strict=True)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 20 * game.entities.memory_usage().sum()

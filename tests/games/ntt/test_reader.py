@@ -20,10 +20,40 @@ def test_parts_join_in_numeric_order(tmp_path):
 
 
 def test_namesakes_in_two_folders_are_two_episodes(tmp_path):
-    for folder in "ab":
-        write(tmp_path / folder, [row(0), row(1)], "ntt_demo_1_2_0001_part0000.jsonl")
+    for x, folder in enumerate("ab"):
+        write(tmp_path / folder, [row(0), row(1, x=x)], "ntt_demo_1_2_0001_part0000.jsonl")
     demos = rl.load(tmp_path, strict=True)
     assert [len(episode.steps) for episode in demos] == [2, 2]
+
+
+def test_runs_that_explorer_numbered_are_all_read(tmp_path):
+    for number in 1, 2, 10:  # They start alike, as daily runs do.
+        write(tmp_path, [row(0), row(1, x=number)], f"run ({number}).jsonl")
+    demos = rl.load(tmp_path, strict=True)
+    assert [(each.name, each.steps.x[1]) for each in demos] == [
+        ("run (1)", 1),
+        ("run (2)", 2),
+        ("run (10)", 10),
+    ]
+
+
+def test_a_second_download_keeps_its_own_parts_and_an_older_copy_is_passed_over(tmp_path):
+    for x, mark in enumerate(["", " (1)"]):
+        for part in 0, 1:
+            write(tmp_path, [row(2 * part + n, x=x) for n in (0, 1)], f"run_part{part}{mark}.jsonl")
+    write(tmp_path, [row(2, x=1)], "run_part1 (2).jsonl")
+    with pytest.warns(rl.DataWarning, match=r"duplicate of run_part1 \(1\).*lost: nothing"):
+        demos = rl.load(tmp_path)
+    assert {each.name: each.steps.x.tolist() for each in demos} == {
+        "run": [0] * 4,
+        "run (1)": [1] * 4,
+    }
+
+
+def test_random_bytes_are_called_no_recording(tmp_path):
+    (tmp_path / "ntt_demo_1.jsonl").write_bytes(np.random.default_rng(0).bytes(5000))
+    with pytest.raises(rl.FormatError, match="no line is a row of an NTT recording"):
+        rl.load(tmp_path)
 
 
 def test_of_two_differing_copies_the_longer_is_read(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit import limits
-from rltoolkit._files.inputs import list_files
+from rltoolkit._files.listing import list_files
 from rltoolkit.games import xenon
 from rltoolkit.games.xenon import Xenon
 from rltoolkit.games.xenon.reader.records import MOST_LOG_LINES, MOST_UNKNOWN_COLUMNS
@@ -90,6 +90,10 @@ def test_many_runs_renamed_or_copied(tmp_path):
     folder = write_run(tmp_path)
     for name in ("full-01.validation - Copy", "run 10", "RUN-2.VALIDATION"):
         shutil.copytree(folder, tmp_path / name)
+    with pytest.warns(rl.DataWarning, match="3 problems.*duplicate"):
+        assert [run.name for run in rl.load(tmp_path)] == ["full-01"]
+    for copy in tmp_path.iterdir():
+        (copy / "report.md").write_text(copy.name, encoding="utf-8")
     demos = rl.load(tmp_path, strict=True)
     assert sorted(run.name for run in demos) == ["RUN-2", "full-01", "full-01 - Copy", "run 10"]
     assert all(len(run.steps) == 10 and len(run.table("checkpoints")) == 4 for run in demos)

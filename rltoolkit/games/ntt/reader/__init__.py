@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from rltoolkit._files.inputs import File
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem, check_format_version
 from rltoolkit.game import Recording
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.files import part_number
 from rltoolkit.games.ntt.reader import tables
+from rltoolkit.games.ntt.reader.copies import distinct_recordings
 from rltoolkit.games.ntt.reader.inputs import recorded_inputs, recovered_inputs
 from rltoolkit.games.ntt.reader.log import Log, read_log
 from rltoolkit.games.ntt.reader.motion import estimate_fps
@@ -27,11 +26,11 @@ _COARSE = (
 )
 
 
-def read(recording: Recording, rewards: constants.Rewards) -> list[Episode]:
-    files, problems = _one_copy_of_each_part(recording.files)
-    log = read_log(files)
-    log.problems += problems
-    return episodes_of(log, recording.name, rewards)
+def read(recording: Recording, rewards: constants.Rewards) -> Iterator[Episode]:
+    for name, files, problems in distinct_recordings(recording):
+        log = read_log(files)
+        log.problems += problems
+        yield from episodes_of(log, name, rewards)
 
 
 def episodes_of(log: Log, name: str, rewards: constants.Rewards) -> list[Episode]:
@@ -40,8 +39,12 @@ def episodes_of(log: Log, name: str, rewards: constants.Rewards) -> list[Episode
             check_format_version(note.file, note.content.get("version"), constants.FORMAT_VERSION)
     runs = split_runs(log)
     if not runs:
-        if causes := log.problems or fault_problems(log):
+        # A doubt about the encoding explains nothing when no line is a row.
+        if causes := [problem for problem in log.problems if problem.place != "text"]:
             raise causes[0].as_error()
+        for fault in fault_problems(log):
+            what = f"no line is a row of an NTT recording ({fault.what})"
+            raise FormatError(fault.file, fault.place, what, "Check that it is the right file.")
         raise FormatError(log.files[0], "start", "the file has no rows", "Record for longer.")
     offsets = np.r_[0, np.cumsum(log.entity_counts)]
     # NaN and infinity are ordinary values in a recording.
@@ -56,20 +59,6 @@ def episodes_of(log: Log, name: str, rewards: constants.Rewards) -> list[Episode
                 (episode.fps,) = rates
                 episode.meta["inferred"]["fps"] = "that of the other runs in the file"
     return episodes
-
-
-def _one_copy_of_each_part(files: Sequence[File]) -> tuple[list[File], list[Problem]]:
-    """Identical copies are gone by now. Of those that differ, take the one with most rows."""
-    kept, problems = [], []
-    for _, group in groupby(files, key=part_number):
-        copies = list(group)
-        if len(copies) > 1:
-            copies.sort(key=lambda file: (-len(read_log([file])), len(file.path.name)))
-            what = f"a duplicate of {copies[0].path.name} that differs and has no more rows"
-            remedy = "Delete it, or move it to a folder of its own if it is another recording."
-            problems += [Problem(str(c), "name", what, "its rows", remedy) for c in copies[1:]]
-        kept.append(copies[0])
-    return kept, problems
 
 
 def _episode(

@@ -1,0 +1,271 @@
+"""Deciding which files to read, and bringing the index up to date with them."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rltoolkit._files import archives
+from rltoolkit._files.inputs import File
+from rltoolkit._files.listing import Listing, list_files
+from rltoolkit._parallel import ordered_map
+from rltoolkit._progress import progress
+from rltoolkit.episode import Demos, Episode, count_of
+from rltoolkit.errors import DataWarning, Problem
+from rltoolkit.game import Game
+from rltoolkit.index import database, rows, writing
+from rltoolkit.index.paths import is_as_indexed, on_disk, spellings, storable
+from rltoolkit.index.rows import DETECTED, Rows
+from rltoolkit.loading.discovery import DUPLICATE_PLACE, Job, find_jobs
+from rltoolkit.loading.reading import Reading
+from rltoolkit.loading.registry import game_named
+
+# A copy that is read again may take the place of another, which must then be read again too.
+_MOST_ROUNDS = 4
+_KNOWN = """
+SELECT path, stamp, state, game, asked,
+    path IN (SELECT path FROM _ids WHERE status = 'pending') AS pending
+FROM (
+    SELECT path FROM _files UNION SELECT path FROM replays UNION SELECT path FROM errors
+    UNION SELECT path FROM _ids WHERE status = 'pending'
+) LEFT JOIN _files USING (path)
+WHERE path IS NOT NULL
+"""
+
+
+@dataclass
+class Added:
+    """What one `Index.add` did.
+
+    Attributes:
+        replays: episodes written. ``replaced`` earlier ones made way for them.
+        skipped: recordings that had not changed.
+        failed: recordings and stray files that gave no episode.
+        problems: rows written to ``errors``, those of duplicates included.
+    """
+
+    replays: int = 0
+    replaced: int = 0
+    skipped: int = 0
+    failed: int = 0
+    problems: int = 0
+
+
+class _Known(NamedTuple):
+    """A path in the index, with its row in ``_files`` if it has one."""
+
+    path: str
+    stamp: str | None
+    state: str | None
+    game: str | None
+    asked: str | None
+    pending: bool
+
+
+class Update:
+    """One call's changes to the index at ``path``, which is made or upgraded at once."""
+
+    def __init__(self, path: Path, timeout: float, executor: Executor | None = None) -> None:
+        self._path, self._timeout, self._executor = path, timeout, executor
+        self.added = Added()
+        self._first_problem: Problem | None = None
+        # The file and reason of those that pruning meets again, which are no news.
+        self._old_problems: set[tuple] = set()
+        database.prepare(path, timeout)
+
+    def add_files(self, reading: Reading) -> None:
+        self._write(self._read_all(reading))
+        self._settle_copies(reading.game)
+
+    def add_episodes(self, episodes: Iterable[Episode]) -> None:
+        self._write(_read_episodes(episodes))
+        self._settle_copies(None)
+
+    def prune(self) -> int:
+        """Look again at every file that has changed or gone. Counts the replays that went."""
+        before = set(self._rows("SELECT replay FROM replays"))
+        self._old_problems = set(self._rows("SELECT file, reason FROM errors"))
+        known = self._known()
+        doubted = [k for k in known if k.state is None or not is_as_indexed(k.path, k.state)]
+        self._look_again(doubted, known, None)
+        self._settle_copies(None)
+        return len(before.difference(self._rows("SELECT replay FROM replays")))
+
+    def warn(self) -> None:
+        if self._first_problem:
+            warnings.warn(
+                f"{count_of(self.added.problems, 'problem')} in indexing; everything else was "
+                f"kept. See the table errors. The first: {self._first_problem}",
+                DataWarning,
+                stacklevel=3,
+            )
+
+    def _rows(self, query: str) -> list[tuple]:
+        with database.reading(self._path, self._timeout) as connection:
+            return connection.execute(query).fetchall()
+
+    def _known(self) -> list[_Known]:
+        return [_Known(*row) for row in self._rows(_KNOWN)]
+
+    def _write(self, results: Iterable[Rows]) -> None:
+        for batch in writing.batches(results):
+            with database.writing(self._path, self._timeout) as connection:
+                self.added.replaced += writing.write(connection, batch)
+            for result in batch:
+                problems = [
+                    p for p in result.problems if (p.file, p.what) not in self._old_problems
+                ]
+                self.added.replays += sum(replay.listed for replay in result.replays)
+                self.added.failed += bool(result.failures and not result.replays)
+                self.added.problems += len(problems)
+                self._first_problem = self._first_problem or next(iter(problems), None)
+
+    def _read_all(self, reading: Reading) -> Iterator[Rows]:
+        # An archive or a folder that could not be opened before is listed under its own path.
+        failed = {path for (path,) in self._rows("SELECT path FROM errors WHERE replay IS NULL")}
+        if mended := failed and failed & _folders_of(reading.jobs):
+            yield Rows(list(mended))
+        yield from rows.rows_of_problems(reading.loose_problems, _asked(reading.game))
+        for result in self._read_changed(reading.jobs, reading.game, counted=True):
+            reading.report(result.problems)
+            yield result
+
+    def _read_changed(
+        self, jobs: Sequence[Job], game: Game | str | None, *, counted: bool = False
+    ) -> Iterator[Rows]:
+        stamps = {k.path: k.stamp for k in self._known() if k.state and not k.pending}
+        changed = [
+            (job, files)
+            for job, files in zip(jobs, rows.files_of(jobs, _asked(game)), strict=True)
+            if any(stamps.get(file["path"]) != file["stamp"] for file in files)
+        ]
+        del stamps
+        self.added.skipped += (len(jobs) - len(changed)) * counted
+        results = ordered_map(rows.rows_of_job, [job for job, _ in changed], self._executor)
+        for result, (_, files) in zip(
+            progress(results, "Indexing", "recording", len(changed)), changed, strict=True
+        ):
+            result.paths, result.files = [file["path"] for file in files], files
+            yield result
+
+    def _settle_copies(self, game: Game | str | None) -> None:
+        for _ in range(_MOST_ROUNDS):
+            if not self._rows("FROM _ids WHERE status = 'pending' LIMIT 1"):
+                return
+            known = self._known()
+            self._look_again([each for each in known if each.pending], known, game)
+
+    def _look_again(
+        self, doubted: list[_Known], known: list[_Known], given: Game | str | None
+    ) -> None:
+        """Read their recordings as they were first asked for, or else forget or report them."""
+        stamps = {each.stamp for each in doubted} - {None}
+        by_game: dict[str, list[_Known]] = defaultdict(list)
+        of_given, unreadable = [], []
+        for each in dict.fromkeys([*doubted, *(each for each in known if each.stamp in stamps)]):
+            if each.asked is not None and (each.game is None or game_named(each.game)):
+                by_game[each.asked].append(each)
+            elif isinstance(given, Game) and each.game == given.name:
+                of_given.append(each)
+            else:
+                unreadable.append(each)
+        self._write(_forget_or_report(unreadable))
+        indexed = {each.path for each in known}
+        for asked, group in by_game.items():
+            self._write(self._read_again(group, indexed, asked or None))
+        if of_given:
+            self._write(self._read_again(of_given, indexed, given))
+
+    def _read_again(
+        self, doubted: list[_Known], indexed: set[str], game: Game | str | None
+    ) -> Iterator[Rows]:
+        paths = {each.path for each in doubted}
+        namesakes = set(map(_name_in_folder, paths))
+
+        def concerned(job: Job) -> bool:
+            own = [path for path in map(storable, job.all_files) if path in indexed]
+            return bool(
+                namesakes.intersection(map(_name_in_folder, own)) or paths & _folders_of([job])
+            )
+
+        jobs, problems = find_jobs(_surroundings(paths), game)
+        jobs = list(filter(concerned, jobs))
+        problems = [p for p in problems if paths & {storable(p.file), *_folders_above(p.file)}]
+        yield from rows.rows_of_problems(problems, _asked(game))
+        yield from self._read_changed(jobs, game)
+        paths -= {storable(file) for job in jobs for file in job.all_files}
+        if paths := paths.difference(storable(problem.file) for problem in problems):
+            yield Rows(list(paths))
+
+
+def _asked(game: Game | str | None) -> str | None:
+    return None if isinstance(game, Game) else game or DETECTED
+
+
+def _name_in_folder(path: str) -> str:
+    """The same for a file and for the copies that Explorer makes of it."""
+    file = File(path)
+    return file.folder + file.name
+
+
+def _folders_above(path: object) -> Iterator[str]:
+    return map(storable, Path(str(path)).parents)
+
+
+def _folders_of(jobs: Iterable[Job]) -> set[str]:
+    """Every folder and archive that their files lie in."""
+    one_a_folder = {file.folder: file for job in jobs for file in job.recording.files}
+    return {folder for file in one_a_folder.values() for folder in _folders_above(file)}
+
+
+def _surroundings(paths: Iterable[str]) -> Listing:
+    """What is left of these paths, and the files beside them, by which games group them."""
+    entries: set[Path] = set()
+    folders: set[Path] = set()
+    for stored in paths:
+        entries.update(filter(None, [on_disk(stored)]))
+        folders.update(path.parent for path in spellings(stored))
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as beside:
+            entries.update(
+                Path(entry.path)
+                for entry in beside
+                if os.path.isfile(entry) and not File(entry).name.endswith(archives.EXTENSIONS)  # noqa: PTH113
+            )
+    listing = list_files(filter(os.path.lexists, entries))
+    listing.named.clear()
+    return listing
+
+
+def _forget_or_report(doubted: list[_Known]) -> Iterator[Rows]:
+    """For the files of a `Game` that is not at hand, and of episodes that were in memory."""
+    listing = list_files(set(filter(None, (on_disk(each.path) for each in doubted))))
+    present = {*map(storable, listing.files), *(storable(p.file) for p in listing.problems)}
+    recordings = defaultdict(list)
+    for each in doubted:
+        recordings[each.stamp or each.path].append(each)
+    for files in recordings.values():
+        left = [each.path for each in files if each.path in present]
+        same = all(not each.pending and is_as_indexed(each.path, each.state) for each in files)
+        if len(left) < len(files) or not same:
+            yield rows.rows_of_unread([each.path for each in files], left, files[0].game)
+
+
+def _read_episodes(episodes: Iterable[Episode]) -> Iterator[Rows]:
+    if isinstance(episodes, Demos):
+        for problem_rows in rows.rows_of_problems(episodes._loose_problems, None):
+            if problem_rows.failures[0].place == DUPLICATE_PLACE:  # Its original may go.
+                problem_rows.files[0]["asked"] = DETECTED
+            yield problem_rows
+    seen: set[str] = set()
+    for result in progress(ordered_map(rows.rows_of_episode, episodes), "Indexing", "episode"):
+        if (replay := result.replays[0].id) not in seen:
+            seen.add(replay)
+            yield result

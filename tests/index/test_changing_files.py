@@ -1,0 +1,288 @@
+"""The index tells the truth after files are copied, moved, packed, damaged and deleted."""
+
+import gzip
+import os
+import random
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import rltoolkit as rl
+from rltoolkit._files.listing import list_files
+from rltoolkit.cli import main
+from rltoolkit.games.battle import Battle
+from rltoolkit.index import writing
+from rltoolkit.index.index import current_id
+from rltoolkit.index.updating import Added
+from rltoolkit.web.app import create_app
+from tests.games.ntt.lines import row
+from tests.index.contents import assert_same_contents
+
+pytestmark = pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
+
+
+@pytest.fixture
+def index(tmp_path):
+    return rl.Index(tmp_path / "index.duckdb")
+
+
+@pytest.fixture
+def folder(cases, tmp_path):
+    """Two battles."""
+    return shutil.copytree(cases / "battle", tmp_path / "archive")
+
+
+def names(index, table="replays", column="path"):
+    return sorted(Path(path).name for path in index.sql(f"FROM {table}")[column])
+
+
+def id_of(index, name):
+    return index.sql("FROM replays WHERE name = ?", [name]).replay.item()
+
+
+def assert_as_if_fresh(index, folder):
+    fresh = rl.Index(index.path.with_name("fresh.duckdb"))
+    fresh.path.unlink(missing_ok=True)
+    fresh.add(folder)
+    assert_same_contents(index, fresh)
+
+
+def test_a_match_counts_once_however_many_copies_it_has(cases, index, tmp_path):
+    match = Path(shutil.copy(cases / "altitude" / "game.pb", tmp_path / "m.pb"))
+    index.add(match)
+    first, alone = id_of(index, "m"), index.sql("FROM player_stats ORDER BY player")
+    with zipfile.ZipFile(tmp_path / "old.zip", "w") as archive:
+        archive.write(match, "2019/x.pb")
+    assert index.add(tmp_path / "old.zip") == Added(problems=1)
+    os.link(match, tmp_path / "a.pb")
+    index.add(tmp_path / "a.pb")
+    assert (names(index), names(index, "errors")) == (["a.pb"], ["m.pb", "x.pb"])
+    assert index.sql("FROM player_stats ORDER BY player").equals(alone)
+    assert index.add(tmp_path) == Added(skipped=3)
+    match.unlink(), (tmp_path / "a.pb").unlink()
+    index.prune()
+    assert (index.load(first).name, names(index, "errors")) == ("x", [])
+
+
+@pytest.mark.parametrize("prune_first", [False, True])
+def test_links_outlast_moves_and_growth(folder, index, prune_first):
+    index.add(folder)
+    old, client = id_of(index, "b-17"), create_app(index).test_client()
+    for name in "second", "third":
+        folder = folder.rename(folder.with_name(name))
+        if prune_first:
+            assert index.prune() == 2
+            assert client.get(f"/replays/{old}").status_code == 404
+        index.add(folder)
+        assert (names(index), names(index, "errors")) == (["b-17.json", "b-18.json"], [])
+        assert str(folder) in client.get(f"/replays/{old}").text
+    assert client.get(f"/replays/{old}/viewer").status_code == 200
+    with (folder / "b-17.json").open("ab") as grown:
+        grown.write(b"\n")
+    index.add(folder)
+    assert index.load(old).name == "b-17"
+
+
+def test_a_link_never_leads_to_what_overwrote_a_copy(folder, index):
+    shutil.copy(folder / "b-17.json", folder / "latest.json")
+    index.add(folder)
+    old = id_of(index, "b-17")
+    (folder / "b-17.json").unlink()
+    (folder / "b-18.json").replace(folder / "latest.json")
+    index.add(folder), index.prune()
+    with pytest.raises(KeyError, match="no replay"):
+        index.load(old)
+
+
+def as_first_version(index):
+    """What the first release would have written."""
+    with duckdb.connect(index.path) as connection:
+        connection.execute("""
+            DROP TABLE _ids; DROP TABLE _tables; UPDATE _format SET version = 1;
+            CREATE OR REPLACE TABLE _files AS SELECT path, md5(path) AS stamp FROM _files
+        """)
+
+
+def test_the_ids_of_the_first_version_outlast_a_move_that_came_before_the_upgrade(folder, index):
+    index.add(folder)
+    as_first_version(index)
+    stays, moves = id_of(index, "b-18"), id_of(index, "b-17")
+    before = index.path.read_bytes()
+    assert (index.load(moves).name, current_id(index, "unknown")) == ("b-17", None)
+    assert index.path.read_bytes() == before
+    assert index.prune() == 0
+    (folder / "b-17.json").rename(folder / "renamed.json")
+    index.add(folder)
+    assert (index.load(moves).name, id_of(index, "b-18")) == ("renamed", stays)
+    assert_as_if_fresh(index, folder)
+
+
+def test_pruning_alone_notices_damage_and_a_file_taken_out_of_its_zip(cases, folder, index):
+    def pack(*members):
+        with zipfile.ZipFile(folder / "old.zip", "w") as archive:
+            for name in members:
+                archive.write(cases / "altitude" / name, name)
+
+    pack("game.pb", "quirks.pb")
+    index.add(folder)
+    pack("quirks.pb")
+    (folder / "b-17.json").write_bytes(b'{"id":')
+    page = create_app(index).test_client().get(f"/replays/{id_of(index, 'b-17')}/viewer")
+    assert "JSON is broken" in page.text
+    with pytest.warns(rl.DataWarning, match=r"1 problem .*b-17\.json"):
+        assert index.prune() == 2
+    assert (names(index), names(index, "errors")) == (["b-18.json", "quirks.pb"], ["b-17.json"])
+    assert_as_if_fresh(index, folder)
+
+
+def test_a_duplicate_is_reported_for_as_long_as_it_is_there(folder, index):
+    index.add(folder)
+    copy = Path(shutil.copy(folder / "b-17.json", folder / "b-17 (1).json"))
+    index.add(folder)
+    assert names(index, "errors", "file") == [copy.name]
+    copy.unlink()
+    assert (index.prune(), names(index, "errors")) == (0, [])
+    shutil.copy(folder / "b-17.json", copy)
+    index.add(folder)
+    (folder / "b-17.json").unlink()
+    index.prune()
+    assert (names(index), names(index, "errors")) == ([copy.name, "b-18.json"], [])
+
+
+def test_pruning_never_reads_a_file_with_other_options_than_it_was_given(folder, index):
+    game = Battle(keys={"winner": "nobody"})
+    index.add(folder, game=game)
+    os.utime(folder / "b-17.json", (0, 0))
+    assert (index.prune(), index.prune(), names(index)) == (1, 0, ["b-18.json"])
+    assert "Add it to the index again" in index.sql("FROM errors").remedy.item()
+    assert index.add(folder, game=game) == Added(replays=1, skipped=1)
+    assert names(index, "errors") == []
+
+
+@pytest.mark.parametrize("emptied", [False, True])
+def test_the_command_prunes_a_folder_that_is_empty_or_gone(cases, folder, index, emptied, capsys):
+    index.add(folder)
+    shutil.rmtree(folder)
+    if emptied:
+        folder.mkdir()
+    command = ["index", str(folder), "--index", str(index.path), "--prune"]
+    assert main(command) == 0
+    assert "2 forgotten" in capsys.readouterr().out
+    assert main(command) == 2  # Now it can only be a mistake.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_folder_whose_name_is_not_utf_8(folder, index):
+    folder = folder.rename(folder.with_name(os.fsdecode(b"caf\xe9")))
+    index.add(folder)
+    assert (index.prune(), index.add(folder)) == (0, Added(skipped=2))
+    assert index.load(id_of(index, "b-17")).name == "b-17"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps the size of files with setrlimit")
+def test_a_disk_that_fills_leaves_a_path_that_works_later(folder, index):
+    code = """if True:
+        import resource, sys, rltoolkit as rl
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+        rl.Index(sys.argv[1]).add(sys.argv[2])
+    """
+    command = [sys.executable, "-c", code, index.path, folder]
+    failed = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert "Free some space" in failed.stderr
+    assert {path.name for path in index.path.parent.iterdir()} <= {"archive", "index.duckdb.lock"}
+    assert index.add(folder).replays == 2
+
+
+def test_the_empty_database_that_a_full_disk_once_left_is_taken_over(folder, index):
+    duckdb.connect(index.path).close()
+    assert index.add(folder).replays == 2
+
+
+class Shuffler:
+    """Does to a folder what people do."""
+
+    def __init__(self, cases, folder, seed):
+        self.folder, self.random, self.clock = folder, random.Random(seed), 10**9
+        self.contents = {
+            ".json": [(cases / "battle" / f"b-{n}.json").read_bytes() for n in (17, 18)],
+            ".pb": [(cases / "altitude" / f"{n}.pb").read_bytes() for n in ("game", "quirks")],
+            **{
+                f"_part{n}.jsonl": [f"{row(n, x=x)}\n".encode() for x in range(2)] for n in range(2)
+            },
+        }
+        self.write(folder / "kept.jsonl", f"{row(0, x=99)}\n".encode())
+        self.write(folder / "README.md", b"Mine.")
+
+    def write(self, path, content):
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        self.clock += 1
+        os.utime(path, (self.clock, self.clock))
+
+    def place(self, ending):
+        name = self.random.choice(["a", "b", "x/a", "x/c", "y/a"])
+        stem, dot, extension = (name + ending).partition(".")
+        return self.folder / f"{stem}{self.random.choice(['', '', ' (1)'])}{dot}{extension}"
+
+    def step(self):
+        files = sorted(p for p in self.folder.rglob("*.*") if p.stem not in ("kept", "README"))
+        act = self.random.choice(["add", "add", "copy", "move", "pack", "damage", "delete"])
+        if act == "add" or not files:
+            ending = self.random.choice(list(self.contents))
+            return self.write(self.place(ending), self.random.choice(self.contents[ending]))
+        path = self.random.choice(files)
+        content = path.read_bytes()
+        ending = path.name[1:].replace(" (1)", "")
+        if act in ("move", "delete") or (act == "pack" and self.random.random() < 0.5):
+            path.unlink()
+        if act in ("copy", "move"):
+            self.write(self.place(ending), content)
+        elif act == "damage":
+            cut = self.random.choice([0, 9, len(content) // 2])
+            self.write(path, self.random.choice([content[:cut], bytes(cut) + content[cut:]]))
+        elif act == "pack" and path.suffix == ".jsonl" and self.random.random() < 0.5:
+            self.write(self.place(f"{ending}.gz"), gzip.compress(content))
+        elif act == "pack":
+            others = [p for p in self.random.choices(files, k=2) if p.exists()]
+            members = {p.name: p.read_bytes() for p in others} | {path.name: content}
+            with zipfile.ZipFile(self.folder.parent / "packing", "w") as archive:
+                for name, packed in members.items():
+                    archive.writestr(name, packed)
+            self.write(self.place(".zip"), Path(archive.filename).read_bytes())
+
+
+def check_a_history(cases, tmp_path, seed, rounds):
+    folder, index = tmp_path / "archive", rl.Index(tmp_path / "index.duckdb")
+    shuffler = Shuffler(cases, folder, seed)
+    index.add(folder)
+    for _ in range(rounds):
+        for _ in range(shuffler.random.randint(1, 6)):
+            shuffler.step()
+        if shuffler.random.random() < 0.3:
+            index.prune()
+        index.add(folder)
+        index.prune()
+        assert_as_if_fresh(index, folder)
+        replays = index.sql("FROM replays")
+        assert replays.frames.sum() == rl.load(folder).summary().frames.sum()
+        told = {*index.sql("FROM errors").file, *(f for files in replays.sources for f in files)}
+        told |= set(index.sql("FROM _files").path)  # The later parts of a run in a zip.
+        assert {str(file) for file in list_files(folder).files} - told == {
+            str(folder / "README.md")
+        }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "batch"), [(0, 256), (1, 2)])
+def test_after_any_history_an_updated_and_pruned_index_equals_a_fresh_one(
+    cases, tmp_path, monkeypatch, seed, batch
+):
+    monkeypatch.setattr(writing, "_BATCH_RECORDINGS", batch)
+    check_a_history(cases, tmp_path, seed, rounds=6)
