@@ -62,10 +62,13 @@ def _fault_of_json(file: File) -> str | None:
         return _fault_of_opening(file) or "it is empty"
     text = head.decode("utf-8", "replace")
     try:
-        json.JSONDecoder(parse_int=str).raw_decode(text)
+        json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        goes_on = len(head) > limits.MIB // 2 and text.startswith(("{", "["))
-        if not (goes_on or _COMMENT.search(head)):  # Editors' settings have comments.
+        if error.msg == "Extra data":  # Sound if it has an object a line.
+            sound = text.startswith("{") and text.startswith("{", error.pos)
+        else:
+            sound = len(head) > limits.MIB // 2 and text.startswith(("{", "["))
+        if not (sound or _COMMENT.search(head)):  # Editors' settings have comments.
             return f"its JSON is broken at line {error.lineno:,}, column {error.colno:,}"
     except RecursionError:
         return "its JSON is nested too deeply"

@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -258,6 +259,11 @@ class Shuffler:
             self.write(self.place(".zip"), Path(archive.filename).read_bytes())
 
 
+def run_of(path):
+    """The parts of an NTT run are listed under the first of them."""
+    return re.sub(r"_part\d( \(1\))?\.jsonl(\.gz)?$", "", str(path))
+
+
 def check_a_history(cases, tmp_path, seed, rounds):
     folder, index = tmp_path / "archive", rl.Index(tmp_path / "index.duckdb")
     shuffler = Shuffler(cases, folder, seed)
@@ -272,11 +278,10 @@ def check_a_history(cases, tmp_path, seed, rounds):
         assert_as_if_fresh(index, folder)
         replays = index.sql("FROM replays")
         assert replays.frames.sum() == rl.load(folder).summary().frames.sum()
-        told = {*index.sql("FROM errors").file, *(f for files in replays.sources for f in files)}
-        told |= set(index.sql("FROM _files").path)  # The later parts of a run in a zip.
-        assert {str(file) for file in list_files(folder).files} - told == {
-            str(folder / "README.md")
-        }
+        told = {*index.sql("FROM errors").file, *replays.path}
+        runs = {run_of(path) for path in told}
+        untold = [file.name for file in list_files(folder).files if run_of(file) not in runs]
+        assert untold == ["README.md"]
 
 
 @pytest.mark.slow
