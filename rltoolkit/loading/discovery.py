@@ -70,12 +70,14 @@ class Job:
             remedy = "Check that the file is whole and that you may read it."
             failures.append(Problem(str(file), "reading", what, "the recording", remedy))
         files = {str(file): file for file in self.recording.files}
+        # Whoever stored an episode twice as Parquet gets it back twice. Its folders are numbered.
+        folder = self.recording.name if self.game.read is parquet.read_episode else ""
         numbers = Counter[tuple[str, ...]]()
         for episode in episodes:
             episode.files = episode.files or tuple(files)
             numbers[episode.files] += 1
             own = [files[path] for path in episode.files if path in files] or self.recording.files
-            episode._content = _content_of(episode, own, numbers[episode.files])
+            episode._content = _content_of(episode, own, f"{folder}#{numbers[episode.files]}")
             if self.pinned and episode.game == self.game.name:
                 episode._definition = self.game
         copies = tuple(copy.problem for copy in self.copies)
@@ -89,10 +91,10 @@ class Job:
         return self.game if episode.game == self.game.name else game_named(episode.game)
 
 
-def _content_of(episode: Episode, files: Sequence[File], number: int) -> str | None:
-    """Names the ``number``-th episode of these files. None if one cannot be read through."""
+def _content_of(episode: Episode, files: Sequence[File], which: str) -> str | None:
+    """Names one episode of these files. None if one cannot be read through."""
     try:
-        parts = [episode.game, episode.frames, number, *map(checksum_of, files)]
+        parts = [episode.game, episode.frames, which, *map(checksum_of, files)]
     except (FormatError, *READ_ERRORS):
         return None
     # A user's reader may take its rows from files that its recording does not list.
