@@ -38,7 +38,7 @@ def problem_of_stray(file: File, games: Sequence[str], named: bool, guess: bool)
         what = f"it was not read, since its name ends in {name.removeprefix(bare)}"
         remedy = "If it is whole and wanted, take that off its name."
     elif guess and name.endswith(".json") and (fault := _fault_of_json(file)):
-        what, remedy = f"{what}: {fault}", "If it was one, restore it from a copy."
+        what, remedy = fault, "If it was a recording, restore it from a copy."
     elif guess and (name.endswith(_RECORDINGS) or (compressed and "." not in name)):
         if fault := _fault_of_opening(file):
             what, remedy = fault, "Check that the file is whole and that you may read it."

@@ -14,11 +14,12 @@ from rltoolkit._files.inputs import File
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.battle import gojson
-from rltoolkit.games.battle.records import BattleEvent, BattleRecord, split_fields
+from rltoolkit.games.battle.records import BattleEvent, BattleRecord, EventType, split_fields
 
 _RESTORE = "Restore the file from a copy, or mend it in an editor."
 _TIME_KEY = re.compile(rb'"(?:start|end)Time"\s*:', re.IGNORECASE)
 _EVENTS_KEY = re.compile(rb'"events"\s*:', re.IGNORECASE)
+_EVENT_TYPE = re.compile(rf'"type"\s*:\s*"(?:{"|".join(EventType)})"'.encode())
 _GO_OPENING = r'\{\s*"id"\s*:\s*"[^"]{0,256}"\s*,\s*"startTime"'
 _RECORD_START = re.compile(_GO_OPENING)
 _EVENT_OR_RECORD_START = re.compile(
@@ -42,7 +43,8 @@ def looks_like_a_battle(file: File) -> bool:
     head = text_head(file, limits.MIB)
     if _RECORD_START.match(head[:1024].decode("utf-8", "replace")):
         return True
-    return bool(_TIME_KEY.search(head) and _EVENTS_KEY.search(head))
+    # With sorted keys, an unfinished battle's only time comes after all its events.
+    return bool(_EVENTS_KEY.search(head) and (_TIME_KEY.search(head) or _EVENT_TYPE.search(head)))
 
 
 def parse_file(file: File) -> list[Parsed]:

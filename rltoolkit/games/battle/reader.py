@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from rltoolkit._files.content import text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
@@ -20,12 +19,8 @@ from rltoolkit.games.battle.tables import Tables
 
 
 def find(files: Sequence[File]) -> Iterator[Recording]:
-    candidates = [file for file in files if file.name.endswith((".json", ".jsonl"))]
-    battles = set(filter(looks_like_a_battle, candidates))
-    folders = {file.path.parent for file in battles}
-    for file in candidates:
-        # A crash during Go's save leaves an empty file, and that loss deserves a report.
-        if file in battles or (file.path.parent in folders and not text_head(file)):
+    for file in files:
+        if file.name.endswith((".json", ".jsonl")) and looks_like_a_battle(file):
             yield Recording(file.name.rpartition(".")[0], (file,))
 
 

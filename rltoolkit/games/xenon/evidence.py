@@ -126,22 +126,46 @@ def rederive(run: Episode, **thresholds: Any) -> Episode:
 def occurrences(run: Episode, meaning: str, *companions: str) -> pd.DataFrame:
     """The events with any of these meanings, in frame order, each with its level.
 
-    If the log has no ``meaning`` event but may have missed some, the events are derived from the
-    trace, with a warning. Raises `FormatError` if the trace cannot tell either.
+    If the log has gaps, or has no ``meaning`` event but may have missed some, events are derived
+    from the trace, with a warning. Raises `FormatError` if the trace cannot tell either.
     """
     check_campaign(run)
-    events = run.events
+    events = _with_gaps_filled(run, [meaning, *companions])
     if not (events["meaning"] == meaning).any() and (doubt := _doubt(run, meaning)):
         if not _derivable(run, meaning):
             seen = listed(run.meta["keys"]["trace"])
             what = f"{meaning} is unknown: {doubt}, and the trace cannot tell (keys seen: {seen})"
             raise FormatError(run.name, "events", what, mapping_remedy(meaning, "events"))
-        if run not in _implied:
-            _implied[run] = _derive(run, thresholds_of(run))
-        events = _implied[run]
+        events = _implied_by_trace(run)
         if (events["meaning"] == meaning).any():
             warn(run, f"{meaning} was derived from the trace, because {doubt}.")
     return with_levels(run, events[events["meaning"].isin([meaning, *companions])])
+
+
+def _implied_by_trace(run: Episode) -> pd.DataFrame:
+    if run not in _implied:
+        _implied[run] = _derive(run, thresholds_of(run))
+    return _implied[run]
+
+
+def _with_gaps_filled(run: Episode, meanings: list[str]) -> pd.DataFrame:
+    """The recorded events and, where the reader found the log to have gaps, the trace's."""
+    wanted = [meaning for meaning in meanings if meaning not in run.meta.get("derived", [])]
+    if not (wanted and (gaps := run.meta.get("event_gaps"))):
+        return run.events
+    if unknown := [meaning for meaning in wanted if not _derivable(run, meaning)]:
+        warn(run, f"the event log has gaps, in which the trace cannot show {listed(unknown)}.")
+    implied = _implied_by_trace(run)
+    implied = implied[implied["meaning"].isin(set(wanted).difference(unknown))]
+    starts, ends = np.array(gaps).T
+    gap = np.searchsorted(starts, implied["frame"], side="right") - 1
+    logged = set(zip(run.events["frame"], run.events["meaning"].fillna(""), strict=True))
+    new = [pair not in logged for pair in zip(implied["frame"], implied["meaning"], strict=True)]
+    implied = implied[(gap >= 0) & (implied["frame"] <= ends[gap]) & np.array(new, bool)]
+    if implied.empty:
+        return run.events
+    warn(run, f"{len(implied):,} events were derived from the trace, because the log has gaps.")
+    return pd.concat([run.events, implied], ignore_index=True)
 
 
 def _doubt(run: Episode, meaning: str) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rltoolkit._files.content import text_head
-from rltoolkit._files.inputs import File, natural_key
+from rltoolkit._files.inputs import File, copy_mark, natural_key
 from rltoolkit.game import Recording
 
 SUFFIX = ".validation"
@@ -118,7 +118,24 @@ def find(files: Sequence[File]) -> Iterator[Recording]:
             recorded = any(file.name.endswith(".x2events") for file in group)
             if traces and (recorded or _TRACE_SIGN.search(text_head(traces[0]))):
                 others = [file for file in group if file not in traces and role_of(file, name)]
-                yield Recording(traces[0].name.removesuffix(".jsonl"), (*traces, *others))
+                for copies in _by_start(traces):
+                    mark = copy_mark(copies[0]) if len(copies) < len(traces) else ""
+                    yield Recording(
+                        copies[0].name.removesuffix(".jsonl") + mark, (*copies, *others)
+                    )
+                    others = []
+
+
+def _by_start(traces: list[File]) -> list[list[File]]:
+    """Namesakes in groups that start alike. Explorer gives other runs one name, and numbers."""
+    if len(traces) == 1:
+        return [traces]
+    groups: dict[bytes, list[File]] = {}
+    for file in sorted(traces, key=lambda file: len(file.path.name)):
+        head = text_head(file)
+        same = (start for start in groups if head.startswith(start) or start.startswith(head))
+        groups.setdefault(next(same, head), []).append(file)
+    return list(groups.values())
 
 
 def folder_of(recording: Recording) -> Path:

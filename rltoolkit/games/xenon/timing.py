@@ -28,6 +28,8 @@ def slowdowns(run: Episode) -> pd.DataFrame:
     """
     check_campaign(run)
     logged = run.events[run.events["meaning"].isin(SLOWDOWN_EVENTS)]
+    if run.meta.get("event_gaps") and run.table("slowdowns").empty:
+        logged = occurrences(run, *SLOWDOWN_EVENTS)
     warnings = pd.concat([run.table("slowdowns"), logged], ignore_index=True)
     warnings = with_levels(run, warnings) if len(warnings) else occurrences(run, *SLOWDOWN_EVENTS)
     started = (warnings["meaning"] == "slowdown_started").fillna(False)

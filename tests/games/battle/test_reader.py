@@ -2,12 +2,13 @@ import codecs
 import gzip
 import json
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import rltoolkit as rl
-from rltoolkit.games.battle import Battle, BattleRecord, BattleRecorder, ReplayStorage
+from rltoolkit.games.battle import Battle, BattleRecord, BattleRecorder, EventType, ReplayStorage
 
 pytestmark = pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
 
@@ -200,3 +201,23 @@ def test_a_winner_is_a_unit_or_a_team(tmp_path, winner, won):
     state = {"units": {name: {"hp": 1, "team": team} for name, team in teams.items()}}
     found = rl.load(_battle(tmp_path, state, result={"winner": winner}))[0].table("units").won
     assert found.tolist() == (won or [pd.NA] * 3)
+
+
+def test_a_battle_cut_anywhere_or_zeroed_is_loaded_or_listed(cases, clean, tmp_path):
+    resaved = json.dumps(json.loads(clean), sort_keys=True).encode()
+    damaged = {f"cut {size}": clean[:size] for size in range(40)}
+    damaged |= {f"sorted {size}": resaved[:size] for size in range(1, 200, 7)}
+    damaged |= {f"zeroed {size}": bytes(size) + clean[size:] for size in range(1, 400, 3)}
+    for name, content in damaged.items():
+        (tmp_path / f"{name}.json").write_bytes(content)
+    for game in None, "battle":
+        problems = rl.load([tmp_path, cases / "battle"], game=game).problems
+        assert {Path(problem.file).stem for problem in problems} == set(damaged)
+
+
+def test_an_unfinished_battle_with_sorted_keys_is_read(load):
+    unfinished = {"config": {}, "endTime": 0, "events": [], "id": "b", "startTime": 1}
+    for events in [], [{"data": "x" * 10_000, "timestamp": 1, "type": EventType.TURN_START}] * 200:
+        for record in unfinished, {k: v for k, v in unfinished.items() if k != "endTime"}:
+            (battle,) = load(json.dumps(record | {"events": events}).encode(), strict=True)
+            assert (battle.frames, battle.meta["finished"]) == (len(events), False)

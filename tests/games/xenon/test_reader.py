@@ -150,7 +150,9 @@ def test_forms_of_text(tmp_path, clean, form):
     assert_same(load_one(folder), clean)
 
 
-@pytest.mark.parametrize("ending", [" (1).jsonl", " - Copy.jsonl", ".JSONL", ".jsonl.gz"])
+@pytest.mark.parametrize(
+    "ending", [" (1).jsonl", " - Copy.jsonl", ".JSONL", ".jsonl.gz", ".jsonl.txt"]
+)
 def test_forms_of_name(tmp_path, clean, ending):
     folder = write_run(tmp_path)
     for path in list(folder.glob("*.jsonl")):

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import orjson
 import pandas as pd
 
 from rltoolkit._files.inputs import File
@@ -21,6 +23,7 @@ from rltoolkit.games.xenon.keys import (
     listed,
     mapping_remedy,
 )
+from rltoolkit.games.xenon.reader.consistency import check_end_of_trace, gaps_in_log
 from rltoolkit.games.xenon.reader.records import (
     Record,
     events_table,
@@ -103,6 +106,10 @@ def read(recording: Recording, vocabulary: Vocabulary, columns: Columns) -> Iter
     for file in folder.files["trace"]:
         trace = read_trace(file, vocabulary, columns, folder.problems)
     steps = trace.steps
+    gaps = []
+    if steps is not None and folder.files["events"]:
+        gaps = gaps_in_log(events, steps, folder.files["events"][0], folder.problems)
+        check_end_of_trace(events, steps, folder.files["trace"][0], folder.problems)
     logs = [table for table in (steps, events, slowdowns) if table is not None]
     first = _extreme(min, logs, "frame") or 0
     last = _extreme(max, logs, "frame")
@@ -153,6 +160,8 @@ def read(recording: Recording, vocabulary: Vocabulary, columns: Columns) -> Iter
         },
         "inferred": dict(_INFERRED),
     }
+    if gaps:
+        meta["event_gaps"] = gaps
     fps = convert(manifest.get("fps"), "number")
     yield Episode(
         "xenon",
@@ -173,6 +182,15 @@ def _read_events(
 ) -> tuple[pd.DataFrame, list[str]]:
     records = folder.all_records(role)
     table = events_table(records, vocabulary)
+    if repeats := _repeats(records, table["frame"]):
+        what, remedy = (
+            f"{len(repeats):,} events are repeated, and were read once",
+            "Join it only once.",
+        )
+        place = f"event {min(repeats) + 1:,}"
+        folder.problems.append(Problem(str(folder.files[role][0]), place, what, "nothing", remedy))
+        records = [record for number, record in enumerate(records) if number not in repeats]
+        table = events_table(records, vocabulary)
     for column, key, what in (("type", "event", "name"), ("frame", "frame", "frame number")):
         if len(lacking := table.index[table[column].isna()]):
             seen = listed(key for row in lacking for key in flatten(records[row]))
@@ -186,6 +204,19 @@ def _read_events(
                 )
             )
     return table, sorted({key for record in records for key in flatten(record)})
+
+
+def _repeats(records: Sequence[Record], frames: pd.Series) -> set[int]:
+    """Where the log goes back and says the same again. Two like hits in one frame are no repeat."""
+    falls = np.diff(frames.astype("float64"), prepend=-np.inf) < 0
+    repeats: set[int] = set()
+    seen: set[bytes] = set()
+    for number, record in enumerate(records if falls.any() else ()):
+        text = orjson.dumps(record, option=orjson.OPT_SORT_KEYS)
+        if text in seen and (falls[number] or number - 1 in repeats):
+            repeats.add(number)
+        seen.add(text)
+    return repeats
 
 
 def _read_checkpoints(

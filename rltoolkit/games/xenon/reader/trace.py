@@ -267,9 +267,11 @@ def read_trace(
     frames = table["frame"].to_numpy("int64")
     if (back := np.flatnonzero(np.diff(frames) < 0)).size:
         what = f"the frame number falls back, so the rows were put in order ({back.size:,} times)"
+        if repeats := (repeated := table.duplicated()).sum():
+            what += f", and {repeats:,} that are repeated were read once"
         remedy = "If two runs were joined, load them apart."
         problems.append(Problem(str(file), f"frame {frames[back[0]]}", what, "nothing", remedy))
-        table = table.sort_values("frame", kind="stable", ignore_index=True)
+        table = table[~repeated].sort_values("frame", kind="stable", ignore_index=True)
     return Trace(_as_steps(table), seen, {n: sorted(keys) for n, keys in gatherer.used.items()})
 
 

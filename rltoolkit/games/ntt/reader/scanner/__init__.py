@@ -49,7 +49,7 @@ def scan_text(text: bytes) -> Scanned:
         buckets = np.full(2 * room[2], -1, np.int64)
         if scan(data, words, len(text) - len(PADDING), keys, buckets, used, *out[:-1]):
             rows, entities, symbols, unparsed, others = used
-            return Scanned(
+            scanned = Scanned(
                 out.rows[:rows],
                 out.row_spans[:rows],
                 out.entities[:, :entities],
@@ -59,6 +59,8 @@ def scan_text(text: bytes) -> Scanned:
                 out.others[:others],
                 out.met > 0,
             )
+            # A view keeps all the room alive, which for blank lines would be all that grows.
+            return scanned if 16 * rows > room[0] else Scanned(*map(np.copy, scanned))
         room = [
             size * 4 if count + len(AMMO) >= size else size
             for size, count in zip(room, used, strict=True)
