@@ -1,12 +1,13 @@
 """`sample`: synthetic recordings, generated once into the user's cache."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
-from rltoolkit._files.atomic import atomic_folder
+from rltoolkit._files.atomic import atomic_folder, is_vacant
 from rltoolkit.game import Game, resolve
 from rltoolkit.loading.fingerprint import fingerprint
 from rltoolkit.loading.parquet import file_stem
@@ -25,10 +26,20 @@ def sample(game: Game | str) -> Path:
     write = resolve(definition.sample)
     cache = Path(os.environ.get("RLTOOLKIT_CACHE") or platformdirs.user_cache_dir("rltoolkit"))
     folder = cache / "samples" / f"synthetic-{file_stem(definition.name)}-{fingerprint(write)[:8]}"
-    if not (folder.is_dir() and any(folder.iterdir())):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not (folder.is_dir() and any(folder.iterdir())):
-                with atomic_folder(folder) as partial:
-                    write(partial)
+    try:
+        if is_vacant(folder):
+            _generate(folder, write)
+    except OSError as error:
+        raise type(error)(
+            f"The sample could not be written under {cache} ({error}). Set the environment "
+            "variable RLTOOLKIT_CACHE to a folder that you may write to."
+        ) from error
     return folder
+
+
+def _generate(folder: Path, write: Callable[[Path], object]) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if is_vacant(folder):
+            with atomic_folder(folder) as partial:
+                write(partial)

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import rltoolkit as rl
-from rltoolkit._files.atomic import atomic_file
 from tests.games.ntt.lines import row, write
 
 
@@ -84,8 +83,8 @@ def test_an_episode_checks_its_tables():
         rl.Episode("mine", "one", frames=1, fps=None, steps=pd.DataFrame({"frame": [0]}))
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (tmp_path / "kept").write_bytes(b"old")
-    with pytest.raises(ZeroDivisionError), atomic_file(tmp_path / "kept") as partial:
-        partial.write_bytes(bytes(1 // 0))
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+def test_a_cache_that_cannot_be_written_names_its_variable(tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("RLTOOLKIT_CACHE", str(tmp_path / "a file"))
+    with pytest.raises(OSError, match="Set the environment variable RLTOOLKIT_CACHE"):
+        rl.sample("battle")

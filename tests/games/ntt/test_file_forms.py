@@ -155,7 +155,8 @@ def test_an_overlong_line_is_refused(tmp_path):
 def test_a_gzip_bomb_is_refused_under_a_cap_on_memory_and_time(tmp_path, name, start, filler):
     member = gzip.compress(filler * (64 * limits.MIB // len(filler)))
     (tmp_path / f"{name}.gz").write_bytes(gzip.compress(start) + member * 100)
-    capped = f"ulimit -d 2000000 -t 90; exec '{sys.executable}' -m rltoolkit info '{tmp_path}'"
+    caps = "ulimit -d 2000000 && ulimit -t 90"  # One at a time, or dash sets neither.
+    capped = f"{caps} && exec '{sys.executable}' -m rltoolkit info '{tmp_path}'"
     result = subprocess.run(["sh", "-c", capped], capture_output=True, encoding="utf-8")
     assert result.returncode == 2
     assert "limit" in result.stderr

@@ -15,6 +15,7 @@ from rltoolkit.errors import Problem
 _SLACK = 2
 # The trace of a running campaign may lag this far behind its log.
 _LAG = 60
+_SURELY_LOGGED = ("damage", "life_lost")
 _LATER = "If the run goes on, load it later; otherwise copy the file again."
 
 
@@ -24,7 +25,7 @@ def gaps_in_log(
     """The first and last frame of each stretch in which the log lacks what the trace shows.
 
     A game need not log everything. So the lack of an event counts only if the log has others of
-    its kind, or if the log had ended before the first of them.
+    its kind, or if it is a hit or a death and the log had ended before the first of them.
     """
     logged = events.dropna(subset="frame")
     if len(logged) < len(events) or events["type"].hasnans:  # Reported as such.
@@ -33,8 +34,8 @@ def gaps_in_log(
     missing = np.zeros(0, "int64")
     for meaning, shown in _shown_by_trace(steps):
         own = logged["frame"][logged["meaning"].isin([meaning])].to_numpy("int64")
-        ended = (shown > frames[-1] + _SLACK).all() if len(frames) else meaning == "damage"
-        if len(own) or ended:
+        ended = not len(frames) or (shown > frames[-1] + _SLACK).all()
+        if len(own) or (ended and meaning in _SURELY_LOGGED):
             near = np.add.outer(own, np.arange(-_SLACK, _SLACK + 1))
             missing = np.union1d(missing, shown[~np.isin(shown, near)])
     if not len(missing):
