@@ -90,6 +90,16 @@ def test_a_dataset_with_its_choice_of_pilot():
     assert set(data._examples.players()) == {"[NJ] Nightjar"}
 
 
+def test_an_npz_keeps_its_delay():
+    data = rl.Dataset.load(V2 / "npz")
+    assert (data.delay, data.arrays()[1][:, 0].tolist()) == (2, [8, 8, 3, 3, 3])
+
+
+def test_converting_again_replaces_an_npz_of_the_first_version(cases, tmp_path):
+    (old,) = shutil.copytree(V1 / "npz", tmp_path / "npz").iterdir()
+    assert rl.convert(rl.load(cases / "ntt/modded"), old.parent, delay=2) == [old]
+
+
 def test_an_episode_as_parquet():
     (episode,) = rl.load(V1 / "parquet", strict=True)
     assert (episode.steps.loc[0, "weapon"], len(episode.entities)) == ("laser-gun", 64)

@@ -9,11 +9,12 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 StrPath = str | os.PathLike[str]
 
@@ -121,6 +122,22 @@ def atomic_folder(path: StrPath) -> Iterator[Path]:
         _move(partial, target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Make ``folder`` if need be, and wait until no other process or thread is writing in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:  # Locking the folder itself leaves no file in it.
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        except (ImportError, OSError):  # Windows, or a network drive.
+            stack.enter_context(FileLock(folder / ".lock"))
+        yield
 
 
 def write_bytes(path: StrPath, content: bytes, *, durable: bool = True) -> None:

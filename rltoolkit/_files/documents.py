@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rltoolkit._files.content import read_text
+from rltoolkit._files.content import read_text, text_head
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import FormatError, check_format_version
 
@@ -26,3 +26,12 @@ def read_stored_json(path: Path, format_name: str, newest_version: int) -> dict[
         raise FormatError(path, "format", f"it does not describe a {kind}", remedy)
     check_format_version(path, document.get("version"), newest_version)
     return document
+
+
+def check_replaceable(path: Path, format_name: str) -> None:
+    """Refuse to write over somebody else's document. One of ours may go, even if it is damaged."""
+    head = text_head(File(path)) if path.is_file() else b""
+    if head and format_name.encode() not in head:
+        raise FileExistsError(
+            f"{path} is not rltoolkit's, and was left as it is. Save to another folder."
+        )

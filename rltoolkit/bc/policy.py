@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from rltoolkit._extras import import_extra
-from rltoolkit._files.atomic import StrPath, write_bytes, write_json
-from rltoolkit._files.documents import read_stored_json
+from rltoolkit._files.atomic import StrPath, sole_writer, write_bytes, write_json
+from rltoolkit._files.documents import check_replaceable, read_stored_json
 from rltoolkit.bc.masks import Mask, penalties_of
 from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Body, Network
@@ -29,6 +30,7 @@ from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.scores import predictions
 from rltoolkit.bc.training_data import TrainingData
 from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.named_columns import in_order_of
 from rltoolkit.dataset.probe import seeded
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError
@@ -116,7 +118,7 @@ class Policy:
         ``observation`` is a state, which follows those that `act` has seen, or (history, D) states.
         They are for the input ``delay`` steps later. The policy is left as it was.
         """
-        states = np.asarray(observation, np.float32)
+        states = np.asarray(in_order_of(self.spec, observation), np.float32)
         if self.history > 1 and states.size in np.multiply(self.history, self._widths):
             window = np.array([list(map(self._state, states.reshape(self.history, -1)))])
         else:
@@ -130,7 +132,7 @@ class Policy:
         }
 
     def _state(self, observation: ArrayLike) -> np.ndarray:
-        state = np.asarray(observation, np.float32).reshape(-1)
+        state = np.asarray(in_order_of(self.spec, observation), np.float32).reshape(-1)
         if len(state) not in self._widths:
             raise ValueError(
                 f"This policy takes {self.spec.width} features, not {len(state)}: {self.spec!r}."
@@ -182,7 +184,6 @@ class Policy:
         weights = self._weights()
         # The document goes last and names its weights, so a crash leaves one policy or the other.
         name = f"weights-{_digest(weights)}.safetensors"
-        write_bytes(folder / name, weights)
         document = {
             "format": "rltoolkit-policy",
             "version": FORMAT_VERSION,
@@ -195,10 +196,14 @@ class Policy:
             "sampling": dataclasses.asdict(self._player.sampling),
             **self._trained_on.to_json(),
         }
-        write_json(folder / _DOCUMENT, document)
-        for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
-            if earlier.name != name:
-                earlier.unlink()
+        with sole_writer(folder):
+            check_replaceable(folder / _DOCUMENT, "rltoolkit-policy")
+            write_bytes(folder / name, weights)
+            write_json(folder / _DOCUMENT, document)
+            for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
+                if earlier.name != name:
+                    with suppress(PermissionError):  # It is open on Windows, and goes next time.
+                        earlier.unlink()
 
     def _weights(self) -> bytes:
         tensors = self.network.state_dict()
@@ -263,6 +268,16 @@ def stored_scaling(folder: Path) -> Scaling | None:
     return Scaling(**document["network"]["scaling"])
 
 
+def _read_stored(folder: Path, tries: int = 10) -> tuple[dict[str, Any], bytes]:
+    document = read_stored_json(folder / _DOCUMENT, "rltoolkit-policy", FORMAT_VERSION)
+    try:
+        return document, (folder / Path(document["weights"]).name).read_bytes()
+    except FileNotFoundError:  # Another process may just have saved a later policy.
+        if tries > 1:
+            return _read_stored(folder, tries - 1)
+        raise
+
+
 def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
     """Open what `Policy.save` wrote, or a run's best policy.
 
@@ -273,15 +288,15 @@ def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
         folder = folder.parent
     elif not (folder / _DOCUMENT).exists() and (folder / "best").is_dir():
         folder /= "best"
-    document = read_stored_json(folder / _DOCUMENT, "rltoolkit-policy", FORMAT_VERSION)
     try:
+        document, weights = _read_stored(folder)
         recipe, spec = document["network"], Spec.from_json(document["spec"])
         body = network if recipe["body"] == "custom" else recipe["body"]
         if body is None:
             remedy = "Pass the same module again: load_policy(path, network=...)."
             raise FormatError(folder, "network", "it was trained with a module of your own", remedy)
         scaling, history = Scaling(**recipe["scaling"]), document["history"]
-        tensors = safetensors.torch.load((folder / Path(document["weights"]).name).read_bytes())
+        tensors = safetensors.torch.load(weights)
         of_player = {n[len(_PLAYER) :]: tensors.pop(n) for n in [*tensors] if n.startswith(_PLAYER)}
         with seeded(0):
             built = Network(spec, history, scaling, recipe["ranges"], body, recipe["hidden"])

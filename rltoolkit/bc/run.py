@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,12 @@ import safetensors
 import safetensors.torch
 import torch
 
-from rltoolkit._files.atomic import StrPath, write_bytes, write_json
+from rltoolkit._files.atomic import StrPath, is_vacant, write_bytes, write_json
 from rltoolkit._files.documents import read_stored_json
 from rltoolkit.bc.network import Body
 from rltoolkit.bc.policy import Policy, load_policy, plain_tensors
 from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.named_columns import unnamed
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
 
@@ -90,20 +94,17 @@ def stored_config(folder: Path) -> dict[str, Any]:
 
 def read_progress(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], str, pd.DataFrame | None]:
     """All of a stored `Run` but its policy."""
-    config = _read_document(folder)["config"]
+    document = _read_document(folder)
     _, rows, stopped, played = read_checkpoint(folder)
-    return history_table(rows), config, stopped, played
+    return history_table(rows), document["config"], document.get("stopped", stopped), played
 
 
 def begin_folder(
     folder: Path, config: dict[str, Any], train: Examples, val: Examples, resume: bool
 ) -> None:
     """Start a run's folder, or check that the one there is this very run."""
-    split = {
-        name: {"episodes": data.episodes()["name"].tolist(), "fingerprint": data.fingerprint()}
-        for name, data in (("train", train), ("val", val))
-    }
-    if folder.exists() and any(folder.iterdir()):
+    split = _split_of(train, val)
+    if not is_vacant(folder):
         if not resume:
             raise FileExistsError(f"{folder} is not empty. Pass resume=True, or another folder.")
         stored = _read_document(folder)
@@ -112,23 +113,52 @@ def begin_folder(
             for key, value in json.loads(json.dumps(config)).items()
             if key not in _MAY_CHANGE + _DESCRIPTIONS and stored["config"].get(key) != value
         ]
-        if differing or stored["split"] != split:
+        bare = (replace(data, spec=unnamed(data.spec)) for data in (train, val))
+        if differing or (stored["split"] != split and stored["split"] != _split_of(*bare)):
             cause = ", ".join(differing) or "its data or split was different"
             raise ValueError(f"Cannot resume {folder}: {cause}. Match it, or use another folder.")
     document = {"format": "rltoolkit-run", "version": FORMAT_VERSION, "config": config}
     write_json(folder / _DOCUMENT, {**document, "split": split})
 
 
+def _split_of(train: Examples, val: Examples) -> dict[str, Any]:
+    return {
+        name: {"episodes": data.episodes()["name"].tolist(), "fingerprint": data.fingerprint()}
+        for name, data in (("train", train), ("val", val))
+    }
+
+
 def write_checkpoint(
     folder: Path, run: Run, tensors: dict[str, torch.Tensor], rows: list[dict[str, float]]
 ) -> None:
     """The checkpoint alone is enough to resume, so a crash between these writes is harmless."""
-    run.policy.save(folder / "best")
+    with _unless_held():
+        run.policy.save(folder / "best")
     metadata = {"history": json.dumps(rows), "stopped": run.stopped}
     if run.played is not None:
         metadata["played"] = json.dumps(run.played.to_dict("list"))
-    write_bytes(folder / _CHECKPOINT, safetensors.torch.save(plain_tensors(tensors), metadata))
-    write_bytes(folder / "history.csv", run.history.to_csv(lineterminator="\n").encode("utf-8"))
+    with _unless_held():
+        write_bytes(folder / _CHECKPOINT, safetensors.torch.save(plain_tensors(tensors), metadata))
+    with _unless_held():
+        write_bytes(folder / "history.csv", run.history.to_csv(lineterminator="\n").encode("utf-8"))
+
+
+def write_interruption(folder: Path, run: Run) -> None:
+    """The checkpoint stays that of the last whole epoch. Resuming rewrites the document."""
+    with _unless_held():
+        if len(run.history):
+            run.policy.save(folder / "best")
+    with _unless_held():
+        write_json(folder / _DOCUMENT, {**_read_document(folder), "stopped": run.stopped})
+
+
+@contextmanager
+def _unless_held() -> Iterator[None]:
+    """A file that is open in another program, such as Excel, is not worth the run."""
+    try:
+        yield
+    except PermissionError as error:
+        warnings.warn(f"{error} The run goes on, but that file is out of date.", stacklevel=1)
 
 
 def read_checkpoint(

@@ -167,8 +167,8 @@ def _train(
     except KeyboardInterrupt:
         warnings.warn("Training was interrupted; keeping the best policy so far.", stacklevel=3)
         run = results.final(interrupted=True)
-        if path and trainer.rows:
-            run.policy.save(path / "best")
+        if path:
+            runs.write_interruption(path, run)
     return run
 
 

@@ -99,6 +99,10 @@ def _train(arguments: argparse.Namespace) -> None:
         folder=arguments.out,
         resume=arguments.resume,
     )
+    if run.stopped == "interrupted":
+        if arguments.out:
+            print(f"Add --resume to go on with the run in {printable(arguments.out)}")
+        raise KeyboardInterrupt
     print(f"\n{repr(run)[1:-1]}\n{printable(repr(run.policy)[1:-1])}")
     print(f"\nScores on {len(val):,} held-out examples:")
     _print_scores(run.policy, val, findings)

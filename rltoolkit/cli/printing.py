@@ -6,7 +6,12 @@ from typing import Any
 from rltoolkit.errors import printable
 
 # Python's spelling of an argument in a remedy, and the flag that does the same.
-_FLAGS = {"resume=True": "--resume", "strict=True": "--strict"}
+_FLAGS = {
+    "resume=True needs the run's folder": "--resume needs --out",
+    "resume=True": "--resume",
+    "device='cpu'": "--device cpu",
+    "strict=True": "--strict",
+}
 
 
 def print_table(table: Any, *, index: bool = True) -> None:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rltoolkit.dataset.labels import as_inputs
+from rltoolkit.dataset.named_columns import ARRAYS, aligned, column_names, default_names
 from rltoolkit.dataset.store import Piece, Store, build_store
 from rltoolkit.spec import Group, Head, Spec
 
-#: The ``game`` of a spec whose observations are a user's own.
-ARRAYS = "arrays"
+#: A list with an array or DataFrame for each episode, or a single episode's.
+Episodes = Any
 _MOST_CLASSES = 65_536
 
 
@@ -28,9 +31,9 @@ def class_limits(space: spaces.Space) -> list[int]:
 
 
 def store_of_arrays(
-    observations: Sequence[ArrayLike],
-    actions: Sequence[ArrayLike],
-    rewards: Sequence[ArrayLike] | None = None,
+    observations: Episodes,
+    actions: Episodes,
+    rewards: Episodes | None = None,
     sizes: int | Sequence[int] | None = None,
     continuous: bool | None = None,
     names: Sequence[str] | None = None,
@@ -38,6 +41,9 @@ def store_of_arrays(
     episode_names: Sequence[str] | None = None,
 ) -> tuple[Store, Spec]:
     """The arguments are those of `Dataset.from_arrays`."""
+    observations, actions, rewards = _as_lists(observations, actions, rewards)
+    observations, names = aligned(observations, names, "observations")
+    actions, heads = aligned(actions, heads, "actions")
     count = len(observations)
     if not count or len(actions) != count or (rewards is not None and len(rewards) != count):
         raise ValueError(
@@ -74,11 +80,17 @@ def store_of_arrays(
 
 def store_like(
     spec: Spec,
-    observations: Sequence[ArrayLike],
-    actions: Sequence[ArrayLike],
-    rewards: Sequence[ArrayLike] | None,
+    observations: Episodes,
+    actions: Episodes,
+    rewards: Episodes | None,
 ) -> Store:
     """As `store_of_arrays`, for arrays that must fit ``spec``."""
+    observations, actions, rewards = _as_lists(observations, actions, rewards)
+    # Where nobody gave names, columns go by position.
+    if (columns := column_names(spec)) != default_names("x", spec.width):
+        observations, _ = aligned(observations, columns, "observations")
+    if (heads := tuple(head.name for head in spec.heads)) != default_names("action", len(heads)):
+        actions, _ = aligned(actions, heads, "actions")
     store, _ = store_of_arrays(observations, actions, rewards, continuous=True)
     found = store.observations.shape[1], store.inputs.shape[1]
     if found != (spec.width, len(spec.heads)):
@@ -88,6 +100,22 @@ def store_like(
         )
     _check_classes(store, spec.heads)
     return replace(store, inputs=as_inputs(store.inputs, spec.heads))
+
+
+def _as_lists(
+    observations: Episodes, actions: Episodes, rewards: Episodes | None
+) -> tuple[list[Any], list[Any], list[Any] | None]:
+    """One episode is a table of numbers, or has a number where an episode's actions would be."""
+    table = getattr(observations, "ndim", 0) == 2
+    if isinstance(observations, np.ndarray) and observations.dtype == object:
+        table = table and not any(map(np.ndim, observations.flat[:1]))
+    if table or isinstance(actions, pd.DataFrame) or _is_number(next(iter(actions), [])):
+        return [observations], [actions], None if rewards is None else [rewards]
+    return list(observations), list(actions), None if rewards is None else list(rewards)
+
+
+def _is_number(value: Any) -> bool:
+    return np.isscalar(value) or getattr(value, "ndim", None) == 0
 
 
 def _widths(piece: Piece) -> tuple[int, int]:
@@ -102,20 +130,17 @@ def _piece(
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not an array of numbers: {error}") from error
     if not (observations.ndim and inputs.ndim):
-        raise ValueError(
-            "Give a list of episodes; for one, from_arrays([observations], [actions])."
-        )
+        raise ValueError(f"{name} is a single number. Give a list with an array for each episode.")
     steps = len(inputs)
     rewards = np.zeros(steps, np.float32) if earned is None else np.asarray(earned, np.float32)
-    if len(observations) != steps or rewards.shape != (steps,):
-        hint = " Drop the final observation." * (len(observations) == steps + 1)
+    if len(observations) - steps not in (0, 1) or rewards.shape != (steps,):
         raise ValueError(
             f"{name} has {len(observations)} observations, {steps} actions and {rewards.size} "
-            f"rewards, which must be as many.{hint}"
+            "rewards, which must be as many, but for one final observation."
         )
     if not steps:
         return None
-    observations, inputs = observations.reshape(steps, -1), inputs.reshape(steps, -1)
+    observations, inputs = observations[:steps].reshape(steps, -1), inputs.reshape(steps, -1)
     for what, values in (("observation", observations), ("action", inputs)):
         if not np.isfinite(values).all():
             step, column = np.argwhere(~np.isfinite(values))[0]
@@ -129,7 +154,7 @@ def _piece(
 
 def _names(given: Sequence[str] | None, count: int, argument: str, stem: str) -> tuple[str, ...]:
     if given is None:
-        return (stem,) if count == 1 else tuple(f"{stem}{number}" for number in range(count))
+        return default_names(stem, count)
     if len(set(given)) != count or len(given) != count:
         raise ValueError(f"{argument} must hold {count} different names, not {list(given)}.")
     return tuple(map(str, given))

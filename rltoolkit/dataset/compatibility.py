@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rltoolkit.dataset.arrays import ARRAYS
+from rltoolkit.dataset.named_columns import ARRAYS, named_like
 from rltoolkit.spec import Spec
 
 
@@ -15,6 +15,12 @@ def view_options(spec: Spec) -> dict[str, Any]:
 
 def check_features(trained: Spec, offered: Spec, what: str, *, live: bool = False) -> None:
     """Refuse features that a policy was not trained on. A ``live`` game offers every group."""
+    offered = named_like(trained, offered)
+    if offered.names != trained.names and sorted(offered.names) == sorted(trained.names):
+        raise ValueError(
+            f"The policy's features are in another order in {what}. Make it with like=, as in "
+            "Dataset.from_arrays(..., like=policy), which matches DataFrames' columns by name."
+        )
     expected, found = _facts(trained), _facts(offered)
     more = [group.name for group in trained.groups[len(offered.groups) :]]
     if more and trained.game == offered.game:

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath
-from rltoolkit.dataset.arrays import store_like, store_of_arrays
+from rltoolkit.dataset.arrays import Episodes, store_like, store_of_arrays
 from rltoolkit.dataset.examples import Delay, DelayBasis, Examples, check_window, pair
 from rltoolkit.dataset.idle import IDLE_SECONDS
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
@@ -64,10 +64,10 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        observations: Sequence[ArrayLike],
-        actions: Sequence[ArrayLike],
+        observations: Episodes,
+        actions: Episodes,
         *,
-        rewards: Sequence[ArrayLike] | None = None,
+        rewards: Episodes | None = None,
         sizes: int | Sequence[int] | None = None,
         continuous: bool | None = None,
         names: Sequence[str] | None = None,
@@ -76,10 +76,12 @@ class Dataset:
         history: int = 1,
         like: Any = None,
     ) -> Dataset:
-        """A dataset from lists of arrays, one an episode.
+        """A dataset from lists of arrays or DataFrames, one an episode, or from one bare pair.
+
+        DataFrames are matched by their columns' names, which become ``names`` and ``heads``.
 
         Args:
-            observations: (T, D) each.
+            observations: (T, D) each. With T + 1, as Gymnasium gives, the last is left out.
             actions: (T,) or (T, heads) each: integers for classes, floats for a Box.
             rewards: (T,) each.
             sizes: each head's number of classes; by default its largest label + 1.
@@ -191,6 +193,8 @@ class Dataset:
         name the columns of `episodes` too.
         """
         if not isinstance(keep, str):
+            if not np.isin(np.asarray(keep), (0, 1)).all():
+                raise ValueError("filter takes a query or booleans, not positions or other values.")
             chosen = self._by_step(np.asarray(keep, bool), "booleans")
             kept = self._examples.subset(chosen)
             count = count_of(len(np.unique(kept.episode_numbers)), "episode")

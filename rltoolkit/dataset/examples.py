@@ -51,6 +51,11 @@ class Examples:
         positions = (
             np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
         )
+        if positions.dtype == bool and positions.shape != (len(self),):
+            raise IndexError(
+                f"A mask needs a boolean for each of the {len(self):,} examples, but this has "
+                f"shape {positions.shape}."
+            )
         chosen = np.flatnonzero(positions) if positions.dtype == bool else positions.reshape(-1)
         observations = self.windows(chosen)
         if self.history == 1:

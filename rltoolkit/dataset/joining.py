@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit.dataset.arrays import ARRAYS
+from rltoolkit.dataset.named_columns import ARRAYS, named_like
 from rltoolkit.dataset.selection import joined_options
 from rltoolkit.dataset.store import Notes, Store
 from rltoolkit.spec import Spec
@@ -23,6 +23,7 @@ def joined_view(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str
 
 def joined_spec(first: Spec, second: Spec) -> Spec:
     if first.game == second.game == ARRAYS and len(first.heads) == len(second.heads):
+        second = named_like(first, second)
         # Either may lack the highest class.
         sizes = np.max([[head.size for head in spec.heads] for spec in (first, second)], axis=0)
         first, second = (_with_sizes(spec, sizes.tolist()) for spec in (first, second))

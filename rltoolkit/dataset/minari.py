@@ -74,7 +74,7 @@ def store_of_minari(dataset: Any) -> tuple[Store, Spec]:
         raise ValueError(f"Actions in {space} are not supported. Use Dataset.from_arrays.")
     observations, actions, rewards = [], [], []
     for episode in dataset.iterate_episodes():
-        observations.append(_flat(episode.observations, dataset.observation_space)[:-1])
+        observations.append(_flat(episode.observations, dataset.observation_space))
         actions.append(episode.actions)
         rewards.append(episode.rewards)
     return store_of_arrays(observations, actions, rewards, sizes, isinstance(space, spaces.Box))

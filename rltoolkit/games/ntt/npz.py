@@ -3,36 +3,49 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import os
+import warnings
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
+from rltoolkit._files.content import checksum_of
 from rltoolkit._files.inputs import File
 from rltoolkit._files.listing import list_files
 from rltoolkit.dataset.arrays import store_of_arrays
 from rltoolkit.dataset.dataset import Dataset, dataset_of, examples_of
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.store import DOCUMENT
-from rltoolkit.episode import Episode
-from rltoolkit.errors import FormatError, NoExamplesError, check_format_version
+from rltoolkit.episode import Episode, count_of
+from rltoolkit.errors import DataWarning, FormatError, NoExamplesError, check_format_version
+from rltoolkit.loading.discovery import as_duplicate, reading_order
 from rltoolkit.loading.parquet import file_stem
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADS = {"move": 9, "aim": 24, "fire": 2, "spec": 2}
 _KEYS = ("obs", "actions", "rewards", "dones")
+_OUR_KEYS = ("feature_names", "rltoolkit_version", "delay", "obs_after", "step_hashes")
+_APART = "Keep the files of each converter version and delay in a folder of their own."
 
 
 def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -> list[Path]:
     """Write a file for each NTT episode that has examples, and return their paths.
 
-    ``obs`` holds our features, named in ``feature_names``. ``dones`` is true at the last step of
-    each unbroken stretch. A file is named for its episode and first state, so converting again,
-    even a recording that has grown or moved, replaces it.
+    ``obs`` holds our features, named in ``feature_names``, and ``actions`` what was done
+    ``delay`` steps later. ``dones`` is true at the last step of each unbroken stretch, and
+    ``obs_after`` is (stretches, delay, features): the states that follow each.
+
+    Converting a recording again replaces its file, even if it has grown or moved: ``step_hashes``
+    tells it from another that has the same name and first state.
     """
     written: dict[Path, int] = {}
     for episode in episodes:
@@ -42,24 +55,57 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
             data = featurize(episode, delay=delay)
         except NoExamplesError:
             continue
-        observations, actions = data.arrays()
-        start = hashlib.sha256(episode.steps.iloc[0][["frame", "x", "y"]].to_json().encode())
-        start.update(episode.entities.head(5)[["x", "y"]].to_numpy(np.float32).tobytes())
-        path = Path(folder).expanduser() / f"{file_stem(episode.name)}-{start.hexdigest()[:8]}.npz"
+        arrays = _arrays_of(episode, data)
+        path = _path_for(episode, arrays, Path(folder).expanduser())
         if written.get(path, 0) >= len(data):  # A shorter copy of the same recording.
             continue
         with atomic_file(path) as partial, partial.open("wb") as stream:
-            np.savez_compressed(
-                stream,
-                obs=observations,
-                actions=actions[:, : len(HEADS)],
-                rewards=data.steps["reward"].to_numpy(),
-                dones=examples_of(data).stretch_ends(),
-                feature_names=np.array(data.spec.names),
-                rltoolkit_version=FORMAT_VERSION,
-            )
+            np.savez_compressed(stream, **arrays)
         written[path] = len(data)
     return list(written)
+
+
+def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:
+    examples, (observations, actions) = examples_of(data), data.arrays()
+    dones = examples.stretch_ends()
+    after = examples.rows[dones, None] + np.arange(1, data.delay + 1)
+    # The original recorder's last aim is unknown until the recording grows.
+    steps = episode.steps[["frame", "actor", "x", "y", "aim", "fire"]].astype("float64").dropna()
+    return {
+        "obs": observations,
+        "actions": actions[:, : len(HEADS)],
+        "rewards": data.steps["reward"].to_numpy(),
+        "dones": dones,
+        "feature_names": np.array(data.spec.names),
+        "delay": data.delay,
+        "obs_after": examples.store.observations[after],
+        "step_hashes": pd.util.hash_pandas_object(steps, index=False).to_numpy(),
+        "rltoolkit_version": FORMAT_VERSION,
+    }
+
+
+def _path_for(episode: Episode, arrays: dict[str, Any], folder: Path) -> Path:
+    """The first name that is free, or that holds this same recording."""
+    start = hashlib.sha256(episode.steps.iloc[0][["frame", "x", "y"]].to_json().encode())
+    start.update(episode.entities.head(5)[["x", "y"]].to_numpy(np.float32).tobytes())
+    stem = f"{file_stem(episode.name)}-{start.hexdigest()[:8]}"
+    paths = (folder / f"{stem}{f'-{n}' * (n > 1)}.npz" for n in itertools.count(1))
+    return next(path for path in paths if not path.exists() or _is_replaced_by(path, arrays))
+
+
+def _is_replaced_by(path: Path, new: dict[str, Any]) -> bool:
+    try:
+        old = _read(File(path))
+    except FormatError as error:  # A damaged one is mended, and a later release's is kept.
+        return error.place != "format version"
+    if "step_hashes" in old:
+        fewer, more = sorted((old["step_hashes"], new["step_hashes"]), key=len)
+        return bool(np.isin(fewer, more).all())
+    # Version 1. Up to the first gap, the states are the same at any delay.
+    shared = min(int(np.argmax(each["dones"])) for each in (old, new)) + 1
+    return old["obs"].shape[1:] == new["obs"].shape[1:] and np.allclose(
+        old["obs"][:shared], new["obs"][:shared], atol=1e-4
+    )
 
 
 def read_npz(path: Path) -> Dataset | None:
@@ -67,36 +113,70 @@ def read_npz(path: Path) -> Dataset | None:
 
     None if there is no such file, or if the folder is a stored dataset.
     """
-    found = [file for file in list_files(path).files if file.name.endswith(".npz")]
-    if not found or (path / DOCUMENT).exists():
+    if (path / DOCUMENT).exists() or not (files := _distinct_files(path)):
         return None
-    observations, actions, rewards, names, feature_names = [], [], [], [], None
-    for file in found:
+    shared_names = Counter(file.name for file in files)
+    stretches: list[tuple[Any, ...]] = []
+    for number, file in enumerate(files):
         arrays = _read(file)
-        feature_names = arrays["feature_names"].tolist() if "feature_names" in arrays else None
-        cuts = np.flatnonzero(arrays["dones"][:-1]) + 1
-        observations += np.split(arrays["obs"], cuts)
-        actions += np.split(arrays["actions"], cuts)
-        rewards += np.split(arrays["rewards"], cuts)
-        names += [file.name] * (len(cuts) + 1)
+        settings = int(arrays.get("delay", 0)), arrays.get("feature_names", np.zeros(0)).tolist()
+        if not number:
+            delay, feature_names = settings
+        elif settings[0] != delay:
+            what = f"its delay is {settings[0]}, but that of {files[0]} is {delay}"
+            raise FormatError(file, "delay", what, _APART)
+        elif settings[1] != feature_names:
+            raise FormatError(file, "features", f"they differ from those of {files[0]}", _APART)
+        name = file.name if shared_names[file.name] == 1 else _name_within(path, file)
+        stretches += [(*stretch, name, number) for stretch in _stretches(file, arrays, delay)]
+    observations, actions, rewards, names, numbers = map(list, zip(*stretches, strict=True))
+    sizes, columns = list(HEADS.values()), feature_names or None
     try:
         store, spec = store_of_arrays(
-            observations,
-            actions,
-            rewards,
-            list(HEADS.values()),
-            False,
-            feature_names,
-            list(HEADS),
-            names,
+            observations, actions, rewards, sizes, False, columns, list(HEADS), names
         )
     except ValueError as error:
-        remedy = "Keep the files of each converter version in a folder of their own."
-        raise FormatError(path, "arrays", str(error).rstrip("."), remedy) from error
+        raise FormatError(path, "arrays", str(error).rstrip("."), _APART) from error
+    store.inputs[np.arange(len(store)) - store.starts < delay] = np.nan
     # The stretches of one file are one episode, which a split must keep together.
-    _, firsts, files = np.unique(names, return_index=True, return_inverse=True)
-    store.episodes[:] = firsts[files][store.episodes]
-    return dataset_of(store, spec, 0, 1)
+    store.episodes[:] = np.searchsorted(numbers, numbers)[store.episodes]
+    return dataset_of(store, spec, delay, 1)
+
+
+def _distinct_files(path: Path) -> list[File]:
+    listing = list_files(path)
+    by_content: dict[str, File] = {}
+    problems = listing.problems
+    for file in sorted((f for f in listing.files if f.name.endswith(".npz")), key=reading_order):
+        if (first := by_content.setdefault(checksum_of(file), file)) is not file:
+            problems += as_duplicate(str(file), file.name, str(first), ())
+    if problems and by_content:
+        text = f"{count_of(len(problems), 'problem')} in reading. The first: {problems[0]}"
+        warnings.warn(text, DataWarning, stacklevel=4)
+    return list(by_content.values())
+
+
+def _name_within(folder: Path, file: File) -> str:
+    return Path(os.path.relpath(file.path, folder)).as_posix()
+
+
+def _stretches(file: File, arrays: dict[str, np.ndarray], delay: int) -> list[tuple[Any, ...]]:
+    """Each one's states, actions and rewards, with the actions put back ``delay`` steps later."""
+    cuts = np.flatnonzero(arrays["dones"][:-1]) + 1
+    stretches = list(zip(*(np.split(arrays[key], cuts) for key in _KEYS[:3]), strict=True))
+    if not delay:
+        return stretches
+    after = arrays.get("obs_after", np.zeros(0))
+    if after.shape != (len(stretches), delay, *arrays["obs"].shape[1:]):
+        raise FormatError(file, "obs_after", "it does not fit obs", "Convert the recording again.")
+
+    def later(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.zeros((delay, *values.shape[1:]), values.dtype), values])
+
+    return [
+        (np.concatenate([states, following]), later(actions), later(rewards))
+        for (states, actions, rewards), following in zip(stretches, after, strict=True)
+    ]
 
 
 def _read(file: File) -> dict[str, np.ndarray]:
@@ -105,8 +185,7 @@ def _read(file: File) -> dict[str, np.ndarray]:
         with file.open() as stream, np.load(stream, allow_pickle=False) as stored:
             if sum(member.file_size for member in stored.zip.infolist()) > limits.DOCUMENT_BYTES:
                 raise ValueError(f"over the limit of {limits.DOCUMENT_BYTES // limits.MIB} MiB")
-            wanted = (*_KEYS, "feature_names", "rltoolkit_version")
-            arrays = {key: stored[key] for key in wanted if key in stored}
+            arrays = {key: stored[key] for key in (*_KEYS, *_OUR_KEYS) if key in stored}
             found = ", ".join(stored.files)
     except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise FormatError(
@@ -116,4 +195,6 @@ def _read(file: File) -> dict[str, np.ndarray]:
         what = f"there is no {', '.join(missing)} (it has {found})"
         raise FormatError(file, "keys", what, "Use Dataset.from_arrays for other layouts.")
     check_format_version(file, arrays.get("rltoolkit_version", np.int64(1)).item(), FORMAT_VERSION)
+    if "rltoolkit_version" not in arrays:  # Another writer's key may mean something else.
+        arrays.pop("delay", None)
     return arrays
