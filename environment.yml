@@ -42,6 +42,7 @@ dependencies:
   - nbval
   - psutil
   - pytest
+  - pytest-xdist
   - ruff
   - pip:
       - -e .

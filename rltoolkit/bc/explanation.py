@@ -57,7 +57,6 @@ def explain(
     warned = cautions(model, examples)
     if (episodes := len(examples.episodes())) < _FEWEST_EPISODES:
         warned.append(f"They rest on only {count_of(episodes, 'episode')}, so they are rough.")
-    where = "Along the recordings" if played is None else "In its rollouts"
     cannot = [
         *[f"The audit flags {' and '.join(flagged)}, so they may mean nothing."] * bool(flagged),
         *warned,
@@ -65,7 +64,7 @@ def explain(
         "what it sees next.",
     ]
     paragraphs = {
-        "What the scores support": _supported(scores, unused, where),
+        "What the scores support": _supported(scores, unused, played is not None),
         "What they cannot show": cannot,
         "What to try next": _advice(scores, flagged, findings is not None, played is not None),
     }
@@ -95,7 +94,7 @@ def _styles(scores: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return ratios[ratios < 1 / _STYLE_RATIO], ratios[ratios > _STYLE_RATIO]
 
 
-def _supported(scores: pd.DataFrame, unused: list[str], where: str) -> Iterator[str]:
+def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterator[str]:
     def heads(chosen: Any) -> str:
         return some_of(scores.index[chosen], 6)
 
@@ -108,12 +107,14 @@ def _supported(scores: pd.DataFrame, unused: list[str], where: str) -> Iterator[
     if ahead.any():
         yield f"With its memory, it predicts {heads(ahead)} better than the last action alone does."
     frozen, jittering = _styles(scores)
+    where = "In its rollouts" if played else "Along the recordings"
     for ratios, word in (frozen, "is frozen"), (jittering, "jitters"):
         if len(ratios):
             each = (f"{head} {ratio:.2g} times" for head, ratio in ratios.items())
             yield f"{where} it {word}: it changes {some_of(each)} as often as the player."
     if not (len(frozen) or len(jittering)) and (scores["changes"] >= _FEWEST_CHANGES).any():
-        yield f"{where} it changes its actions about as often as the player."
+        fitted = "" if played else ", though only rollouts can show it freezing"
+        yield f"{where} it changes its actions about as often as the player{fitted}."
     if unused:
         yield f"The player never changes {some_of(unused, 8)} here, so those are not judged."
 

@@ -14,6 +14,8 @@ from rltoolkit.dataset.outliers import without_wild
 _ROWS, _MOST_CATEGORIES = 20_000, 1024
 # A feature has shifted if this share of its values is strange, or most of some episode's.
 _STRANGE_SHARE, _FEWEST_VALUES = 0.2, 30
+# A set that was seldom filled in training says too little of what is usual.
+_FEWEST_IN_A_SET = 500
 # In a set, a category is also strange if it has become this many times as common.
 _SURGE = 20
 # It has collapsed if it varies this many times less than in each of so many training episodes.
@@ -61,6 +63,8 @@ class Profile:
     def fit(cls, data: Examples) -> Profile:
         ranges, categories = {}, {}
         for column in _columns(data):
+            if column.pooled and len(column.values) < _FEWEST_IN_A_SET:
+                continue
             if column.coded:
                 shares = pd.Series(column.values).value_counts(normalize=True)
                 if len(shares) <= _MOST_CATEGORIES:

@@ -43,8 +43,8 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         rows["disagrees"] = _disagrees(rows, heads)
         by_head = rows.groupby("head", observed=True)
         actors[places[actor]] = {
-            "heads": {name: _head_tables(heads[name], part) for name, part in by_head},
-            "disagreements": _disagreements(_worth_watching(rows)),
+            "heads": {name: _head_tables(heads[name], part, stride) for name, part in by_head},
+            "disagreements": _worst_moments(rows, stride),
         }
     described = [
         {"name": head.name, "kind": head.kind, "size": head.size, "labels": list(head.labels)}
@@ -73,8 +73,8 @@ def _disagrees(rows: pd.DataFrame, heads: dict[str, Head]) -> np.ndarray:
     return differs & (floats(rows["likelihood"]) < DISAGREEMENT_BELOW)
 
 
-def _worth_watching(rows: pd.DataFrame) -> pd.DataFrame:
-    """``rows``, disagreeing only in one head's unbroken runs that surprised the policy most."""
+def _worst_moments(rows: pd.DataFrame, stride: int) -> Timed:
+    """Spans of those unbroken runs of one head's disagreement that surprised the policy most."""
     rows = rows.sort_values(["head", "frame"], kind="stable")
     disagrees, heads = rows["disagrees"].to_numpy(), rows["head"].to_numpy()
     runs = np.cumsum(~(disagrees & np.roll(disagrees, 1) & (heads == np.roll(heads, 1))))
@@ -82,7 +82,7 @@ def _worth_watching(rows: pd.DataFrame) -> pd.DataFrame:
     worst = np.argsort(-surprises, kind="stable")
     room = np.bincount(runs)[worst].cumsum() <= _MARKED_SHARE * rows["frame"].nunique()
     marked = np.isin(runs, worst[: max(room.sum(), _FEWEST_MOMENTS)])
-    return rows.assign(disagrees=disagrees & marked)
+    return _disagreements(rows.assign(disagrees=disagrees & marked, duration=stride))
 
 
 def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series:
@@ -90,7 +90,7 @@ def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series
     return rows["frame"].map(steps.groupby("frame")["duration"].max())
 
 
-def _head_tables(head: Head, rows: pd.DataFrame) -> dict[str, Timed | None]:
+def _head_tables(head: Head, rows: pd.DataFrame, stride: int) -> dict[str, Timed | None]:
     frames, durations = floats(rows["frame"]), floats(rows["duration"])
     columns = {name: numbers(rows[name], digits=4) for name in ("human", "policy")}
     columns["likelihood"] = numbers(rows["likelihood"], step=0.01)
@@ -103,7 +103,7 @@ def _head_tables(head: Head, rows: pd.DataFrame) -> dict[str, Timed | None]:
         "choices": timed(frames, columns, durations),
         "probabilities": chances,
         "disagreements": _disagreements(rows),
-        "moments": _disagreements(_worth_watching(rows)),
+        "moments": _worst_moments(rows, stride),
     }
 
 

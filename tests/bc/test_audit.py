@@ -185,6 +185,15 @@ def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
         rl.evaluate(ntt_policy, demos)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["ntt", "altitude", "battle"])
+def test_no_sample_is_late_shifted_or_wild(game):
+    data = rl.featurize(rl.scan(rl.sample(game)))
+    for seed in range(2):
+        checks = rl.audit(*data.split(seed=seed)).query("flagged")["check"]
+        assert set(checks) <= {"rare_class", "dead_feature"}
+
+
 def test_a_feature_that_is_null_in_a_recording_is_named(ntt, tmp_path):
     demos = [*ntt[:3], edited(ntt[3], steps=ntt[3].steps.assign(health=np.nan))]
     table = rl.audit(*rl.featurize(demos, to=tmp_path / "stored").split()).set_index("check")
