@@ -14,6 +14,8 @@ from rltoolkit.dataset.outliers import without_wild
 _ROWS, _MOST_CATEGORIES = 20_000, 1024
 # A feature has shifted if this share of its values is strange, or most of some episode's.
 _STRANGE_SHARE, _FEWEST_VALUES = 0.2, 30
+# A few episodes show only part of a feature's range, so this much of it is allowed for one.
+_RANGES_OF_DOUBT = 6
 # A set that was seldom filled in training says too little of what is usual.
 _FEWEST_IN_A_SET = 500
 # In a set, a category is also strange if it has become this many times as common.
@@ -51,8 +53,8 @@ class Profile:
     """The training data's features, as JSON values, each by ``"group.column"``.
 
     Attributes:
-        ranges: the lowest and highest value, the standard deviation, and the least standard
-            deviation within an episode, which is 0 if there were too few to tell.
+        ranges: the lowest and highest value, how far beyond them is strange, and the least
+            standard deviation within an episode, which is 0 if there were too few to tell.
         categories: the codes, and their shares.
     """
 
@@ -61,7 +63,7 @@ class Profile:
 
     @classmethod
     def fit(cls, data: Examples) -> Profile:
-        ranges, categories = {}, {}
+        ranges, categories, episodes = {}, {}, len(np.unique(data.episode_numbers))
         for column in _columns(data):
             if column.pooled and len(column.values) < _FEWEST_IN_A_SET:
                 continue
@@ -72,7 +74,8 @@ class Profile:
                 continue
             values, spreads = without_wild(column.values), _spreads(column)
             least = spreads.min() if len(spreads) >= _FEWEST_EPISODES else 0
-            facts = column.values.min(), column.values.max(), values.std(), least
+            margin = values.std() + _RANGES_OF_DOUBT * np.ptp(values) / episodes
+            facts = column.values.min(), column.values.max(), margin, least
             ranges[column.name] = [float(f"{each:.7g}") for each in facts]
         return cls(ranges, categories)
 
@@ -92,10 +95,10 @@ class Profile:
             strange = before < (counts[places] / len(values) / _SURGE if column.pooled else 0)
             what = "has categories that training seldom or never had"
         elif column.name in self.ranges:
-            low, high, spread, least = self.ranges[column.name]
+            low, high, margin, least = self.ranges[column.name]
             if values.std() < least / _COLLAPSE:
                 return f"{column.name} hardly varies, though it did in every training episode"
-            margin = spread + 1e-3 * max(abs(low), abs(high))
+            margin += 1e-3 * max(abs(low), abs(high))
             strange = (values < low - margin) | (values > high + margin)
             middle = np.median(values[strange]) if strange.any() else 0
             what = f"is about {middle:.4g}, but was from {low:.4g} to {high:.4g} in training"

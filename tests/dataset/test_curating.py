@@ -17,6 +17,7 @@ def test_steps_describes_each_example_s_action():
         "frame": [1, 2, 1],
         "reward": [2, 3, 5],
         "weight": [1, 1, 2],
+        "actor_return": [6, 6, 9],
     }
 
 

@@ -140,7 +140,8 @@ def sweep(
     ]
     ax = look.axes(ax, 6.5, 3.2)
     lines: dict[str, Any] = {}
-    for name, own in places.sort_values().groupby(pd.Series(names, table.index), sort=False):
+    for name, unsorted in places.groupby(pd.Series(names, table.index), sort=False):
+        own = unsorted.sort_values()
         drawn: Any = {"color": look.hue(len(lines)), "marker": "o", "ms": 4, "capsize": 2}
         drawn["linestyle"] = look.DASHES[len(lines) % 4] if numeric else ""
         lines[look.plain(name)] = ax.errorbar(
