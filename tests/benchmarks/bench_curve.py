@@ -2,8 +2,8 @@
 
 The data is the 24 matches that `haxball.matches` gives for learning, at a delay of 4, with a fifth
 held out. Clones have 128 hidden units, to keep this short, and default settings otherwise. Each
-plays 1,000 points against the chaser from moments of the other 6 matches. The delay and the history
-are swept too, on a quarter of the data. Errors are standard errors over the three seeds.
+plays 1,000 points against the chaser from moments of the other 6 matches. Errors are standard errors
+over the three seeds.
 """
 
 import os
@@ -16,11 +16,7 @@ from tests.benchmarks.measure import Figure
 from tests.people import haxball, scoring
 
 POINTS = 1000
-GRIDS = {
-    "share": {"share": [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1]},
-    "delay": {"delay": [0, 8], "share": [1 / 4]},
-    "history": {"history": [4], "share": [1 / 4]},
-}
+SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
 def run(scratch):
@@ -28,16 +24,15 @@ def run(scratch):
         return
     learned, reported = haxball.matches(Path(folder))
     train, val = rl.featurize(learned, delay=4).split(0.2, seed=0)
-    for name, grid in GRIDS.items():
-        runs = rl.sweep(train, val, grid, hidden=128, folder=scratch / f"curve-{name}")
-        margins = [
-            scoring.haxball_play(each.policy, reported, POINTS, each.config["seed"])[0].mean()
-            for each in runs
-        ]
-        table = rl.compare(runs).to_dict("records")
-        for value, row, own in zip(grid[name], table, np.reshape(margins, (-1, 3)), strict=True):
-            detail = (
-                f"+- {own.std(ddof=1) / 3**0.5:.3f}; {row['examples'] / 30 / 60:.0f} minutes"
-                f"; val_loss {row['val_loss']:.3f}, val_decoder_loss {row['val_decoder_loss']:.3f}"
-            )
-            yield Figure(f"haxball, {name} {value:g}: margin", own.mean(), 0, "", detail=detail)
+    runs = rl.sweep(train, val, {"share": SHARES}, hidden=128, folder=scratch / "curve-share")
+    margins = [
+        scoring.haxball_play(each.policy, reported, POINTS, each.config["seed"])[0].mean()
+        for each in runs
+    ]
+    table = rl.compare(runs).to_dict("records")
+    for row, own in zip(table, np.reshape(margins, (len(SHARES), -1)), strict=True):
+        detail = (
+            f"+- {own.std(ddof=1) / len(own) ** 0.5:.3f}; {row['examples'] / 30 / 60:.0f} minutes; "
+            f"val_loss {row['val_loss']:.3f}, val_decoder_loss {row['val_decoder_loss']:.3f}"
+        )
+        yield Figure(f"haxball, share {row['share']:g}: margin", own.mean(), 0, "", detail=detail)
