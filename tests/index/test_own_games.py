@@ -126,8 +126,8 @@ def test_a_clash_of_types_loses_only_that_column(add, index):
         c={"t": {"n": ["one"], "x": [2]}},
     )
     assert added == Added(replays=3, problems=2)
-    assert values(index, "SELECT n, id, x FROM t") == [
-        [None, large, 1],
+    assert values(index, "SELECT n, id::VARCHAR, x FROM t") == [
+        [None, str(large), 1],
         [1, None, 0.5],
         [None, None, 2],
     ]
