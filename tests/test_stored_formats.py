@@ -9,6 +9,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.cli import main
+from rltoolkit.web.app import create_app
 from tests.bc.toys import play
 
 V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
@@ -118,6 +119,8 @@ def test_an_index_opens_and_grows(cases, tmp_path):
     assert (len(index.sql("FROM kills")), len(index.sql("FROM player_stats"))) == (3, 8)
     index.add(cases / "battle")
     assert len(index.sql("FROM replays")) == 3
+    assert len(index.sql("FROM kills WHERE replay = 'd29111e833ed49b1'")) == 3
+    assert create_app(index).test_client().get("/replays/d29111e833ed49b1").status_code == 200
 
 
 def test_an_index_with_a_games_own_table_and_a_moved_replay(cases, tmp_path):

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rltoolkit.errors import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -147,8 +149,7 @@ def _show(table: pd.DataFrame, if_empty: str) -> None:
     def cell(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.2f}".removesuffix(".00")
-        # A file's text must not reach the terminal as control codes.
-        return "-" if value is None else "".join(c if c.isprintable() else "?" for c in str(value))
+        return "-" if value is None else printable(value)
 
     columns = {name: table[name].to_numpy(object, na_value=None) for name in table}
     cells = table.assign(**{name: list(map(cell, values)) for name, values in columns.items()})
@@ -170,13 +171,13 @@ def _checkpoints(arguments: argparse.Namespace) -> None:
         saves = xenon.checkpoints(run)
         if arguments.level is not None:
             saves = saves[saves["level"].isin([arguments.level])]
-        print(f"In {full_path(run, '')}:")
+        print(f"In {printable(full_path(run, ''))}:")
         _show(saves, "No checkpoints.")
         return
     moment = int(moment) if moment.isdecimal() else moment
     if (path := xenon.checkpoint_before(run, moment, level=arguments.level)) is None:
         raise ValueError(f"{run.name} has no playable save before {moment}.")
-    print(full_path(run, path))
+    print(printable(full_path(run, path)))
 
 
 def _profile(arguments: argparse.Namespace) -> None:
@@ -204,5 +205,6 @@ def _compare(arguments: argparse.Namespace) -> int:
     if len(unknown):
         print(f"Could not tell: {', '.join(unknown['measure'].unique())}.")
     if len(saves := worse.sort_values("frame")["resume_from"].dropna()):
-        print(f"To see the first of them, resume from {full_path(candidate, saves.iloc[0])}")
+        save = printable(full_path(candidate, saves.iloc[0]))
+        print(f"To see the first of them, resume from {save}")
     return int(len(worse) > 0)

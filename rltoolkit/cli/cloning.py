@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import rltoolkit as rl
-from rltoolkit.cli.printing import print_table, printable
+from rltoolkit.cli.printing import print_table
 from rltoolkit.cli.recordings import add_source, scan_source
+from rltoolkit.errors import printable
 
 # A table each, so that a score stands beside its baselines and no line wraps.
 _SCORES = (

@@ -68,6 +68,11 @@ class _Known(NamedTuple):
     asked: str | None
     pending: bool
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether this process can read it again as it was first read."""
+        return self.asked is not None and (self.game is None or game_named(self.game) is not None)
+
 
 class Update:
     """One call's changes to the index at ``path``, which is made or upgraded at once."""
@@ -81,8 +86,10 @@ class Update:
         database.prepare(path, timeout)
 
     def add_files(self, reading: Reading) -> None:
-        self._write(self._read_all(reading))
-        self._settle_copies(reading.game)
+        known = self._known()
+        wrote = self._write(self._read_all(reading, known))
+        if wrote or any(each.pending for each in known):
+            self._settle_copies(reading.game)
 
     def add_episodes(self, episodes: Iterable[Episode]) -> None:
         self._write(_read_episodes(episodes))
@@ -114,7 +121,9 @@ class Update:
     def _known(self) -> list[_Known]:
         return [_Known(*row) for row in self._rows(_KNOWN)]
 
-    def _write(self, results: Iterable[Rows]) -> None:
+    def _write(self, results: Iterable[Rows]) -> bool:
+        """Whether there was anything to write."""
+        batch: list[Rows] = []
         for batch in writing.batches(results):
             with database.writing(self._path, self._timeout) as connection:
                 self.added.replaced += writing.write(connection, batch)
@@ -126,27 +135,40 @@ class Update:
                 self.added.failed += bool(result.failures and not result.replays)
                 self.added.problems += len(problems)
                 self._first_problem = self._first_problem or next(iter(problems), None)
+        return bool(batch)
 
-    def _read_all(self, reading: Reading) -> Iterator[Rows]:
+    def _read_all(self, reading: Reading, known: list[_Known]) -> Iterator[Rows]:
         # An archive or a folder that could not be opened before is listed under its own path.
-        failed = {path for (path,) in self._rows("SELECT path FROM errors WHERE replay IS NULL")}
+        failed = {each.path for each in known if each.stamp is None}
         if mended := failed and failed & _folders_of(reading.jobs):
             yield Rows(list(mended))
-        yield from rows.rows_of_problems(reading.loose_problems, _asked(reading.game))
-        for result in self._read_changed(reading.jobs, reading.game, counted=True):
+        # What a game that is not at hand has read is no stray, although nothing here claims it.
+        loose = {storable(problem.file) for problem in reading.loose_problems}
+        theirs = {k.path: k.state for k in known if k.path in loose and k.game and k.state and not k.is_readable}
+        strays = [
+            problem
+            for problem in reading.loose_problems
+            if (path := storable(problem.file)) not in theirs or not is_as_indexed(path, theirs[path])
+        ]
+        yield from rows.rows_of_problems(strays, _asked(reading.game))
+        for result in self._read_changed(reading.jobs, known, reading.game, counted=True):
             reading.report(result.problems)
             yield result
 
     def _read_changed(
-        self, jobs: Sequence[Job], game: Game | str | None, *, counted: bool = False
+        self,
+        jobs: Sequence[Job],
+        known: list[_Known],
+        game: Game | str | None,
+        *,
+        counted: bool = False,
     ) -> Iterator[Rows]:
-        stamps = {k.path: k.stamp for k in self._known() if k.state and not k.pending}
+        stamps = {k.path: k.stamp for k in known if k.state and not k.pending}
         changed = [
             (job, files)
             for job, files in zip(jobs, rows.files_of(jobs, _asked(game)), strict=True)
             if any(stamps.get(file["path"]) != file["stamp"] for file in files)
         ]
-        del stamps
         self.added.skipped += (len(jobs) - len(changed)) * counted
         results = ordered_map(rows.rows_of_job, [job for job, _ in changed], self._executor)
         for result, (_, files) in zip(
@@ -170,8 +192,8 @@ class Update:
         by_game: dict[str, list[_Known]] = defaultdict(list)
         of_given, unreadable = [], []
         for each in dict.fromkeys([*doubted, *(each for each in known if each.stamp in stamps)]):
-            if each.asked is not None and (each.game is None or game_named(each.game)):
-                by_game[each.asked].append(each)
+            if each.is_readable:
+                by_game[each.asked or DETECTED].append(each)
             elif isinstance(given, Game) and each.game == given.name:
                 of_given.append(each)
             else:
@@ -199,7 +221,7 @@ class Update:
         jobs = list(filter(concerned, jobs))
         problems = [p for p in problems if paths & {storable(p.file), *_folders_above(p.file)}]
         yield from rows.rows_of_problems(problems, _asked(game))
-        yield from self._read_changed(jobs, game)
+        yield from self._read_changed(jobs, self._known(), game)
         paths -= {storable(file) for job in jobs for file in job.all_files}
         if paths := paths.difference(storable(problem.file) for problem in problems):
             yield Rows(list(paths))

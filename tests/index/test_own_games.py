@@ -168,3 +168,11 @@ def test_other_options_or_other_code_read_the_files_again(add, index, tmp_path, 
         assert index.add(tmp_path, game=replace(MELEE, **changes)) == Added(skipped=2)
     assert len(taken) == 4
     assert index.sql("FROM t").empty
+
+
+def test_indexing_another_game_in_the_same_folder_leaves_its_replays_alone(cases, index, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(b"{}")
+    mine = replace(MELEE, find=lambda files: [rl.Recording("a", (files[0],))])
+    index.add(tmp_path / "a.jsonl", game=mine)
+    assert index.add([tmp_path, cases / "battle"], game="battle") == Added(replays=2)
+    assert len(index.sql("FROM replays")) == 3
