@@ -165,6 +165,7 @@ def _inflate(
                     inflater = _INFLATERS[packing]()
                 try:
                     piece = inflater.decompress(data, _CHUNK_BYTES)
+                # isal's stub is wrong about its error, and bzip2's is an OSError.
                 except (isal_zlib.error, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
                     report(f"the {packing} data is corrupt ({error})", "Copy the file again.")
                     return

@@ -144,11 +144,16 @@ class Update:
             yield Rows(list(mended))
         # What a game that is not at hand has read is no stray, although nothing here claims it.
         loose = {storable(problem.file) for problem in reading.loose_problems}
-        theirs = {k.path: k.state for k in known if k.path in loose and k.game and k.state and not k.is_readable}
+        theirs = {
+            k.path: k.state
+            for k in known
+            if k.path in loose and k.game and k.state and not k.is_readable
+        }
         strays = [
             problem
             for problem in reading.loose_problems
-            if (path := storable(problem.file)) not in theirs or not is_as_indexed(path, theirs[path])
+            if (path := storable(problem.file)) not in theirs
+            or not is_as_indexed(path, theirs[path])
         ]
         yield from rows.rows_of_problems(strays, _asked(reading.game))
         for result in self._read_changed(reading.jobs, known, reading.game, counted=True):

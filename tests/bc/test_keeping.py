@@ -82,5 +82,13 @@ def test_ctrl_c_in_the_command(cases, tmp_path, monkeypatch, capsys):
     assert rl.Run.load(tmp_path).stopped == "interrupted"
     assert main(command) == 2
     assert "Pass --resume, or another folder" in capsys.readouterr().err
-    assert main([*command, "--resume"]) == 0
+
+
+@pytest.mark.filterwarnings("ignore:Training was interrupted")
+def test_a_resumed_run_is_no_longer_interrupted(split, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    quick(*split, folder=tmp_path, callback=interrupt)
+    quick(*split, folder=tmp_path, resume=True)
     assert rl.Run.load(tmp_path).stopped == "finished"

@@ -136,6 +136,7 @@ def test_windows_recordings_under_any_mods_name(home, registry, cases):
     folders = [recorded_in(local, cases, mod, "NuclearThrone") for mod in ("a.mod", "b.mod")]
     write(local / "NuclearThrone/data/other.mod/settings.json")
     assert recordings_folder() == folders
+    next(folders[1].glob("*_part0003.jsonl")).unlink()  # So that it is no mere copy.
     assert len(rl.load()) == 2
 
 
