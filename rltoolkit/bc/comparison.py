@@ -52,6 +52,8 @@ def sweep(
     choices = {**(grid or {}), "seed": list(seeds)}
     if not all(0 < share <= 1 for share in choices.get("share", ())):
         raise ValueError("Each share must be above 0, and 1 at most.")
+    if "auto" in choices.get("delay", ()):
+        raise ValueError("Sweep the delay over numbers of steps. featurize estimates it.")
     trials = []
     for number, values in enumerate(itertools.product(*choices.values())):
         trial = dict(zip(choices, values, strict=True))

@@ -177,3 +177,16 @@ def test_explain_puts_the_audit_first_and_keeps_names_as_text():
     assert "The audit flags leak (<b>)" in text
     assert text.endswith("and train again.")
     assert "<b>" not in text._repr_html_()
+
+
+@pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
+@pytest.mark.parametrize("folder", ["v1/policy", "v2/run"])
+def test_stored_policies_of_classes_and_angles_get_every_table(cases, folder):
+    policy, demos = rl.load_policy(cases.parent / "stored" / folder), rl.load(cases / "ntt/chunked")
+    scores = rl.evaluate(policy, demos)
+    assert scores[["majority_nll", "repeat_last_nll"]].notna().all(axis=None)
+    assert scores["press_recall"].isna().tolist()[:2] == [False, True]
+    style = rl.evaluate(policy, demos, by="style")
+    assert style.loc["aim", "player_changes"] > 0
+    assert style["policy_use"].isna().tolist()[:2] == [False, True]
+    assert "only 1 episode" in rl.explain(policy, demos)

@@ -2,8 +2,8 @@
 
 The data is the 24 matches that `haxball.matches` gives for learning, at a delay of 4, with a fifth
 held out. Clones have 128 hidden units, to keep this short, and default settings otherwise. Each
-plays 1,000 points against the chaser from moments of the other 6 matches. Errors are standard errors
-over the three seeds.
+plays 1,000 points against the chaser from moments of the other 6 matches. Errors are standard
+errors over the three seeds.
 """
 
 import os
