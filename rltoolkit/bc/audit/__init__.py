@@ -103,8 +103,9 @@ def _late_states(train: Examples, probes: list[tuple[Leak, ...]]) -> Iterator[Fi
     for head, effect, (*_, skipped) in zip(
         train.spec.heads, find_effects(train), probes, strict=True
     ):
-        # A copy of a skipped frame's action moves early too, but that is a leak and no late state.
-        if effect is None or effect.explained < _LEAST_EFFECT or _between_steps(skipped):
+        # A copy of a skipped frame's action also moves a step early, but that is a leak.
+        copied = effect is not None and effect.lag == 1 and _between_steps(skipped)
+        if effect is None or effect.explained < _LEAST_EFFECT or copied:
             yield Finding("late_state", head.name, False, "No feature shows its effect sharply.")
             continue
         early = count_of(effect.lag, "step")
