@@ -4,7 +4,7 @@ import hashlib
 
 from isal import isal_zlib
 
-_END_BYTES = 512
+_END_BYTES = 4096
 
 
 class Checksum:

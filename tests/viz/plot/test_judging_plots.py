@@ -39,7 +39,7 @@ def test_calibration_draws_the_full_bins(policy, parts):
 
 def test_a_sweep_has_a_line_for_each_other_setting(parts):
     runs = rl.sweep(*parts, {"share": [1, 0.25], "hidden": [4, 8]}, seeds=[0, 1], epochs=1)
-    table = rl.compare(runs).sort_values("share")
+    table = rl.compare(runs).sort_values(["share", "hidden"])
     ax = plot.sweep(runs, "share")
     for line, (_, rows) in zip(ax.containers, table.groupby("hidden"), strict=True):
         np.testing.assert_allclose(line[0].get_xydata().astype(float), rows[["share", "val_loss"]])
