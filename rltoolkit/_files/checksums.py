@@ -4,6 +4,7 @@ import hashlib
 
 from isal import isal_zlib
 
+# Stored indexes hold these checksums, so how they are made must not change.
 _END_BYTES = 4096
 
 

@@ -171,6 +171,7 @@ def edited(episode, **tables):
     return rl.Episode("ntt", episode.name, frames=episode.frames, fps=30, meta=episode.meta, **own)
 
 
+@pytest.mark.slow
 def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
     def renumbered(episode):
         types = episode.entities["type"].cat.rename_categories(lambda name: str(int(name) + 1))

@@ -43,6 +43,7 @@ def test_other_splits_of_one_dataset_are_seeds():
     assert rl.compare(runs)["seeds"].tolist() == [3]
 
 
+@pytest.mark.slow
 def test_a_sweep_over_the_amount_of_data(split, tmp_path):
     grid = {"share": [0.02, 0.3, 1]}
     for _ in range(2):  # The second resumes.

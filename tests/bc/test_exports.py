@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import rltoolkit as rl
+from rltoolkit.bc.model import outputs_of
 from tests.bc.toys import Recurrent, Script, compass, keyboard_player
 from tests.test_stored_formats import V1
 
@@ -21,7 +22,9 @@ def test_onnxruntime_gives_the_same_logits_from_unscaled_features(
         policy.to_onnx(tmp_path / "policy.onnx")
         session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
         logits = session.run(None, {"observation": data.arrays()[0]})
-        np.testing.assert_allclose(np.hstack(logits), policy._outputs(data), atol=1e-4)
+        np.testing.assert_allclose(
+            np.hstack(logits), outputs_of(policy.network, data._examples), atol=1e-4
+        )
         assert [each.name for each in session.get_outputs()] == [h.name for h in policy.spec.heads]
         assert (
             json.loads(session.get_modelmeta().custom_metadata_map["rltoolkit"])["delay"]
@@ -42,7 +45,9 @@ def test_the_whole_player_exports(ntt, tmp_path, options, network):
     policy.to_onnx(tmp_path / "network.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
     outputs = session.run(None, {"observation": val.arrays()[0]})
-    np.testing.assert_allclose(np.hstack(outputs), policy._outputs(val), atol=1e-4)
+    np.testing.assert_allclose(
+        np.hstack(outputs), outputs_of(policy.network, val._examples), atol=1e-4
+    )
     assert_exported_player_acts_alike(policy, val._examples.states(slice(100)), tmp_path)
 
 

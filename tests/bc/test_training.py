@@ -128,6 +128,7 @@ def test_the_angle_s_density_integrates_to_one():
     assert angles[density.argmax()].item() == pytest.approx(315)
 
 
+@pytest.mark.slow
 def test_aim_as_an_angle_learns_and_plays(ntt):
     train, val = rl.featurize(ntt, delay=6, continuous=["aim"]).split()
     policy = quick(train, val, epochs=8, hidden=64).policy

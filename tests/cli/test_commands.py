@@ -57,6 +57,7 @@ def test_convert(command, cases, tmp_path):
     assert (len(rl.Dataset.load(tmp_path / "a")), len(rl.load(tmp_path / "b"))) == (199, 2)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_delay(command, cases, tmp_path):
     train = "train", cases / "ntt/chunked", "--out", tmp_path
     command(*train, "--delay", 1, "--epochs", 1)
