@@ -1,4 +1,4 @@
-"""Text that a reader should take as if it were a file."""
+"""Bytes that a reader should take as if they were a file."""
 
 import io
 from typing import IO
@@ -12,6 +12,13 @@ class MemoryFile(File):
     def __init__(self, name: str, content: bytes) -> None:
         super().__init__(name)
         self._content = content
+
+    @classmethod
+    def in_place_of(cls, file: File, content: bytes) -> "MemoryFile":
+        """Under ``file``'s path. Reading it through gives ``file`` its checksum too."""
+        held = cls(str(file.path), content)
+        held._checksums = file._checksums
+        return held
 
     @property
     def size(self) -> int:

@@ -62,7 +62,7 @@ def calibrated(player: Player, sampling: Sampling, data: Examples) -> Sampling:
     random, weights = np.random.default_rng(0), _weights(data)
     lanes = int(np.clip(len(data) // _ROUND_STEPS, _FEWEST_LANES, _MOST_LANES))
     positions = random.choice(len(data), lanes, p=weights / weights.sum())
-    begins = np.roll(data.stretch_ends(), 1)
+    begins = data.stretch_begins()
     memory = torch.from_numpy(actions_around(data, positions, -MEMORY, MEMORY))
     enter, stay = np.where(used, 0, _NEVER), np.where(used, 0, _NEVER)
     for gain in _GAINS:

@@ -190,6 +190,10 @@ class Examples:
         same_stretch = np.diff(self.store.starts[self.rows]) == 0
         return np.r_[~(same_stretch & (np.diff(self.rows) == 1)), True]
 
+    def stretch_begins(self) -> np.ndarray:
+        """(N,) true at each example that does not follow on from the one before."""
+        return np.roll(self.stretch_ends(), 1)
+
     def spread(self, most: int) -> np.ndarray:
         """At most ``most`` positions, from all over, the same each time."""
         if len(self) <= most:

@@ -17,7 +17,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rltoolkit.dataset.examples import Examples
-from rltoolkit.dataset.labels import as_labels
 from rltoolkit.spec import Head
 
 _ROWS, _FEWEST_CHANGES, _MOST_CLASSES = 30_000, 10, 12
@@ -69,9 +68,8 @@ def _signals(head: Head, actions: np.ndarray) -> list[np.ndarray]:
         return [actions]
     if head.kind != "categorical":
         return [np.cos(np.radians(actions)), np.sin(np.radians(actions))]
-    classes = as_labels(actions[..., None], [head])[..., 0]
-    commonest = np.argsort(-np.bincount(classes[:, 0].astype(int)))[:_MOST_CLASSES]
-    return [classes == number for number in commonest]
+    commonest = np.argsort(-np.bincount(actions[:, 0].astype(int)))[:_MOST_CLASSES]
+    return [actions == number for number in commonest]
 
 
 def _effects(signals: list[np.ndarray], bends: np.ndarray, names: list[str]) -> Iterator[Effect]:

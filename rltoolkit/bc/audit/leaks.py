@@ -107,7 +107,7 @@ def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, ...]]:
 
 def _sample(data: Examples, classes_of: Callable[[np.ndarray], np.ndarray]) -> _Sample:
     label, last, now = (classes_of(data.actions(after=after)) for after in (data.delay, -1, 0))
-    follows = np.r_[False, ~data.stretch_ends()[:-1]][:, None]
+    follows = ~data.stretch_begins()[:, None]
 
     def changed(classes: np.ndarray) -> np.ndarray:
         before = np.roll(classes, 1, 0)

@@ -96,7 +96,7 @@ def _presses(
     data: Examples, given: np.ndarray, chosen: np.ndarray, rest: int, tolerance: int
 ) -> tuple[float, float]:
     """(precision, recall). Each press can match only one, so that jitter earns nothing."""
-    begins = np.roll(data.stretch_ends(), 1)
+    begins = data.stretch_begins()
     # A time at which no two classes, or stretches, are within the tolerance of one another.
     times = np.arange(len(data)) + (tolerance + 1) * np.cumsum(begins)
 

@@ -31,7 +31,7 @@ def style_table(
         positions, begins = positions.ravel(), begins.ravel()
         sides = {"player": (data.actions(positions), begins), "policy": (own, begins)}
     else:
-        begins = np.roll(data.stretch_ends(), 1)
+        begins = data.stretch_begins()
         sides = {"player": (data.actions(), begins), "policy": _actions_in(played, model)}
     _, classes_of = class_maker(data)
     rate, rows = model.spec.fps or 1, []
@@ -59,7 +59,7 @@ def _lanes(data: Examples) -> tuple[np.ndarray, np.ndarray]:
     steps = min(_LANE_STEPS, len(data))
     starts = np.linspace(0, len(data) - steps, min(_LANES, -(-len(data) // steps))).astype(int)
     positions = starts[:, None] + np.arange(steps)
-    begins = np.roll(data.stretch_ends(), 1)[positions]
+    begins = data.stretch_begins()[positions]
     begins[:, 0] = True
     return positions, begins
 
@@ -97,7 +97,7 @@ def _actions_in(played: Iterable[Episode], model: Model) -> tuple[np.ndarray, np
         if episode.game == model.spec.game and episode.fps:
             data = examples_for(model, episode, actor=episode.meta.get("agent"))
             actions.append(data.actions())
-            begins.append(np.roll(data.stretch_ends(), 1))
+            begins.append(data.stretch_begins())
         elif plain.shape[1] == len(model.spec.heads):
             actions.append(as_inputs(plain.to_numpy(np.float32), model.spec.heads))
             begins.append(np.arange(len(plain)) == 0)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from isal import igzip
@@ -17,6 +16,7 @@ from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit._files.content import byte_chunks
 from rltoolkit._files.inputs import File
+from rltoolkit._files.memory import MemoryFile
 from rltoolkit.episode import count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, Update
@@ -84,26 +84,11 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
     return write_messages(path, Update, updates)
 
 
-class _Held(File):
-    """A file whose content is in memory."""
-
-    def __init__(self, file: File, content: bytes) -> None:
-        super().__init__(file.path)
-        self.content, self._checksums = content, file._checksums
-
-    @property
-    def size(self) -> int:
-        return len(self.content)
-
-    def open(self) -> IO[bytes]:
-        return io.BytesIO(self.content)
-
-
 def in_memory(file: File) -> File:
     """The file as it is now, whatever becomes of it on disk."""
     _refuse_if_large(file)
     with file.open() as stream:
-        return _Held(file, content=stream.read())
+        return MemoryFile.in_place_of(file, stream.read())
 
 
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
@@ -112,7 +97,7 @@ def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
     first = next(chunks, b"")
     if first.startswith(_GZIP_START):  # The replay was gzipped twice.
-        inner = _Held(file, content=b"".join([first, *chunks]))
+        inner = MemoryFile.in_place_of(file, b"".join([first, *chunks]))
         return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
     return itertools.chain([first], chunks)
 
@@ -136,14 +121,14 @@ def _without_padding(file: File) -> File:
         for _ in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
             pass
         # A whole stream ends in a few NULs of its own, and any more do no harm.
-        return _Held(file, content=content) if problems else file
+        return MemoryFile.in_place_of(file, content) if problems else file
     rest = bytearray(content)
     with suppress(ValueError):
         while take_record(rest) is not None:
             pass
         if rest and take_record(rest + b"\x00") is not None:  # Its last field's value is 0.
             content += b"\x00"
-    return _Held(file, content=content)
+    return MemoryFile.in_place_of(file, content)
 
 
 def parse(message_class: Any, body: bytes) -> Any:
