@@ -28,7 +28,7 @@ _STICKY, _COPYING_GAIN = 0.6, 0.8
 _LEAST_EFFECT = 0.05
 _MOST_IDLE = 0.05
 _RARE_COUNT = 20
-_SCALING_ROWS, _PROBES, _COPIED_SHARE = 20_000, 10_000, 0.7
+_SCALING_ROWS, _PROBES, _COPIED_SHARE = 20_000, 10_000, 0.5
 
 
 def audit(train: Dataset, val: Dataset) -> pd.DataFrame:
