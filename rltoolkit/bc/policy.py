@@ -19,12 +19,13 @@ from numpy.typing import ArrayLike
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, sole_writer, write_bytes, write_json
 from rltoolkit._files.documents import check_replaceable, read_stored_json
+from rltoolkit.bc.acting import EpisodeState, act_together, kept_features
 from rltoolkit.bc.masks import Mask, penalties_of
 from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Body, Network
 from rltoolkit.bc.onnx import write_onnx
-from rltoolkit.bc.player import Player, remember
-from rltoolkit.bc.playing import DelayLine, moved_on
+from rltoolkit.bc.player import Player
+from rltoolkit.bc.playing import moved_on
 from rltoolkit.bc.sampling import Sampling
 from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.scores import predictions
@@ -70,15 +71,10 @@ class Policy:
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. ``seed`` makes sampled actions repeatable."""
-        # Each call's window, its ``sample`` and any action chosen then.
-        self._calls: DelayLine[tuple[np.ndarray, bool | None, np.ndarray | None]]
-        self._calls = DelayLine(self.delay)
-        self._window: np.ndarray | None = None
-        self._memory, self._plan = self._player.start(1)
         if seed is not None:
             self._random = np.random.default_rng(seed)
+        self._episode = EpisodeState(model_of(self), self._random)
 
-    @torch.inference_mode()
     def act(
         self, observation: ArrayLike, *, sample: bool | None = None, mask: Mask | None = None
     ) -> Any:
@@ -94,23 +90,10 @@ class Policy:
             mask: the classes that this result may have, as booleans: for some heads by name, for
                 each head in turn, or in one array for all heads side by side.
         """
-        window = self._window_with(observation)
+        state = self._state(observation)
         penalties = None if mask is None else penalties_of(mask, self.network.heads)
-        if sample is None and self._player.sampling.likeliest:
-            sample = False
-        chosen = None if sample is None else self._choose(window, sample)
-        self._window = window[0]
-        window, sample, action = self._calls.push((window, sample, chosen))
-        if sample is None:
-            action = self._play(window, penalties)
-        else:
-            if action is None or penalties is not None:
-                action = self._choose(window, sample, penalties)
-            if not self._player.sampling.likeliest:
-                self._memory = remember(self._memory, torch.from_numpy(action[None]).float())
-        if not self.network.heads.discrete:
-            return action.copy()
-        return int(action[0]) if len(action) == 1 else action.astype(np.int64)
+        (action,) = act_together(model_of(self), [self._episode], state[None], sample, penalties)
+        return int(action[0]) if self.network.heads.discrete and len(action) == 1 else action
 
     def probabilities(self, observation: ArrayLike) -> dict[str, np.ndarray]:
         """For each head of classes, by name, the network's probabilities from the state alone.
@@ -122,7 +105,7 @@ class Policy:
         if self.history > 1 and states.size in np.multiply(self.history, self._widths):
             window = np.array([list(map(self._state, states.reshape(self.history, -1)))])
         else:
-            window = self._window_with(states)
+            window = moved_on(self._episode.window, self._state(states), self.history)[None]
         with torch.inference_mode():
             outputs = self.network(torch.from_numpy(window))[0]
         return {
@@ -132,42 +115,8 @@ class Policy:
         }
 
     def _state(self, observation: ArrayLike) -> np.ndarray:
-        state = np.asarray(in_order_of(self.spec, observation), np.float32).reshape(-1)
-        if len(state) not in self._widths:
-            raise ValueError(
-                f"This policy takes {self.spec.width} features, not {len(state)}: {self.spec!r}."
-            )
-        if len(state) != self.spec.width:
-            state = state[self.spec.kept_columns]
-        if not (finite := np.isfinite(state)).all():
-            column = int(finite.argmin())
-            raise ValueError(
-                f"The observation's {self.spec.names[column]} is {state[column]}. Give a finite "
-                "number, as the recordings did."
-            )
-        return state
-
-    def _window_with(self, observation: ArrayLike) -> np.ndarray:
-        """(1, history, D): the last call's window, moved on by one state."""
-        return moved_on(self._window, self._state(observation), self.history)[None]
-
-    def _choose(
-        self, window: np.ndarray, sample: bool, penalties: np.ndarray | None = None
-    ) -> np.ndarray:
-        outputs = self.network(torch.from_numpy(window)).numpy()
-        outputs = outputs if penalties is None else outputs + penalties
-        return self.network.heads.choose(outputs, self._random if sample else None)[0]
-
-    def _play(self, window: np.ndarray, penalties: np.ndarray | None) -> np.ndarray:
-        noise = self._random.standard_normal((1, self._player.noise_width), np.float32)
-        action, self._memory, self._plan = self._player(
-            torch.from_numpy(window),
-            self._memory,
-            self._plan,
-            torch.from_numpy(noise),
-            None if penalties is None else torch.from_numpy(penalties),
-        )
-        return action[0].numpy()
+        state = np.asarray(in_order_of(self.spec, observation), np.float32).reshape(1, -1)
+        return kept_features(self.spec, state)[0]
 
     def predict(self, source: Episode | Dataset, actor: Any = None) -> pd.DataFrame:
         """What it would have done, beside what the player did, for all actors or one.

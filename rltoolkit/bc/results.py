@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 
-import gymnasium
 import numpy as np
 import pandas as pd
 import torch
@@ -16,6 +15,7 @@ from rltoolkit.bc.network import Network
 from rltoolkit.bc.player import Player
 from rltoolkit.bc.playing import Loop
 from rltoolkit.bc.policy import Policy
+from rltoolkit.bc.rollout import Instances
 from rltoolkit.bc.run import Run, history_table
 from rltoolkit.bc.sampling import Sampling
 from rltoolkit.bc.selection import other_samplings, race
@@ -26,13 +26,11 @@ from rltoolkit.bc.training_data import TrainingData
 class Results:
     """``env`` is where to choose by play, if anywhere."""
 
-    def __init__(
-        self, trainer: Trainer, trained_on: TrainingData, env: gymnasium.Env | None
-    ) -> None:
+    def __init__(self, trainer: Trainer, trained_on: TrainingData, env: Instances | None) -> None:
         self._trainer, self._env = trainer, env
         self._trained_on = trained_on
         if env is not None:  # A misfit should not wait for the end of training.
-            Loop(env, trainer.train.spec)
+            Loop(env.first, trainer.train.spec)
 
     def so_far(self) -> Run:
         """Its policy samples plainly, since calibration can take longer than an epoch."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import gymnasium
@@ -10,12 +13,17 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit._progress import progress
+from rltoolkit.bc.acting import EpisodeState, act_together, kept_features
+from rltoolkit.bc.model import Model
 from rltoolkit.bc.playing import Loop, make_env, policy_choice
-from rltoolkit.bc.policy import Policy
+from rltoolkit.bc.policy import Policy, model_of
 from rltoolkit.environment import Scripted
 from rltoolkit.episode import Demos, Episode
 
-Player = Policy | Literal["random", "scripted"]
+Player = Policy | Callable[[Any], Any] | Literal["random", "scripted"]
+
+_MOST_TOGETHER, _MOST_STEPS = 32, 100_000
+_OWN_METHODS = {"act": Policy.act, "reset": Policy.reset}
 
 
 def rollout(
@@ -25,27 +33,151 @@ def rollout(
     episodes: int = 10,
     seed: int = 0,
     sample: bool | None = None,
-    max_steps: int = 100_000,
+    max_steps: int = _MOST_STEPS,
 ) -> Demos:
     """Play, and return the episodes. Their `summary` has ``return``, ``seed`` and ``terminated``.
 
     Args:
-        policy: a `Policy`, or a baseline: ``"random"``, or ``"scripted"`` where there is one.
-        env: an environment, which is left open, or its id. See also `GameEnv`.
+        policy: a `Policy`; a function from the environment's observation to its action; or a
+            baseline: ``"random"``, or ``"scripted"`` where there is one.
+        env: an environment, which is left open, or its id. Given an id, a `Policy` plays up to 32
+            episodes at once, unless the id is registered as ``nondeterministic``. See `GameEnv`.
         seed: the first episode's; each later one takes the next.
         sample: as for `Policy.act`; by default the policy plays in its own way.
         max_steps: cut an episode here, in case the environment never does.
     """
-    made = make_env(env)
-    try:
-        loop = Loop(made, policy.spec if isinstance(policy, Policy) else None)
-        seeds = progress(range(seed, seed + episodes), "Playing", "episode")
-        return Demos(
-            [_play(loop, _begin(policy, loop, each, sample), each, max_steps) for each in seeds]
+    with Instances(env) as instances:
+        plays = _plays(policy, instances, range(seed, seed + episodes), sample, max_steps, True)
+        played = {
+            play.seed: play.episode() for play in progress(plays, "Playing", "episode", episodes)
+        }
+    return Demos([played[each] for each in sorted(played)])
+
+
+def rewards_of(policy: Policy, instances: Instances, seeds: range) -> list[list[float]]:
+    """Those of each seed's episode in `rollout`, without the work of recording it."""
+    played = {p.seed: p.rewards for p in _plays(policy, instances, seeds, None, _MOST_STEPS, False)}
+    return [played[seed] for seed in seeds]
+
+
+class Instances(ExitStack):
+    """An environment, and more of it where that is safe. On exit it closes those that it made."""
+
+    def __init__(self, env: gymnasium.Env | str) -> None:
+        super().__init__()
+        self._id, self.first = env, make_env(env)
+        self._made, spec = [self.first], self.first.spec
+        # An object may have been changed since it was made, and its owner may be watching it.
+        self._remade = (
+            isinstance(env, str)
+            and spec is not None
+            and not spec.nondeterministic
+            and self.first.render_mode != "human"
         )
-    finally:
-        if made is not env:
-            made.close()
+        if self.first is not env:
+            self.callback(self.first.close)
+
+    def up_to(self, count: int) -> list[gymnasium.Env]:
+        while self._remade and len(self._made) < count:
+            try:
+                another = make_env(self._id)
+            except Exception:  # The first may hold a port, a window or a device for itself.
+                another = self.first
+            self._remade = another.unwrapped is not self.first.unwrapped
+            if self._remade:
+                self._made.append(another)
+                self.callback(another.close)
+        return self._made[:count]
+
+
+@dataclass
+class _Play:
+    """An episode under way. ``rows`` has a plain environment's states and actions."""
+
+    loop: Loop
+    seed: int
+    rewards: list[float] = field(default_factory=list)
+    rows: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    kept: EpisodeState | None = None
+
+    def step(self, choose: Callable[[Loop], Any], record: bool) -> None:
+        action = self.loop.decide(choose)
+        if record and self.loop.game is None:
+            self.rows.append((self.loop.state(), np.array(action).ravel()))
+        self.rewards.append(self.loop.advance())
+
+    def episode(self) -> Episode:
+        """Ask for it before the loop begins another."""
+        loop, rewards = self.loop, self.rewards
+        if loop.game is None:
+            episode = _plain_episode(loop.env, self.rows, rewards)
+        else:
+            episode = loop.game.episode()
+        episode.name = f"rollout {self.seed}"
+        ended = bool(loop.terminated)
+        episode.meta |= {"return": sum(rewards), "seed": self.seed, "terminated": ended}
+        return episode
+
+
+def _plays(
+    policy: Player,
+    instances: Instances,
+    seeds: range,
+    sample: bool | None,
+    max_steps: int,
+    record: bool,
+) -> Iterator[_Play]:
+    """Each seed's play, as it ends. An instance then begins the next seed."""
+    spec = policy.spec if isinstance(policy, Policy) else None
+    trained = _model_to_batch(policy)
+    width = 1 if trained is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
+    idle, waiting = [Loop(env, spec) for env in instances.up_to(width)], iter(seeds)
+    playing: list[_Play] = []
+    while True:
+        for seed in itertools.islice(waiting, len(idle)):
+            playing.append(_Play(loop := idle.pop(), seed))
+            if trained is None:
+                choose = _begin(policy, loop, seed, sample)
+            loop.reset(seed, {"record": True} if record and loop.game is not None else None)
+        if not playing:
+            return
+        while not (ended := [p for p in playing if p.loop.over or len(p.rewards) >= max_steps]):
+            if trained is not None:
+                choose = _decide_together(trained, playing, sample)
+            for play in playing:
+                play.step(choose, record)
+        yield from ended
+        idle += [play.loop for play in ended]
+        playing = [play for play in playing if play.loop not in idle]
+
+
+def _model_to_batch(policy: Player) -> Model | None:
+    """None for a player whose own code must be called, which keeps one episode's state."""
+    if isinstance(policy, Policy) and all(
+        getattr(policy, name) == method.__get__(policy) for name, method in _OWN_METHODS.items()
+    ):
+        return model_of(policy)
+    return None
+
+
+def _decide_together(
+    trained: Model, plays: Sequence[_Play], sample: bool | None
+) -> Callable[[Loop], Any]:
+    """The ``choose`` of every loop that is due a decision."""
+    loops, kept = [], []
+    for play in plays:
+        if play.kept is None:
+            play.kept = EpisodeState(trained, np.random.default_rng(play.seed))
+        elif play.loop.respawned:
+            play.kept = EpisodeState(trained, play.kept.random)
+        if play.loop.due:
+            loops.append(play.loop)
+            kept.append(play.kept)
+    actions: dict[Loop, np.ndarray] = {}
+    if loops:
+        states = kept_features(trained.spec, np.array([loop.state() for loop in loops]))
+        actions = dict(zip(loops, act_together(trained, kept, states, sample), strict=True))
+    return actions.__getitem__
 
 
 def _begin(policy: Player, loop: Loop, seed: int, sample: bool | None) -> Callable[[Loop], Any]:
@@ -54,30 +186,19 @@ def _begin(policy: Player, loop: Loop, seed: int, sample: bool | None) -> Callab
     if isinstance(policy, Policy):
         policy.reset(seed)
         return policy_choice(policy, sample)
+    if callable(policy):
+        return lambda _: policy(loop.observation)
     if policy == "random":
         space.seed(seed)
         return lambda _: space.sample()
     if policy == "scripted" and isinstance(inner, Scripted):
         return lambda _: inner.scripted_action()
+    if hasattr(policy, "rollout_buffer"):
+        raise ValueError("To play a Stable-Baselines3 PPO, pass Policy.from_ppo(model).")
     raise ValueError(
-        "policy must be a Policy, 'random' or, where the environment has a scripted_action(), "
-        f"'scripted': {policy!r}."
+        "policy must be a Policy, a function from observation to action, 'random' or, where the "
+        f"environment has a scripted_action(), 'scripted': {policy!r}."
     )
-
-
-def _play(loop: Loop, choose: Callable[[Loop], Any], seed: int, max_steps: int) -> Episode:
-    loop.reset(seed, None if loop.game is None else {"record": True})
-    rows = []
-    rewards: list[float] = []
-    while not loop.over and len(rewards) < max_steps:
-        action = loop.decide(choose)
-        if loop.game is None:
-            rows.append((loop.state(), np.ravel(action)))
-        rewards.append(loop.advance())
-    episode = _plain_episode(loop.env, rows, rewards) if loop.game is None else loop.game.episode()
-    episode.name = f"rollout {seed}"
-    episode.meta |= {"return": sum(rewards), "seed": seed, "terminated": bool(loop.terminated)}
-    return episode
 
 
 def _plain_episode(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import gymnasium
 import numpy as np
 import pandas as pd
 
@@ -13,7 +12,7 @@ from rltoolkit._progress import progress
 from rltoolkit.bc.default_sampling import TEMPERATURE
 from rltoolkit.bc.player import Player
 from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.rollout import rollout
+from rltoolkit.bc.rollout import Instances, rewards_of
 from rltoolkit.bc.sampling import Sampling
 
 _TEMPERATURES, _CHUNK_STEPS = (1.0, TEMPERATURE, 0.4), (1, 4, 8)
@@ -31,7 +30,7 @@ def other_samplings(player: Player, default: Sampling) -> Iterator[Sampling]:
     return (each for each in [*others, Sampling()] if each != default)
 
 
-def race(policies: Sequence[Policy], env: gymnasium.Env) -> pd.DataFrame:
+def race(policies: Sequence[Policy], env: Instances) -> pd.DataFrame:
     """A row a policy: ``episodes``, mean ``return``, its standard ``error``, and ``chosen``.
 
     All play the same seeds, and each round drops the worse half. The last one left then meets the
@@ -40,15 +39,15 @@ def race(policies: Sequence[Policy], env: gymnasium.Env) -> pd.DataFrame:
     """
     returns: list[list[float]] = [[] for _ in policies]
     left, seed = list(range(len(policies))), _FIRST_SEED
-    trial = rollout(policies[0], env, episodes=_FEWEST_EPISODES, seed=seed - _FEWEST_EPISODES)
-    episodes_a_round = min(_ROUND_STEPS / trial.summary()["frames"].mean(), _MOST_ROUND_EPISODES)
+    trial = rewards_of(policies[0], env, range(seed - _FEWEST_EPISODES, seed))
+    episodes_a_round = min(_ROUND_STEPS * len(trial) / sum(map(len, trial)), _MOST_ROUND_EPISODES)
 
     def play(numbers: list[int]) -> np.ndarray:
         nonlocal seed
         episodes = max(int(episodes_a_round / len(numbers)), _FEWEST_EPISODES)
         for number in progress(numbers, "Choosing by play", "policy"):
-            played = rollout(policies[number], env, episodes=episodes, seed=seed)
-            returns[number] += played.summary()["return"].tolist()
+            played = rewards_of(policies[number], env, range(seed, seed + episodes))
+            returns[number] += map(sum, played)
         seed += episodes
         return np.array([returns[number][-episodes:] for number in numbers])
 

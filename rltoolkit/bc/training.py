@@ -6,7 +6,7 @@ import copy
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,9 @@ from rltoolkit.bc import run as runs
 from rltoolkit.bc.heads import value_ranges
 from rltoolkit.bc.network import Body, Network
 from rltoolkit.bc.player import Player
-from rltoolkit.bc.playing import make_env
 from rltoolkit.bc.policy import Policy, fingerprint_of, model_of, stored_scaling
 from rltoolkit.bc.results import Results
+from rltoolkit.bc.rollout import Instances
 from rltoolkit.bc.run import Run
 from rltoolkit.bc.scaling import Scaling
 from rltoolkit.bc.trainer import Trainer
@@ -130,10 +130,7 @@ def clone(
         **_data_config(train, val),
     }
     trainer = Trainer(model, taught, held_out, weights, losses, optimizing, config)
-    with ExitStack() as stack:
-        env = None if play is None else make_env(play)
-        if env is not None and env is not play:
-            stack.enter_context(env)
+    with nullcontext() if play is None else Instances(play) as env:
         earlier = None if init is None else model_of(init).trained_on
         trained_on = TrainingData.of(taught, model.network.recipe["scaling"], earlier)
         results = Results(trainer, trained_on, env)
