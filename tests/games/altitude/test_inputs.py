@@ -94,6 +94,29 @@ def test_shots_warps_and_powerups():
     assert miranda == [(0, 0, 0), (0, 1, 0), (0, 0, 0)]
 
 
+def test_the_ball_lost_at_a_goal_is_no_press_but_a_throw_before_or_after_is():
+    goal = [{"goal": {"who_scored": [0]}}]
+    carrying, empty = plane(0, powerup=14), plane(0)
+    episode = match(
+        *(tick(carrying), tick(empty, events=goal)),  # Flown in.
+        *(tick(carrying), tick(empty), tick(empty, events=goal)),  # Thrown in.
+        *(tick(carrying), tick(carrying, events=goal), tick(carrying), tick(empty)),  # Taken late.
+    )
+    assert episode.steps.query("powerup == 1").frame.tolist() == [2]
+
+
+def test_miranda_holds_primary_while_she_charges_and_not_as_the_shot_leaves():
+    shots = [{"uid": 60 + owner, "type": 61, "owner": owner} for owner in (0, 1)]
+    episode = match(
+        *(
+            tick(plane(0, type=4, charge=charge), plane(1, type=4), *shots * (frame == 5))
+            for frame, charge in enumerate([0, 0, 500, 1000, 1000, 0, None])
+        )
+    )
+    charged, uncharged = (own.primary[:-1].tolist() for _, own in episode.steps.groupby("actor"))
+    assert (charged, uncharged) == ([0, 1, 1, 1, 0, 0], [0, 0, 0, 0, 1, 0])
+
+
 def test_fire_is_held_between_shots_that_come_as_fast_as_they_can():
     shot = {"uid": 60, "type": 21, "owner": 0}
     episode = match(*(tick(plane(0), *[shot] * (n in (1, 5, 9, 13, 20))) for n in range(23)))

@@ -60,9 +60,11 @@ _SECONDARY_SHOTS = [
 METHODS = {
     "turn": "from the change of angle",
     "throttle": "from the change of throttle, and the afterburner's drain of energy",
-    "primary": "from new shots, taken as held between those that come as fast as they can",
-    "secondary": "as primary, and from Miranda's warps",
-    "powerup": "from the loss of the powerup; a key pressed with none is not seen",
+    "primary": "from new shots, taken as held between those that come as fast as they can; "
+    "for Miranda, from her charge",
+    "secondary": "from new shots in the same way, and from Miranda's warps",
+    "powerup": "from the loss of the powerup, except the ball's at a goal; "
+    "a key pressed with none is not seen",
 }
 
 
@@ -204,16 +206,44 @@ def _infer(match: Match, motion: Motion) -> dict[str, np.ndarray]:
 
     primary, secondary = _shots(match)
     secondary |= warped
-    throttle = _infer_throttle(match, drain, primary | secondary, known("ammo"))
+    charges, charging = _charge(match, motion)
+    throttle = _infer_throttle(match, drain, primary | secondary | charging, known("ammo"))
     primary, secondary = (_held(motion, shots & flying, energy) for shots in (primary, secondary))
     carrying = match.planes_have("powerup")
+    used = carrying & ~_ahead(carrying) & ~_ball_taken_at_a_goal(match, motion)
     return {
         "turn": _infer_turn(match, motion.kinds, known("angle")),
         "throttle": np.where(known("throttle"), throttle, NONE),
-        "primary": np.where(flying, primary, NONE),
+        "primary": np.where(flying, np.where(charges, charging, primary), NONE),
         "secondary": np.where(flying, secondary, NONE),
-        "powerup": np.where(flying, carrying & ~_ahead(carrying), NONE),
+        "powerup": np.where(flying, used, NONE),
     }
+
+
+def _charge(match: Match, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
+    """Whether this is a Miranda who charges in this life, and whether she does so now.
+
+    She holds the key to charge, and the shot leaves when she lets go. Her laser has no charge.
+    """
+    charge = np.where(motion.kinds == ObjectType.MIRANDA, match.of_planes("charge"), 0)
+    lives = np.cumsum(~np.roll(motion.same_life, 1))
+    charging = motion.same_life & (_ahead(charge) > 0) & (_ahead(charge) >= charge)
+    return np.bincount(lives, charge > 0)[lives] > 0, charging
+
+
+def _ball_taken_at_a_goal(match: Match, motion: Motion) -> np.ndarray:
+    """Whether this plane has the ball, and a goal falls between its catch and the next tick."""
+    has_ball = match.of_planes("powerup") == ObjectType.BALL
+    carried = np.flatnonzero(has_ball)
+    caught = ~np.roll(has_ball & motion.same_life, 1)[carried]
+    catches = carried[np.maximum.accumulate(np.where(caught, np.arange(len(carried)), 0))]
+    goals = match.event_frames[[goal.event for goal in match.goals]]
+    by_the_catch, by_the_next_tick = (
+        np.searchsorted(goals, match.frames[updates], side="right")
+        for updates in (match.plane_updates[catches], match.plane_updates[carried] + 1)
+    )
+    has_ball[carried] = by_the_next_tick > by_the_catch
+    return has_ball
 
 
 def _infer_turn(match: Match, kinds: np.ndarray, known: np.ndarray) -> np.ndarray:
