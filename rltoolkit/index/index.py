@@ -17,7 +17,7 @@ from rltoolkit._files.listing import list_files
 from rltoolkit.episode import Demos, Episode
 from rltoolkit.errors import FormatError
 from rltoolkit.game import Game
-from rltoolkit.index import copies, database
+from rltoolkit.index import copies, database, ratings
 from rltoolkit.index.paths import on_disk, storable
 from rltoolkit.index.updating import Added, Update
 from rltoolkit.loading.discovery import find_jobs
@@ -87,6 +87,31 @@ class Index:
         """
         with database.reading(self.path, self.timeout) as connection:
             return connection.execute(query, parameters).df()
+
+    def ratings(self, by: str = "player", *, game: str | None = None) -> pd.DataFrame:
+        """Rate players from goals, allowing for team-mates, opponents, planes and sides.
+
+        A replay with no goals counts by its winner. Whoever was at neither has no row.
+
+        Args:
+            by: ``"player"``, or ``"plane"`` for the planes' effects, allowing for their pilots.
+            game: a game's name, if the index has outcomes of several.
+
+        Returns:
+            Best first: ``player`` and ``nick``, or else ``plane``; ``rating``, the log-odds of
+            scoring the next goal, one against one with the average; ``low`` and ``high``, its 95%
+            interval; and ``games``, the replays that counted.
+        """
+        if by not in ("player", "plane"):
+            raise ValueError(f"by must be 'player' or 'plane', not {by!r}.")
+        with database.reading(self.path, self.timeout) as connection:
+            games = connection.execute("SELECT DISTINCT game FROM replays").df().game.tolist()
+            if game is not None and game not in games:
+                raise ValueError(f"{self.path} has replays of {sorted(games)}, not {game!r}.")
+            members = ratings.read_contests(connection, game)
+        if len(rated := sorted(set(members.game))) > 1:
+            raise ValueError(f"Each game has its own ratings. Give game= as one of {rated}.")
+        return ratings.rate(members)[by]
 
     def load(self, replay: str, *, game: Game | str | None = None) -> Episode:
         """Read the episode that has this ``replay`` id, or had it before it was moved.

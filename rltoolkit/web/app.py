@@ -13,6 +13,7 @@ from rltoolkit.index import Index
 from rltoolkit.index.index import current_id
 from rltoolkit.viz.page import page as viewer_page
 from rltoolkit.web import queries
+from rltoolkit.web import ratings as rated
 
 # Any other name that resolves here belongs to a site that is after the archive.
 _OWN_HOSTS = ("localhost", "127.0.0.1", "::1")
@@ -83,7 +84,18 @@ def player() -> str:
     key = request.args.get("id", "")
     found = queries.player(_index(), key) or abort(404, "No such player has played in the index.")
     history = queries.replays(_index(), player=key, page=_page_number())
-    return render_template("player.html", player=found, found=history)
+    rating = rated.of_player(_index(), found["game"], key)
+    return render_template("player.html", player=found, found=history, rating=rating)
+
+
+@pages.get("/ratings")
+def ratings() -> str:
+    if not (games := rated.by_game(_index())):
+        return render_template("ratings.html", games=[])
+    game = request.args.get("game", "")
+    game = game if game in games else next(iter(games))
+    board = rated.board(_index(), games[game], request.args.get("q", ""), _page_number())
+    return render_template("ratings.html", games=list(games), game=game, **board)
 
 
 @pages.get("/problems")

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from rltoolkit.index import Index
 
 Row = dict[str, Any]
@@ -101,13 +103,26 @@ def players(index: Index, search: str, sort: str, rising: bool, page: int) -> Pa
     )
 
 
+def players_called(index: Index, search: str) -> list[str]:
+    condition, words = _matching("nick", search)
+    query = f"SELECT DISTINCT player FROM appearances WHERE {condition}"
+    return index.sql(query, words).player.tolist()
+
+
 def player(index: Index, player: str) -> Row | None:
     """Their statistics, with ``nicks``, ``months`` and ``planes``. None for a mere spectator."""
 
     def of(view: str, order: str) -> list[Row]:
         return _rows(index, f"FROM {view} WHERE player = ? ORDER BY {order}", [player])
 
-    if not (overall := of("player_stats", "games DESC")):
+    # A game that lists only its players and results gives them no statistics.
+    listed = """
+        SELECT game, arg_max(nick, (coalesce(started, '-infinity'), replay)) AS nick,
+            count(DISTINCT replay) AS games, avg(won::INTEGER) AS win_rate
+        FROM appearances WHERE player = ? AND frames_alive IS DISTINCT FROM 0
+        GROUP BY game ORDER BY games DESC
+    """
+    if not (overall := of("player_stats", "games DESC") or _rows(index, listed, [player])):
         return None
     nicks = _rows(index, "SELECT DISTINCT nick FROM appearances WHERE player = ?", [player])
     return overall[0] | {
@@ -149,12 +164,26 @@ def _matching(text: str, search: str) -> tuple[str, dict[str, str]]:
 
 def _page(index: Index, query: str, parameters: dict[str, str], order: str, number: int) -> Page:
     total = _rows(index, f"SELECT count(*) AS total FROM ({query})", parameters)[0]["total"]
-    pages = max(math.ceil(total / PAGE_ROWS), 1)
-    number = min(max(number, 1), pages)
+    number, pages = _place(number, total)
     window = f"ORDER BY {order} LIMIT {PAGE_ROWS} OFFSET {(number - 1) * PAGE_ROWS}"
     return Page(_rows(index, f"FROM ({query}) {window}", parameters), number, pages, total)
 
 
+def page_of(table: pd.DataFrame, number: int) -> Page:
+    number, pages = _place(number, len(table))
+    rows = records(table.iloc[(number - 1) * PAGE_ROWS : number * PAGE_ROWS])
+    return Page(rows, number, pages, len(table))
+
+
+def _place(number: int, total: int) -> tuple[int, int]:
+    """The nearest page that exists, and how many do."""
+    pages = max(math.ceil(total / PAGE_ROWS), 1)
+    return min(max(number, 1), pages), pages
+
+
 def _rows(index: Index, query: str, parameters: Any = None) -> list[Row]:
-    table = index.sql(query, parameters)
+    return records(index.sql(query, parameters))
+
+
+def records(table: pd.DataFrame) -> list[Row]:
     return table.astype(object).where(table.notna(), None).to_dict("records")

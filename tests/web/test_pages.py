@@ -57,6 +57,16 @@ def test_a_players_page_lists_their_replays(client, markup):
     assert listed(client, "/player", id=markup) == ["hostile"]
 
 
+def test_ratings_are_ranked_searched_and_paged(client, index, monkeypatch):
+    best = index.ratings().nick.tolist()
+    assert len(best) == 2
+    assert listed(client, "/ratings") == listed(client, "/ratings", game="none") == best
+    assert listed(client, "/ratings", q="RIVAL") == ["Rivál"]
+    assert "too few to name the best" in client.get("/ratings").text
+    monkeypatch.setattr(queries, "PAGE_ROWS", 1)
+    assert listed(client, "/ratings", page=2) == best[1:]
+
+
 def test_every_replay_has_a_page_and_a_viewer(client, ids):
     for replay in ids.values():
         assert (
@@ -71,7 +81,7 @@ def test_problems_are_listed(client):
 
 
 def test_markup_stays_text(client, ids, markup):
-    for path in "/", "/players", "/player", f"/replays/{ids['hostile']}":
+    for path in "/", "/players", "/player", "/ratings", f"/replays/{ids['hostile']}":
         text = client.get(path, query_string={"q": markup, "id": markup}).text
         assert "&lt;script&gt;alert(1)" in text
         assert "<script" not in text and "<img" not in text

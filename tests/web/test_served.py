@@ -94,7 +94,7 @@ def test_the_full_window_keeps_the_place_there_and_back(tab, address, ids):
 
 
 def test_every_page_fits_a_phone(phone, address, ids):
-    for path in ("/", "/players", f"/replays/{ids['hostile']}", "/problems"):
+    for path in ("/", "/players", "/ratings", f"/replays/{ids['hostile']}", "/problems"):
         phone.goto(address + path)
         assert phone.evaluate("document.documentElement.scrollWidth") == 390
     assert phone.locator("td", has_text="broken.pb").first.bounding_box()["width"] > 300

@@ -14,6 +14,7 @@ from rltoolkit.game import Game, Recording
 _HOMES = {
     "Bot": "bot.config",
     "BotConfig": "bot.config",
+    "BotController": "controller",
     "BotServer": "bot.client",
     "Controls": "schema",
     "Hitboxes": "hitboxes",
@@ -21,6 +22,7 @@ _HOMES = {
     "Update": "schema",
     "episode_from_updates": "reader",
     "iter_updates": "stream",
+    "round_robin": "sim.league",
     "write_replay": "stream",
 }
 

@@ -55,6 +55,10 @@ class LiveMatch:
             if team > schema.SPECTATOR_TEAM and not math.isnan(owner):
                 self.teams[int(owner)] = int(team)
 
+    @property
+    def has_map(self) -> bool:
+        return self._map_load.map_load.ByteSize() > 0
+
     def flying(self, player: int) -> bool:
         return player in self._planes[:, _OWNER]
 

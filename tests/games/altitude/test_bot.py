@@ -185,6 +185,32 @@ def test_missing_server(tmp_path, run_folders):
 
 
 @needs_fifos
+def test_the_home_is_found_beside_bin_and_checked_before_the_start(tmp_path, monkeypatch):
+    monkeypatch.delenv("ALTI_HOME", raising=False)
+    monkeypatch.chdir(tmp_path)
+    program, home = tmp_path / "my game/bin/server", tmp_path / "my game/alti_home"
+    for folder in program.parent, home / "maps":
+        folder.mkdir(parents=True)
+    program.write_text('#!/bin/sh\necho "started in $ALTI_HOME"', encoding="utf-8")
+    program.chmod(0o700)
+    (link := tmp_path / "link").symlink_to(program)
+    with pytest.raises(FileNotFoundError, match="alti_home, lacks the game's resources, data"):
+        BotServer(program, DUEL)
+    for name in "resources", "data":
+        (home / name).mkdir()
+    for command in program, link:
+        with pytest.raises(ConnectionError, match=r"started in .*my game/alti_home$"):
+            BotServer(command, DUEL)
+    monkeypatch.setenv("ALTI_HOME", "unmade")
+    with pytest.raises(FileNotFoundError, match="unmade, lacks"):
+        BotServer(program, DUEL)
+    with pytest.raises(ConnectionError, match="started in"):
+        BotServer(program, DUEL, home=home)
+    with pytest.raises(ConnectionError, match=r"(?s)status 1.*unmade, lacks"):
+        BotServer(fake_server("sys.exit(1)"), DUEL)
+
+
+@needs_fifos
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [

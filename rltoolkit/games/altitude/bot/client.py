@@ -20,6 +20,7 @@ from google.protobuf.message import DecodeError
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.games.altitude.bot.config import BotConfig
+from rltoolkit.games.altitude.bot.home import find_home, lacking
 from rltoolkit.games.altitude.schema import Cmd, Update
 from rltoolkit.games.altitude.stream import delimited, take_record
 
@@ -31,12 +32,14 @@ _SHOWN_LOG_BYTES = 2000
 class BotServer:
     """A running bot server. Use it in a ``with`` block, or `close` it. Linux and macOS only.
 
-    Raises FileNotFoundError if the server is missing, ConnectionError if it exits or sends invalid
-    data, and TimeoutError if it is silent. After any of these the server has been stopped.
+    Raises FileNotFoundError if the server or its home is missing, ConnectionError if it exits or
+    sends invalid data, and TimeoutError if it is silent. After any of these it has been stopped.
 
     Args:
         command: the server's program, or a list of it and its arguments.
-        home: the server's ``ALTI_HOME``; by default that variable, or else the current folder.
+        home: the server's ``ALTI_HOME``, which holds the game's ``maps``, ``resources`` and
+            ``data``. By default that variable, or else ``alti_home`` beside the server's ``bin``
+            folder, or else the current folder.
         timeout: the seconds to wait for it to start, and for each update.
 
     Attributes:
@@ -59,14 +62,15 @@ class BotServer:
         if not config.connect:
             raise ValueError("A server with connect=False takes no controller; set it to True.")
         arguments = _arguments(command)
-        self._name, self._timeout, self._buffer = arguments[0], timeout, bytearray()
+        self._home = find_home(arguments, home)
+        self._arguments, self._timeout, self._buffer = arguments, timeout, bytearray()
         self._resources = contextlib.ExitStack()
         # This also runs when the client is collected, and when Python exits.
         self._finalizer = weakref.finalize(self, self._resources.close)
         with self._closing_on_failure():
-            self._start(arguments, config, Path(home or os.environ.get("ALTI_HOME") or "."))
+            self._start(arguments, config)
 
-    def _start(self, arguments: list[str], config: BotConfig, home: Path) -> None:
+    def _start(self, arguments: list[str], config: BotConfig) -> None:
         resources, deadline = self._resources, time.monotonic() + self._timeout
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="altitude-bots-")))
         pipes = folder / "command", folder / "update"
@@ -79,7 +83,7 @@ class BotServer:
         self._selector.register(self._updates, selectors.EVENT_READ)
         self._log = resources.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         variables = {
-            "ALTI_HOME": str(home.expanduser().absolute()),
+            "ALTI_HOME": str(self._home),
             "SERVER_RUNTIME": str(folder),
             "SERVER_CONFIG": str(config.write(folder / "config.xml")),
         }
@@ -181,7 +185,9 @@ class BotServer:
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _SHOWN_LOG_BYTES, 0))
         output = self._log.read(_SHOWN_LOG_BYTES).decode("utf-8", "replace").strip()
         ending = f"Its last output:\n{output}" if output else "It printed nothing."
-        return f"The bot server {self._name} {what}. {ending}"
+        starting = not hasattr(self, "first_update")
+        advice = lacking(self._home, self._arguments) if starting else ""
+        return f"The bot server {self._arguments[0]} {what}. {ending}\n{advice}".rstrip()
 
 
 def _arguments(command: StrPath | Sequence[StrPath]) -> list[str]:

@@ -104,6 +104,19 @@ class BotConfig:
             raise FormatError(path, place, str(error), "Correct that attribute.") from None
 
 
+def controlled_keys(config: BotConfig) -> list[int]:
+    """The keys, in commands, of the bots that the client flies."""
+    return [key for key, bot in enumerate(config.bots) if bot.type == "CONTROLLED"]
+
+
+def check_nicks(config: BotConfig) -> None:
+    """Updates do not give a bot's key, so its plane is found by its nick."""
+    nicks = [bot.nick for bot in config.bots]
+    for key in controlled_keys(config):
+        if nicks.count(nicks[key]) > 1:
+            raise ValueError(f"Several bots have the nick {nicks[key]!r}. Give each its own.")
+
+
 def _xml_name(field: str) -> str:
     first, *rest = field.split("_")
     return first + "".join(word.title() for word in rest)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,28 +12,20 @@ import numpy as np
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.episode import Episode
 from rltoolkit.games.altitude.bot.client import BotServer
-from rltoolkit.games.altitude.bot.config import Bot, BotConfig
-from rltoolkit.games.altitude.features import FEATURES
-from rltoolkit.games.altitude.live import actor_of, present_of
+from rltoolkit.games.altitude.bot.config import Bot, BotConfig, check_nicks, controlled_keys
+from rltoolkit.games.altitude.live import actor_of
 from rltoolkit.games.altitude.reader import episode_from_updates
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM, TICKS_PER_SECOND
-from rltoolkit.games.altitude.sim.match import MOST_A_TEAM, PLANES, Match, Pilot
+from rltoolkit.games.altitude.seats import Cockpit, Crew, Player, check_player, keys_of
+from rltoolkit.games.altitude.sim.match import PLANES, Match, Pilot, check_match, draw_map
 from rltoolkit.games.altitude.sim.remote import RemoteMatch
-from rltoolkit.spec import Spec
 
 _AGENT, _AGENT_NICK = 0, "agent"
-# Each head's classes count up from its first bit of `Controls`: 1 is left and 2 is right, say.
-_FIRST_BITS = (0, 2, 4, 5, 6)
-_KEYS = {
-    action: sum(choice << bit for choice, bit in zip(action, _FIRST_BITS, strict=True))
-    for action in itertools.product(*(range(head.size) for head in FEATURES.heads))
-}
-_ACTIONS = {keys: action for action, keys in _KEYS.items()}
 _LONGEST_WAIT_FOR_A_PLANE = 60 * TICKS_PER_SECOND
 
 
-class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """A ball game in which the agent is the pilot ``"agent"`` and the others are scripted.
+class FlightEnv(Cockpit):
+    """A ball game in which the agent is the pilot ``"agent"``, among scripts or policies.
 
     An observation is Altitude's full feature vector, and an action is a class for each of
     ``turn``, ``throttle``, ``primary``, ``secondary`` and ``powerup``. The reward is +1 for a
@@ -43,12 +34,18 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     Args:
         team_size: pilots a team, from 1 to 4.
-        plane: the agent's. On the stand-in the seed picks the others', the map and the side.
+        plane: the agent's, and that of ``opponents`` and ``teammates``. On the stand-in the seed
+            picks the other pilots' planes, the map and the side.
         ticks: the length of an episode, at 30 a second.
         server: a bot server's program, or a list of it and its arguments, to play on instead.
             It has no reset or seed, so each episode carries on from where the last one stopped.
         config: that server's settings, in place of ``team_size`` and ``plane``. The agent is
-            its first bot.
+            its first bot. ``opponents`` and ``teammates`` fly its other ``CONTROLLED`` bots.
+        home: that server's ``ALTI_HOME``, as for `BotServer`.
+        opponents, teammates: who flies the other seats: a `Policy`, a function from an observation
+            to an action, ``"scripted"`` or ``"random"``; or a list with one for each seat. Each
+            seat has its own memory, so one policy may fill several, and the agent's too. A seat
+            with None has the script, or on a server an expert bot.
     """
 
     metadata = {"render_modes": []}  # noqa: RUF012 (Gymnasium's own declaration)
@@ -61,35 +58,29 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         server: StrPath | Sequence[StrPath] | None = None,
         config: BotConfig | None = None,
         render_mode: None = None,
+        *,
+        home: StrPath | None = None,
+        opponents: Player | Sequence[Player | None] | None = None,
+        teammates: Player | Sequence[Player | None] | None = None,
     ) -> None:
-        if team_size not in range(1, MOST_A_TEAM + 1) or ticks < 1:
-            raise ValueError(f"team_size must be from 1 to {MOST_A_TEAM}, and ticks 1 or more.")
-        if config is not None and server is None:
-            raise ValueError("config is for a bot server; give its program as server=.")
+        super().__init__(_AGENT)
+        check_match(team_size, ticks)
+        if server is None and (config is not None or home is not None):
+            raise ValueError("config and home are for a bot server; give its program as server=.")
         if config is not None and [bot.type for bot in config.bots[:1]] != ["CONTROLLED"]:
             raise ValueError("The agent is the first of config's bots, which must be CONTROLLED.")
         self._agent = Pilot(_AGENT_NICK, RED_TEAM, plane.lower())
         self._team_size, self._ticks = team_size, ticks
-        self._server, self._config = server, config
+        self._server, self._config, self._home = server, config, home
         self._match: Match | RemoteMatch | None = None
         self._recorded: list[bytes] | None = None
-        self.feature_spec = Spec(
-            "altitude",
-            FEATURES.version,
-            FEATURES.groups,
-            FEATURES.heads,
-            fps=TICKS_PER_SECOND,
-            view={"on_screen": True},
-        )
-        # Nothing is clipped, but no feature comes near this, even on a far larger map.
-        shape = (self.feature_spec.full_width,)
-        self.observation_space = gymnasium.spaces.Box(-1000, 1000, shape, np.float32)
-        self.action_space = gymnasium.spaces.MultiDiscrete([head.size for head in FEATURES.heads])
-
-    def adapt(self, spec: Spec) -> None:
-        """Show the world as it was shown to the policy with this ``spec``."""
-        view = {"on_screen": bool(spec.view.get("on_screen", True))}
-        self.feature_spec = dataclasses.replace(self.feature_spec, view=view)
+        own, other = _other_seats(team_size, config)
+        players = _seated("teammates", teammates, own) | _seated("opponents", opponents, other)
+        self._crew = Crew(players)
+        if config is not None and opponents is not None and not other:
+            raise ValueError("To fly opponents, config needs a CONTROLLED bot on another team.")
+        if config is not None and players:
+            check_nicks(config)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -103,26 +94,38 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         else:
             self._match = self._remote_match(self._server)
             self._recorded = [self._match.opening_update()] if record else None
+        self._crew.begin(self._match, self._crew_seed())
         self._end, self._return = self._match.tick + self._ticks, 0.0
         return self._observation(), {}
+
+    def _crew_seed(self) -> int:
+        # From a stream of its own, so that a seed gives the same maps whoever flies.
+        return int(self.np_random.spawn(1)[0].integers(2**63))
+
+    def _nick(self, seat: int, otherwise: str) -> str:
+        role = "opponent" if seat % 2 else "teammate"
+        return f"{role if seat in self._crew.seats else otherwise} {seat}"
 
     def _new_match(self) -> Match:
         rng = self.np_random
         teams = [RED_TEAM, BLUE_TEAM] if rng.integers(2) else [BLUE_TEAM, RED_TEAM]
         pilots = [dataclasses.replace(self._agent, team=teams[0])]
         for seat in range(1, 2 * self._team_size):
-            pilots.append(Pilot(f"scripted {seat}", teams[seat % 2], str(rng.choice(list(PLANES)))))
-        # The sample's maps have the smallest seeds, and are never drawn here.
-        return Match(pilots, int(rng.integers(1_000_000, 2**31)))
+            drawn = str(rng.choice(list(PLANES)))
+            plane = self._agent.plane if seat in self._crew.seats else drawn
+            pilots.append(Pilot(self._nick(seat, "scripted"), teams[seat % 2], plane))
+        return Match(pilots, draw_map(rng))
 
     def _remote_match(self, server: StrPath | Sequence[StrPath]) -> RemoteMatch:
         match = self._match
         if not (isinstance(match, RemoteMatch) and match.server.running):
             bots = [Bot(_AGENT_NICK, RED_TEAM, plane=self._agent.plane)]
             for seat in range(1, 2 * self._team_size):
-                bots.append(Bot(f"expert {seat}", BLUE_TEAM if seat % 2 else RED_TEAM, "EXPERT"))
+                nick, team = self._nick(seat, "expert"), BLUE_TEAM if seat % 2 else RED_TEAM
+                ours = Bot(nick, team, plane=self._agent.plane)
+                bots.append(ours if seat in self._crew.seats else Bot(nick, team, "EXPERT"))
             config = self._config or BotConfig(bots)
-            match = RemoteMatch(BotServer(server, config), config.bots[0].nick)
+            match = RemoteMatch(BotServer(server, config, home=self._home), config)
         for _ in range(_LONGEST_WAIT_FOR_A_PLANE):
             if match.flying(_AGENT):
                 return match
@@ -131,10 +134,7 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         raise TimeoutError("The bot server gave the agent no plane in a minute. Check its team.")
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        match, choices = self._started(), np.asarray(action)
-        keys = _KEYS.get(tuple(choices.tolist())) if choices.ndim == 1 else None
-        if keys is None:
-            raise ValueError(f"The action {action!r} is not in {self.action_space}.")
+        match, keys = self._started(), keys_of(action)
         reward = self._tick(match, keys)
         lost_the_plane = not match.flying(_AGENT)
         while not match.flying(_AGENT) and match.tick < self._end:
@@ -144,7 +144,7 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return self._observation(), reward, False, match.tick >= self._end, info
 
     def _tick(self, match: Match | RemoteMatch, keys: int) -> float:
-        match.step({_AGENT: keys})
+        match.step({_AGENT: keys, **self._crew.keys()})
         if self._recorded is not None:
             self._recorded.append(match.update())
         return match.reward(_AGENT)
@@ -153,18 +153,6 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if self._match is None:
             raise gymnasium.error.ResetNeeded("Call reset() first.")
         return self._match
-
-    def _observation(self) -> np.ndarray:
-        return self._started().observation(_AGENT, self.feature_spec.view["on_screen"])
-
-    def scripted_action(self) -> np.ndarray:
-        """What the scripted pilot would do in the agent's place."""
-        return np.array(_ACTIONS[self._started().scripted_keys[_AGENT]], np.int64)
-
-    def present(self) -> tuple[Episode, Any]:
-        """This tick as an episode, and the agent's actor in it."""
-        match = self._started()
-        return present_of(match.opening_update(), match.wire_id(_AGENT))
 
     def episode(self) -> Episode:
         """The play since a `reset` with ``options={"record": True}``."""
@@ -179,3 +167,27 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if isinstance(self._match, RemoteMatch):
             self._match.server.close()
         self._match = None
+
+
+def _other_seats(team_size: int, config: BotConfig | None) -> tuple[list[int], list[int]]:
+    """The seats that players can be given: on the agent's team, and against it."""
+    if config is None:
+        return list(range(2, 2 * team_size, 2)), list(range(1, 2 * team_size, 2))
+    seats = controlled_keys(config)[1:]
+    own = [seat for seat in seats if config.bots[seat].team == config.bots[_AGENT].team]
+    return own, [seat for seat in seats if seat not in own]
+
+
+def _seated(name: str, given: Any, seats: list[int]) -> dict[int, Player]:
+    several = isinstance(given, list | tuple)
+    players = given if several else [given] * len(seats)
+    if len(players) != len(seats):
+        raise ValueError(
+            f"{name} lists {len(players)} for {len(seats)} seats. List one for each, or change "
+            "team_size or the CONTROLLED bots of config."
+        )
+    return {
+        seat: check_player(player, name)
+        for seat, player in zip(seats, players, strict=True)
+        if player is not None
+    }

@@ -73,6 +73,16 @@ class Pilot:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"rltoolkit synthetic pilot {self.nick}"))
 
 
+def check_match(team_size: int, ticks: int) -> None:
+    if team_size not in range(1, MOST_A_TEAM + 1) or ticks < 1:
+        raise ValueError(f"team_size must be from 1 to {MOST_A_TEAM}, and ticks 1 or more.")
+
+
+def draw_map(rng: np.random.Generator) -> int:
+    """A seed for a `Match`. The sample's maps have the smallest, and are never drawn."""
+    return int(rng.integers(1_000_000, 2**31))
+
+
 class Match:
     """A seeded ball game. A pilot's player id is its position in ``pilots``.
 
@@ -176,6 +186,9 @@ class Match:
 
     def flying(self, player: int) -> bool:
         return bool(self._planes["alive"][player])
+
+    def script(self, player: int) -> int:
+        return int(self.scripted_keys[player])
 
     def reward(self, player: int) -> float:
         """This tick's, by the rule of a replay's ``steps``."""

@@ -7,42 +7,53 @@ from collections.abc import Mapping
 import numpy as np
 
 from rltoolkit.games.altitude.bot.client import BotServer
+from rltoolkit.games.altitude.bot.config import BotConfig
 from rltoolkit.games.altitude.live import LiveMatch
 from rltoolkit.games.altitude.sim.pilot import SIGHT, decide
 
 
-class RemoteMatch:
-    """Follows a server's updates for the bot whose key is 0, and whose nick is ``nick``."""
+class LiveBots:
+    """A live match, seen by bots' keys."""
 
-    def __init__(self, server: BotServer, nick: str) -> None:
-        self.server, self._nick, self._live = server, nick, LiveMatch()
-        self._live.follow(server.first_update)
+    def __init__(self, config: BotConfig) -> None:
+        self.live, self._nicks = LiveMatch(), [bot.nick for bot in config.bots]
+
+    def wire_id(self, bot: int) -> int:
+        return self.live.ids.get(self._nicks[bot], bot)
+
+    def flying(self, bot: int) -> bool:
+        return self.live.flying(self.wire_id(bot))
+
+    def observation(self, bot: int, on_screen: bool = True) -> np.ndarray:
+        return self.live.observation(self.wire_id(bot), on_screen)
+
+    def script(self, bot: int) -> int:
+        keys = np.zeros(1, np.int64)
+        decide(self.observation(bot).view(SIGHT), keys)
+        return int(keys[0])
+
+    def opening_update(self) -> bytes:
+        return self.live.opening_update()
+
+
+class RemoteMatch(LiveBots):
+    """Steps a server, and follows its updates."""
+
+    def __init__(self, server: BotServer, config: BotConfig) -> None:
+        super().__init__(config)
+        self.server = server
+        self.live.follow(server.first_update)
 
     @property
     def tick(self) -> int:
-        return self._live.tick
-
-    def wire_id(self, _bot: int) -> int:
-        return self._live.ids.get(self._nick, 0)
+        return self.live.tick
 
     def step(self, keys: Mapping[int, int]) -> None:
-        self._live.follow(self.server.step(keys))
-
-    def flying(self, bot: int) -> bool:
-        return self._live.flying(self.wire_id(bot))
-
-    def observation(self, bot: int, on_screen: bool = True) -> np.ndarray:
-        return self._live.observation(self.wire_id(bot), on_screen)
-
-    @property
-    def scripted_keys(self) -> np.ndarray:
-        keys = np.zeros(1, np.int64)
-        decide(self.observation(0).view(SIGHT), keys)
-        return keys
+        self.live.follow(self.server.step(keys))
 
     def reward(self, bot: int) -> float:
-        player, teams, total = self.wire_id(bot), self._live.teams, 0
-        for event in self._live.update.events:
+        player, teams, total = self.wire_id(bot), self.live.teams, 0
+        for event in self.live.update.events:
             if event.HasField("kill"):
                 kill = event.kill
                 if kill.who_died == player:
@@ -56,7 +67,4 @@ class RemoteMatch:
         return float(total)
 
     def update(self) -> bytes:
-        return self._live.update.SerializeToString()
-
-    def opening_update(self) -> bytes:
-        return self._live.opening_update()
+        return self.live.update.SerializeToString()

@@ -18,7 +18,7 @@ from isal import igzip
 
 from rltoolkit.errors import FormatError
 from rltoolkit.games.altitude import schema
-from rltoolkit.games.altitude.bot.config import Bot, BotConfig
+from rltoolkit.games.altitude.bot.config import Bot, BotConfig, controlled_keys
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM
 from rltoolkit.games.altitude.sim.match import Match, Pilot
 from rltoolkit.games.altitude.stream import delimited, take_record
@@ -66,7 +66,7 @@ def serve(
         ticks: the most updates to play.
     """
     match, path = start_match(config, seed), None
-    controlled = [key for key, bot in enumerate(config.bots) if bot.type == "CONTROLLED"]
+    controlled = controlled_keys(config)
     with ExitStack() as stack, suppress(KeyboardInterrupt, BrokenPipeError):
         outputs: list[Any] = []
         if config.connect:
