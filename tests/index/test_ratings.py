@@ -85,7 +85,7 @@ def test_only_those_in_play_at_a_goal_count(tmp_path):
     assert index.ratings("plane").plane.tolist() == ["kite"]
 
 
-@pytest.mark.parametrize("outcome", ["won", "scorer"])
+@pytest.mark.parametrize("outcome", ["won", pytest.param("scorer", marks=pytest.mark.slow)])
 def test_a_game_needs_no_teams_and_its_players_have_pages(tmp_path, outcome):
     matches = []
     for nicks in ["abc", "cab", "bca", "bc", "cb"] * 2:
@@ -100,6 +100,7 @@ def test_a_game_needs_no_teams_and_its_players_have_pages(tmp_path, outcome):
     assert f"{index.ratings().rating[0]:+.2f}" in page
 
 
+@pytest.mark.slow
 def test_games_are_rated_apart_and_no_outcome_gives_no_rows(tmp_path):
     index = indexed(tmp_path, {"players": players("a", "b")})
     client = create_app(index).test_client()

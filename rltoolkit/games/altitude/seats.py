@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import gymnasium
@@ -108,19 +109,28 @@ def _is_policy(player: Player) -> bool:
 
 
 class _Flown(Cockpit):
-    """A seat with a player in it. The play loop sees it as an environment of its own."""
+    """A seat with a player in it. The play loop sees it as an environment of its own.
+
+    Attributes:
+        model: its policy's, if that can be batched. Otherwise ``choose`` decides.
+    """
 
     def __init__(self, seat: int, player: Player) -> None:
         super().__init__(seat)
-        self._player = player
-        self._loop = Loop(self, player.spec if _is_policy(player) else None)
+        self.player = player
+        self.loop = Loop(self, player.spec if _is_policy(player) else None)
 
     def begin(self, match: Seats, seed: int) -> None:
         self._match, self._new_life = match, True
-        self._choose = self._chooser(seed)
+        self.choose = self._chooser(seed)
+        self.model: Any = None
+        if _is_policy(self.player):
+            from rltoolkit.bc.rollout import _model_to_batch, _Play
+
+            self.model, self.play = _model_to_batch(self.player), _Play(self.loop, seed)
 
     def _chooser(self, seed: int) -> Callable[[Loop], Any]:
-        player = self._player
+        player = self.player
         if _is_policy(player):
             own = copy.copy(player)  # It shares the weights, and `reset` gives it its own memory.
             own.reset(seed)
@@ -138,16 +148,15 @@ class _Flown(Cockpit):
         """The match has already been stepped with this action."""
         return self._observation(), 0.0, False, False, {}
 
-    def keys(self) -> int:
-        if not self._match.flying(self._seat):
-            self._new_life = True
-            return 0
-        if self._new_life:
-            self._loop.resume(self._observation(), {}, respawned=True)
-            self._new_life = False
-        else:
-            self._loop.advance()
-        return keys_of(self._loop.decide(self._choose))
+    def look(self) -> bool:
+        """Show the loop this tick, and say whether the seat has a plane."""
+        flying = self._match.flying(self._seat)
+        if flying and self._new_life:
+            self.loop.resume(self._observation(), {}, respawned=True)
+        elif flying:
+            self.loop.advance()
+        self._new_life = not flying
+        return flying
 
 
 class Crew:
@@ -163,4 +172,20 @@ class Crew:
 
     def keys(self) -> dict[int, int]:
         """Each seat's `Controls` for the match's next step. Ask once a tick."""
-        return {number: seat.keys() for number, seat in self.seats.items()}
+        return keys_together([self])[0] if self.seats else {}
+
+
+def keys_together(crews: Sequence[Crew]) -> list[dict[int, int]]:
+    """`Crew.keys` of several matches. Seats that share a policy make one batch, as in `rollout`."""
+    flying = [seat for crew in crews for seat in crew.seats.values() if seat.look()]
+    choosers, batches = {seat: seat.choose for seat in flying}, defaultdict(list)
+    for seat in flying:
+        if seat.model is not None:
+            batches[id(seat.player)].append(seat)
+    for batch in batches.values():
+        from rltoolkit.bc.rollout import _decide_together
+
+        choose = _decide_together(batch[0].model, [seat.play for seat in batch], None)
+        choosers |= dict.fromkeys(batch, choose)
+    keys = {seat: keys_of(seat.loop.decide(choose)) for seat, choose in choosers.items()}
+    return [{number: keys.get(seat, 0) for number, seat in crew.seats.items()} for crew in crews]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,12 @@ import pandas as pd
 from rltoolkit._files.atomic import StrPath
 from rltoolkit._progress import progress
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM
-from rltoolkit.games.altitude.seats import Crew, Player, check_player
+from rltoolkit.games.altitude.seats import Crew, Player, check_player, keys_together
 from rltoolkit.games.altitude.sim.match import Match, Pilot, check_match, draw_map
 from rltoolkit.games.altitude.stream import write_replay
+
+_TEAMS = RED_TEAM, BLUE_TEAM
+_MOST_TOGETHER = 32
 
 
 def round_robin(
@@ -50,11 +53,8 @@ def round_robin(
         raise ValueError(f"An interval needs 2 rounds or more, not {rounds}.")
     check_match(team_size, ticks)
     names = list(players)
-    sides = {RED_TEAM: range(0, 2 * team_size, 2), BLUE_TEAM: range(1, 2 * team_size, 2)}
-    crews = {
-        (name, team): Crew(dict.fromkeys(seats, check_player(players[name], repr(name))))
-        for name, (team, seats) in itertools.product(names, sides.items())
-    }
+    for name in names:
+        check_player(players[name], repr(name))
     stem = f"synthetic_seed{seed}_round"
     if out is not None and any(Path(out).expanduser().glob(f"{stem}*.pb")):
         raise FileExistsError(f"{out} has a round robin of this seed. Give another out or seed.")
@@ -63,29 +63,34 @@ def round_robin(
     # Red's margin by round, red player and blue player.
     margins = np.full((rounds, len(names), len(names)), np.nan)
     fixtures = list(itertools.product(range(rounds), itertools.permutations(range(len(names)), 2)))
-    for number, (red, blue) in progress(fixtures, "Playing", "match"):
-        teams = (names[red], RED_TEAM), (names[blue], BLUE_TEAM)
-        pilots = [Pilot(str(name), team, plane.lower()) for name, team in teams] * team_size
-        match = Match(pilots, maps[number])
-        playing = _play(match, [crews[team] for team in teams], ticks)
-        if out is None:
-            for _ in playing:
-                pass
-        else:
-            path = Path(out, f"{stem}{number:03}_{red}v{blue}.pb")
-            write_replay(path, (match.update() for _ in playing))
-        margins[number, red, blue] = match.score[RED_TEAM] - match.score[BLUE_TEAM]
+    for first in progress(range(0, len(fixtures), _MOST_TOGETHER), "Playing", "batch"):
+        batch, matches, crews = fixtures[first : first + _MOST_TOGETHER], [], []
+        for number, pair in batch:
+            seats = [
+                (names[each], team) for each, team in zip(pair, _TEAMS, strict=True)
+            ] * team_size
+            pilots = [Pilot(str(name), team, plane.lower()) for name, team in seats]
+            matches.append(Match(pilots, maps[number]))
+            crews.append(Crew({seat: players[name] for seat, (name, _) in enumerate(seats)}))
+        replays = _play(matches, crews, ticks, record=out is not None)
+        for (number, (red, blue)), match, updates in zip(batch, matches, replays, strict=True):
+            margins[number, red, blue] = match.score[RED_TEAM] - match.score[BLUE_TEAM]
+            if out is not None:
+                write_replay(Path(out, f"{stem}{number:03}_{red}v{blue}.pb"), updates)
     return _table(names, margins)
 
 
-def _play(match: Match, crews: list[Crew], ticks: int) -> Iterator[None]:
-    """Pauses at the start, and after each tick."""
-    for crew in crews:
+def _play(matches: list[Match], crews: list[Crew], ticks: int, record: bool) -> list[list[bytes]]:
+    """Play them side by side, and return the updates of each if they are recorded."""
+    for match, crew in zip(matches, crews, strict=True):
         crew.begin(match, match.seed)
-    yield
+    replays = [[match.update()] if record else [] for match in matches]
     for _ in range(ticks):
-        match.step(crews[0].keys() | crews[1].keys())
-        yield
+        for match, keys, updates in zip(matches, keys_together(crews), replays, strict=True):
+            match.step(keys)
+            if record:
+                updates.append(match.update())
+    return replays
 
 
 def _table(names: list[str], red_margins: np.ndarray) -> pd.DataFrame:

@@ -59,6 +59,24 @@ def test_one_policy_in_several_seats_flies_each_as_if_alone(steady):
     assert min(assert_flown_by(steady, episode, nick) for nick in players.nick[:3]) > 1
 
 
+@pytest.mark.slow
+def test_a_policy_with_its_own_act_is_called_and_samples_as_a_batched_one_does(policy):
+    calls = []
+
+    class Watched(rl.Policy):
+        def act(self, observation, **options):
+            calls.append(self)
+            return super().act(observation, **options)
+
+    watched = copy.copy(policy)
+    watched.__class__ = Watched
+    batched, called = (
+        rl.rollout("scripted", FlightEnv(ticks=60, opponents=each), episodes=1)[0].steps
+        for each in (policy, watched)
+    )
+    assert batched.equals(called) and len(calls) == 60 and len(set(calls)) == 2
+
+
 def test_the_seed_fixes_the_others_sampling_and_they_do_not_change_the_map():
     def flown(**seats):
         env = FlightEnv(ticks=40, **seats)
