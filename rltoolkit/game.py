@@ -45,6 +45,8 @@ class Track:
         menu: (T,) true where the game was not being played, if that is known.
         view: how the world was shown, if there is more than one way; see `Spec`.
         turns: whether the rows are the actor's turns, which follow on whatever their frames.
+        breaks: (T,) true after a gap that ``frames`` does not show.
+        demonstrated: (T,) false where the inputs are not a person's, as when a policy played.
     """
 
     frames: np.ndarray
@@ -55,6 +57,8 @@ class Track:
     menu: np.ndarray | None = None
     view: Mapping[str, Any] = field(default_factory=dict)
     turns: bool = False
+    breaks: np.ndarray | None = None
+    demonstrated: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,9 @@ class Features:
     ``tracks(episode, **options)`` yields a `Track` for each chosen actor, from the episode's
     tables and ``meta`` alone. Its options are `featurize`'s further keyword arguments, and
     include each key of the tracks' ``view``.
+
+    A stored policy needs the features that it learned, so a game keeps these and lists new ones
+    in ``later``. `featurize` takes a later version if its ``needed_by(episode)`` is true.
     """
 
     groups: tuple[Group, ...]
@@ -80,11 +87,30 @@ class Features:
     version: int = 1
     #: From `Game.with_group`. Their columns follow those of ``groups``.
     added: tuple[AddedGroup, ...] = ()
+    later: tuple[Features, ...] = ()
+    needed_by: Hook | None = None
 
     def __post_init__(self) -> None:
         names = [group.name for group in (*self.groups, *(each.group for each in self.added))]
         if self.added and len(set(names)) < len(names):
             raise ValueError(f"Give an added group a name of its own, not one of {names[:-1]}.")
+
+
+def features_at(features: Features, version: int) -> Features:
+    """That version of a game's features, with the groups that were added to them."""
+    versions = {each.version: each for each in (features, *features.later)}
+    if version not in versions:
+        raise ValueError(
+            f"This game's features have no version {version!r}, only {list(versions)}. If a policy "
+            "needs it, upgrade rltoolkit; otherwise train a new one."
+        )
+    return replace(versions[version], added=features.added)
+
+
+def version_needed(features: Features, episode: Episode) -> int:
+    """The oldest version that misses nothing of ``episode``."""
+    needed = (f for f in features.later if f.needed_by and resolve(f.needed_by)(episode))
+    return max((each.version for each in needed), default=features.version)
 
 
 @dataclass(frozen=True)

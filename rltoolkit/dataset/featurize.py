@@ -20,16 +20,16 @@ from rltoolkit._progress import progress
 from rltoolkit.dataset.compatibility import view_options
 from rltoolkit.dataset.dataset import Dataset, dataset_of
 from rltoolkit.dataset.examples import Delay, check_window
-from rltoolkit.dataset.merging import Featurized, Merger, NobodyChosenError
+from rltoolkit.dataset.merging import Featurized, Merger, MixedVersionsError, NobodyChosenError
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.selection import described, nicks_in
 from rltoolkit.dataset.store import Notes, build_store, finish_folder, mapped
 from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode
 from rltoolkit.errors import DataWarning
-from rltoolkit.game import Features, Game, Track
+from rltoolkit.game import Features, Game, Track, features_at, version_needed
 from rltoolkit.loading.discovery import Job
-from rltoolkit.loading.reading import take_over
+from rltoolkit.loading.reading import Reading, take_over
 from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Spec
 
@@ -42,7 +42,9 @@ def featurize(
     fps: float = 30,
     omit: Collection[str] | None = None,
     continuous: Collection[str] = (),
+    feature_version: int | None = None,
     like: Any = None,
+    policy_play: bool = False,
     to: StrPath | None = None,
     executor: Executor | None = None,
     **options: Any,
@@ -57,8 +59,10 @@ def featurize(
         fps: steps a second. Faster recordings are thinned, so all rates train together.
         omit: feature groups to leave out, in place of the game's default; ``()`` keeps all.
         continuous: circular heads to learn as an angle and not as bins, such as ``["aim"]``.
+        feature_version: by default, the oldest version that misses nothing in ``demos``.
         like: a `Policy` or `Dataset` whose settings replace all of those above, and whose
             ``options`` hold unless you give others, such as ``nick=None`` for everyone.
+        policy_play: also learn the actions of steps that are marked as a policy's play.
         to: a new folder to write to and map into memory. `Dataset.load` opens it again.
         executor: where to do the work, in place of this machine's threads.
         options: the game's own, such as which pilots to learn from.
@@ -67,7 +71,7 @@ def featurize(
         raise TypeError("featurize takes episodes: featurize(load(path)) or featurize(scan(path)).")
     if like is not None:
         delay, history, fps = like.delay, like.history, like.spec.fps
-        omit = like.spec.omitted
+        omit, feature_version = like.spec.omitted, like.spec.version
         continuous = [head.name for head in like.spec.heads if head.kind == "angle"]
         options = {**view_options(like.spec), **options}
     elif not fps > 0:
@@ -75,8 +79,9 @@ def featurize(
     check_window(delay, history)
     omit, spec = None if omit is None else _names(omit), None if like is None else like.spec
     inherited = {} if spec is None else {k: v for k, v in spec.options.items() if k not in options}
-    request = _Request(fps, omit, _names(continuous), {**inherited, **options}, spec)
-    episodes = [demos] if isinstance(demos, Episode) else demos
+    chosen = {**inherited, **options}
+    request = _Request(fps, omit, _names(continuous), chosen, spec, feature_version, policy_play)
+    episodes = [demos] if isinstance(demos, Episode) else take_over(demos) or demos
     try:
         return _dataset(episodes, request, delay, history, to, executor)
     except NobodyChosenError:
@@ -88,7 +93,7 @@ def featurize(
 
 
 def _dataset(
-    episodes: Iterable[Episode],
+    episodes: Iterable[Episode] | Reading,
     request: _Request,
     delay: Delay,
     history: int,
@@ -96,16 +101,21 @@ def _dataset(
     executor: Executor | None,
 ) -> Dataset:
     merger = Merger(request.like, request.options)
-    with atomic_folder(to) if to is not None else nullcontext() as folder:
-        store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
-        store, spec = merger.finish(store)
-        if folder is None:
-            return dataset_of(store, spec, delay, history)
-        # The mapping ends with this statement, since Windows cannot rename a folder in use.
-        settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
-        finish_folder(store, folder, settings)
-    assert to is not None
-    return Dataset.load(to)
+    try:
+        with atomic_folder(to) if to is not None else nullcontext() as folder:
+            store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
+            store, spec = merger.finish(store)
+            if folder is None:
+                return dataset_of(store, spec, delay, history)
+            # The mapping ends with this statement, since Windows cannot rename a folder in use.
+            settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
+            finish_folder(store, folder, settings)
+    except MixedVersionsError as mixed:
+        request = replace(request, version=mixed.newest)
+    else:
+        assert to is not None
+        return Dataset.load(to)
+    return _dataset(episodes, request, delay, history, to, executor)
 
 
 def _names(given: Collection[str]) -> tuple[str, ...]:
@@ -128,27 +138,48 @@ class _Request:
     continuous: tuple[str, ...]
     options: Mapping[str, Any]
     like: Spec | None
+    version: int | None
+    policy_play: bool
 
 
 def _featurized(
-    demos: Iterable[Episode], request: _Request, executor: Executor | None
+    demos: Iterable[Episode] | Reading, request: _Request, executor: Executor | None
 ) -> Iterator[Featurized]:
-    if reading := take_over(demos):
-        return reading.results(partial(_featurize_read, request), "Featurizing", executor)
+    if isinstance(demos, Reading):
+        return demos.results(partial(_featurize_read, request), "Featurizing", executor)
     # Each episode's game goes with it, since a worker knows none that was registered here.
     pairs = ((game_of(episode), episode) for episode in demos)
     total = len(demos) if isinstance(demos, Collection) else None
-    work = partial(_featurize_episode, request)
-    results = ordered_map(work, pairs if total is None else list(pairs), executor)
+    jobs = _at_one_version(pairs, request) if total is None else [(request, *p) for p in pairs]
+    results = ordered_map(_featurize_episode, jobs, executor)
     return progress(results, "Featurizing", "episode", total)
 
 
+def _at_one_version(
+    pairs: Iterable[tuple[Game | None, Episode]], request: _Request
+) -> Iterator[tuple[_Request, Game | None, Episode]]:
+    """Episodes that come only once cannot be done again, so the first chooses for them all."""
+    watching = request.version is None
+    for game, episode in pairs:
+        if watching and game is not None and game.features is not None:
+            needed = version_needed(game.features, episode)
+            if request.version is None:
+                request = replace(request, version=needed)
+            elif needed > request.version:
+                message = (
+                    f"The features miss some of {episode.name}. Pass feature_version={needed}."
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+                watching = False
+        yield request, game, episode
+
+
 def _featurize_read(request: _Request, job: Job, episode: Episode) -> Featurized:
-    return _featurize_episode(request, (job.game_of(episode), episode))
+    return _featurize_episode((request, job.game_of(episode), episode))
 
 
-def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> Featurized:
-    game, episode = pair
+def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized:
+    request, game, episode = job
     if game is None or game.features is None:
         raise ValueError(
             f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "
@@ -162,13 +193,22 @@ def _featurize_episode(request: _Request, pair: tuple[Game | None, Episode]) -> 
     features = game.features
     if request.like is not None:
         features = replace(features, added=added_groups(request.like, game))
+    if request.like is None or (features.later and request.like.game == episode.game):
+        needed = version_needed(features, episode) if request.version is None else request.version
+        features = features_at(features, needed)
     spec = _spec_of(episode, features, request)
     nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
     result = Featurized(episode.name, spec, Notes(nicks, _null_shares(episode, spec)))
     for track in tracks_of(episode, features, request.options):
         actions = _actions_of(track, result)
-        result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
         result.spec = replace(result.spec, view=dict(track.view))
+        if track.demonstrated is not None and not request.policy_play:
+            # The states stay, since a person who takes over is reacting to them.
+            actions[~track.demonstrated] = np.nan
+            if not track.demonstrated.any():
+                result.only_policy_play = True
+                continue
+        result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
     return result
 
 

@@ -20,6 +20,17 @@ class NobodyChosenError(NoExamplesError):
     """The options leave no actor in any episode."""
 
 
+class OnlyPolicyPlayError(NoExamplesError):
+    """No step is a person's."""
+
+
+class MixedVersionsError(Exception):
+    """The episodes chose different versions of the features, of which ``newest`` suits them all."""
+
+    def __init__(self, newest: int) -> None:
+        self.newest = newest
+
+
 @dataclass
 class Featurized:
     """One episode. For a head of size 0, inputs are positions in its own ``classes``."""
@@ -29,6 +40,8 @@ class Featurized:
     notes: Notes
     pieces: list[Piece] = field(default_factory=list)
     classes: dict[int, dict[str, int]] = field(default_factory=dict)
+    #: Whether an actor was left out because a policy played all their steps.
+    only_policy_play: bool = False
 
 
 class Merger:
@@ -42,11 +55,17 @@ class Merger:
 
     def pieces(self, episodes: Iterable[Featurized]) -> Iterator[tuple[str, list[Piece]]]:
         """For `build_store`. At the end it tells of options that chose nobody."""
-        chosen = False
+        chosen = policy_play = False
         for episode in episodes:
             chosen |= bool(episode.pieces)
+            policy_play |= episode.only_policy_play
             self._notes.append(episode.notes)
             yield self._add(episode)
+        if policy_play and not chosen:
+            raise OnlyPolicyPlayError(
+                "A policy played all of these steps, so none is a demonstration. To have them all "
+                "the same, pass policy_play=True."
+            )
         nicks = {nick for notes in self._notes for nick in notes.nicks.values()}
         unknown = unknown_nicks(self._options, nicks)
         if self._options and not chosen:
@@ -64,6 +83,8 @@ class Merger:
                 f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
                 f"game at a time, as in load(path, game={game!r})."
             )
+        if spec.version != episode.spec.version:
+            raise MixedVersionsError(max(spec.version, episode.spec.version))
         view = joined_view(spec.view, episode.spec.view)
         self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
         for column, own in episode.classes.items():

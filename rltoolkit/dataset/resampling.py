@@ -16,6 +16,8 @@ def piece_of(track: Track, inputs: np.ndarray, spec: Spec, episode_fps: float | 
     menu = np.zeros(len(frames), bool) if track.menu is None else np.asarray(track.menu, bool)
     observations = np.asarray(track.observations, np.float32)
     begins = np.r_[True, (np.diff(frames) != 1) & (not track.turns)]
+    if track.breaks is not None:
+        begins |= track.breaks
     if episode_fps and spec.fps and episode_fps > spec.fps:
         ticks = np.floor(frames * (spec.fps / episode_fps) + 1e-9)
         kept = np.flatnonzero(begins | np.r_[True, np.diff(ticks) > 0])

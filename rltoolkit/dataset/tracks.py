@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from rltoolkit.dataset.compatibility import view_options
 from rltoolkit.episode import Episode
-from rltoolkit.game import AddedGroup, Features, Game, Track, resolve
+from rltoolkit.game import AddedGroup, Features, Game, Track, features_at, resolve
 from rltoolkit.loading.registry import game_named, get_game
 from rltoolkit.spec import Spec
 
@@ -86,7 +86,7 @@ def last_observation(episode: Episode, actor: Any, like: Any) -> np.ndarray:
     features = get_game(episode.game).features
     assert features is not None
     if like is not None:
-        features = replace(features, added=added_groups(like.spec))
+        features = features_at(replace(features, added=added_groups(like.spec)), like.spec.version)
     for track in tracks_of(episode, features, {} if like is None else view_options(like.spec)):
         if track.actor == actor:
             return track.observations[-1]

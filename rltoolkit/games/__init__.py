@@ -5,12 +5,21 @@ Each ``sim`` is a synthetic stand-in for its game, with a scripted player and th
 
 import importlib
 import importlib.util
+import warnings
 from typing import Any
 
 import gymnasium
 
 gymnasium.register("rltoolkit/Arena-v0", entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv")
+gymnasium.register("rltoolkit/Arena-v1", entry_point="rltoolkit.games.ntt.sim.env:RoomsEnv")
+gymnasium.register(
+    "rltoolkit/NTT-v0",
+    entry_point="rltoolkit.games.ntt.bridge.env:BridgeEnv",
+    nondeterministic=True,
+)
 gymnasium.register("rltoolkit/Flight-v0", entry_point="rltoolkit.games.altitude.sim.env:FlightEnv")
+# Gymnasium says so of any version but the newest. Both arenas are kept, for different uses.
+warnings.filterwarnings("ignore", ".*rltoolkit/Arena-v0 is out of date")
 
 
 def __getattr__(name: str) -> Any:

@@ -38,6 +38,7 @@ class Reading:
         self.jobs, self.loose_problems = find_jobs(list_files(entries), game)
         self.problems: list[Problem] = []
         self.report(self.loose_problems)
+        self._in_listing = len(self.problems)
 
     def results(
         self,
@@ -47,8 +48,10 @@ class Reading:
     ) -> Iterator[T]:
         """``work`` for each episode in order. It runs where the file is read, so that only its
         result has to travel. An episode with the content of an earlier one is left out.
+        Each call reads the files anew.
         """
         count = 0
+        del self.problems[self._in_listing :], self.loose_problems[self._in_listing :]
         originals: dict[str | None, str] = {}
         outcomes = ordered_map(partial(_read_and_work, work), self.jobs, executor)
         for worked, failures in progress(outcomes, label, "recording", len(self.jobs)):

@@ -19,6 +19,7 @@ from rltoolkit.bc.scores import Scored
 from rltoolkit.dataset.dataset import Dataset, examples_of
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.featurize import featurize
+from rltoolkit.dataset.merging import OnlyPolicyPlayError
 from rltoolkit.episode import Demos, Episode, count_of, some_of
 from rltoolkit.errors import DataWarning
 
@@ -87,9 +88,12 @@ def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> tuple[Model,
     model = model_of(policy)
     if isinstance(data, Dataset) and options:
         raise TypeError(f"{', '.join(options)} would choose among episodes, but this is a dataset.")
-    examples = examples_of(
-        data if isinstance(data, Dataset) else featurize(data, like=policy, **options)
-    )
+    if not isinstance(data, Dataset):
+        try:
+            data = featurize(data, like=policy, **options)
+        except OnlyPolicyPlayError:  # Rollouts, which are given to be judged and not copied.
+            data = featurize(data, like=policy, policy_play=True, **options)
+    examples = examples_of(data)
     model.check(examples, "this dataset")
     return model, examples
 

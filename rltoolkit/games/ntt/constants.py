@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ import numpy as np
 NATIVE_FPS = 30
 
 #: The newest version of the format that our own recorder writes, and the header that names it.
-FORMAT_NAME, FORMAT_VERSION = "rltoolkit-ntt", 1
+FORMAT_NAME, FORMAT_VERSION = "rltoolkit-ntt", 2
 
 #: The original recorder divides a projectile's position, speed, damage and age by these.
 POSITION_SCALE, SPEED_SCALE, DAMAGE_SCALE, LIFETIME_SCALE = 10080, 10, 10, 60
@@ -19,11 +19,24 @@ POSITION_SCALE, SPEED_SCALE, DAMAGE_SCALE, LIFETIME_SCALE = 10080, 10, 10, 60
 MOST_LOGGED = 20
 #: Wall rays reach this far, in steps of this many pixels.
 RAY_RANGE, RAY_STEP = 300, 8
+#: Dialect D gives a portal's distance up to this many pixels.
+PORTAL_RANGE = 300
+#: The only shots that it logs: ``EnemyBullet1`` and its descendants.
+LOGGED_SHOTS = (
+    *("EnemyBullet1", "EnemyBullet2", "GuardianBullet", "BigGuardianBullet"),
+    *("FrogQueenBall", "LastBall", "Throne2Ball", "ThroneBeam"),
+)
 
 WALLS = ("wall_east", "wall_north", "wall_west", "wall_south")
-AMMO = tuple(
-    f"ammo_{kind}" for kind in ("melee", "bullets", "shells", "bolts", "explosives", "energy")
-)
+WEAPON_KINDS = ("melee", "bullets", "shells", "bolts", "explosives", "energy")
+AMMO = tuple(f"ammo_{kind}" for kind in WEAPON_KINDS)
+#: For each of the game's own weapons, by number: its kind, and whether it is automatic. A letter
+#: stands for a kind, and is a capital if so.
+WEAPON_FACTS = [
+    ("mbsxge".index(letter.lower()), letter.isupper())
+    for letter in "mbBmBsxgsBSXxmggBbXeEsSsesbmEGxxBsEeeGsbmBsxgemgEBGGgegEbeeessxx"
+    "EBxmeBEBggmssSgggbgBGGBembBsmsxgEeEsxmgbXXbGbgBexxsmBBsgbmgXgemb"
+]
 BUTTONS = ("fire", "spec", "swap", "pick")
 
 MOVES = ("E", "NE", "N", "NW", "W", "SW", "S", "SE", "none")
@@ -76,6 +89,25 @@ RACES = dict(
         ]
     )
 )
+MUTATIONS = (
+    *("none", "rhino skin", "extra feet", "plutonium hunger", "rabbit paw", "throne butt"),
+    *("lucky shot", "bloodlust", "gamma guts", "second stomach", "back muscle", "scarier face"),
+    *("euphoria", "long arms", "boiling veins", "shotgun shoulders", "recycle gland"),
+    *("laser brain", "last wish", "eagle eyes", "impact wrists", "bolt marrow", "stress"),
+    *("trigger fingers", "sharp teeth", "patience", "hammerhead", "strong spirit", "open mind"),
+    "heavy heart",
+)
+
+
+class Input(NamedTuple):
+    """``move`` is 0 east to 7 counter-clockwise, or 8 for none; ``aim`` is degrees, 90 up."""
+
+    move: int = NO_MOVE
+    aim: float = 0.0
+    fire: bool = False
+    spec: bool = False
+    swap: bool = False
+    pick: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +116,7 @@ class Rewards:
 
     Attributes:
         kill, level, death: for each kill, new level and death.
-        heal: for healing while under half health.
+        heal: for a heal that leaves the player under half health.
         damage: for each point of health lost.
         row: for each recorded row, so twice as much a second at 60 fps.
     """
@@ -102,7 +134,7 @@ def earned(
 ) -> Any:
     """The reward for what followed from a row, or from arrays of them, but for a death.
 
-    ``health_share`` is the row's own, before any healing.
+    ``health_share`` is the next row's, after any healing.
     """
     heal = weights.heal * healed * (health_share < 0.5)
     return weights.kill * kills + weights.damage * damage + heal + weights.level * levels

@@ -41,8 +41,9 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
     """Write a file for each NTT episode that has examples, and return their paths.
 
     ``obs`` holds our features, named in ``feature_names``, and ``actions`` what was done
-    ``delay`` steps later. ``dones`` is true at the last step of each unbroken stretch, and
-    ``obs_after`` is (stretches, delay, features): the states that follow each.
+    ``delay`` steps later. The features are always version 1, since a folder's files must agree.
+    ``dones`` is true at the last step of each unbroken stretch, and ``obs_after`` is
+    (stretches, delay, features): the states that follow each.
 
     Converting a recording again replaces its file, even if it has grown or moved: ``step_hashes``
     tells it from another that has the same name and first state.
@@ -52,7 +53,7 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
         if episode.game != "ntt":
             raise ValueError(f"{episode.name} is an episode of {episode.game}; only NTT converts.")
         try:
-            data = featurize(episode, delay=delay)
+            data = featurize(episode, delay=delay, feature_version=1)
         except NoExamplesError:
             continue
         arrays = _arrays_of(episode, data)

@@ -9,51 +9,78 @@ import numpy as np
 
 from rltoolkit._compile import allocation_free, compiled
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features import GROUPS, NAMES, WIDTH
+from rltoolkit.games.ntt.features import GROUPS, NAMES, WIDTHS
 
 Columns = Mapping[str, np.ndarray]
 
-#: The columns of ``steps`` and ``entities`` that `observe` reads.
+#: The columns of ``steps`` and ``entities`` that `observe` reads, and those that version 2 adds.
 PLAYER_COLUMNS = (
     *("x", "y", "health", "max_health", "hspeed", "vspeed", "gun_angle"),
     *("reload", "can_shoot", "roll", *constants.AMMO[1:], *constants.WALLS, *NAMES),
 )
-ENTITY_COLUMNS = ("x", "y", "hspeed", "vspeed", "health", "max_health", "damage", "type", "coarse")
-#: The values of the entities' ``group`` column.
-ENEMY, PROJECTILE, ITEM = range(3)
-
-_UNIT = 100.0
-_FAR = 30.0
-_STARTS = np.cumsum([0, *(group.width for group in GROUPS)]).tolist()
-#: For each of those groups: its first column, its slots and a slot's width.
-_SETS = np.array(
-    [(at, g.slots, len(g.columns)) for g, at in zip(GROUPS, _STARTS, strict=False) if g.slots]
+VERSION_2_COLUMNS = (
+    *("weapon_kind", "automatic", "back_weapon_kind", "back_automatic", "can_pick"),
+    "enemies_left",
 )
+ENTITY_COLUMNS = ("x", "y", "hspeed", "vspeed", "health", "max_health", "damage", "type", "coarse")
+#: The values of the entities' ``group`` column. Version 1 has the first three sets alone.
+UNSEEN, ENEMY, PROJECTILE, ITEM, PORTAL, HEALTH, AMMO, WEAPON, RAD = range(-1, 8)
+_GROUP_OF_TYPE = {
+    **dict.fromkeys(("HPPickup", "HealthChest"), HEALTH),
+    **dict.fromkeys(("AmmoPickup", "CursedPickup", "AmmoChest", "AmmoChestMystery"), AMMO),
+    **dict.fromkeys(("GiantAmmoChest", "IDPDChest"), AMMO),
+    **dict.fromkeys(("Rad", "BigRad"), RAD),
+    **dict.fromkeys(("Portal", "BigPortal"), PORTAL),
+    "WepPickup": WEAPON,
+}
+
+UNIT = 100.0
+_FAR = 30.0
+#: By version and name, each group's first column.
+STARTS = {
+    version: {group.name: sum(g.width for g in groups[:n]) for n, group in enumerate(groups)}
+    for version, groups in GROUPS.items()
+}
+#: By version, for each set: its first column, its slots and a slot's width.
+_SETS = {
+    version: np.array(
+        [(STARTS[version][g.name], g.slots, len(g.columns)) for g in groups if g.slots]
+    )
+    for version, groups in GROUPS.items()
+}
 
 
-def observe(player: Columns, entities: Columns, spans: np.ndarray) -> np.ndarray:
-    """(T, WIDTH) float32 features. Row t depends on row t's state alone.
+def item_group(name: str, version: int) -> int:
+    """The set for a pickup, chest or portal of this object."""
+    return ITEM if version == 1 else _GROUP_OF_TYPE.get(name, ITEM)
+
+
+def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int) -> np.ndarray:
+    """(T, width) float32 features. Row t depends on row t's state alone.
+
+    What needs the floor is left at zero, for `way.add_ways`.
 
     Args:
-        player: (T,) float32 for each of `PLAYER_COLUMNS`, names as `category_code`.
+        player: (T,) float32 for each of `PLAYER_COLUMNS`, names as `category_code`; for version 2
+            also `VERSION_2_COLUMNS`, kinds as positions in `constants.WEAPON_KINDS`.
         entities: (N,) float32 for each of `ENTITY_COLUMNS`, and an int8 ``group``.
         spans: (2, T), where each row's entities start and end.
     """
-    out = np.zeros((len(player["x"]), WIDTH), np.float32)
+    out = np.zeros((len(player["x"]), WIDTHS[version]), np.float32)
     with np.errstate(all="ignore"):
-        values = {"player": _player(player), "walls": _walls(player), "echo": _echo(player)}
-        for group, start in zip(GROUPS, _STARTS, strict=False):
-            if not group.slots:
-                table = np.array([values[group.name][c] for c in group.columns], np.float32)
+        for group in GROUPS[version]:
+            if group.name in _PLAIN:
+                values, start = _PLAIN[group.name](player), STARTS[version][group.name]
+                table = np.array([values[column] for column in group.columns], np.float32)
                 table[~np.isfinite(table)] = 0
                 out[:, start : start + group.width] = table.T
-    x, y, group_of = (_frozen(each) for each in (player["x"], player["y"], entities["group"]))
-    columns = tuple(_frozen(entities[name]) for name in ENTITY_COLUMNS)
-    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), _SETS, out)
+    x, y, group_of = (frozen(each) for each in (player["x"], player["y"], entities["group"]))
+    columns = tuple(frozen(entities[name]) for name in ENTITY_COLUMNS)
+    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), _SETS[version], out)
     return out
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
+def frozen(array: np.ndarray) -> np.ndarray:
     """pandas gives read-only arrays and others do not, and numba would compile for each mix."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
@@ -76,6 +103,25 @@ def _echo(player: Columns) -> Columns:
     gun = np.radians(player["gun_angle"])
     reload = np.maximum(player["reload"], 0)
     return {**player, "gun_x": np.cos(gun), "gun_y": -np.sin(gun), "reload": reload}
+
+
+def _weapon(player: Columns) -> Columns:
+    values = dict(player)
+    ammo = np.array([player[kind] for kind in constants.AMMO[1:]])
+    for hand in ("", "back_"):
+        kind = player[f"{hand}weapon_kind"]
+        values[f"{hand}kind"] = kind + 1  # So that 0 is unknown.
+        own = np.where(kind == np.arange(1, len(ammo) + 1)[:, None], ammo, 0)
+        values[f"{hand}rounds"] = np.log1p(own.sum(axis=0))
+    return values
+
+
+def _level(player: Columns) -> Columns:
+    left = player["enemies_left"]
+    return {"enemies_left": np.log1p(left), "cleared": left == 0}
+
+
+_PLAIN = {"player": _player, "walls": _walls, "weapon": _weapon, "level": _level, "echo": _echo}
 
 
 @allocation_free
@@ -103,7 +149,7 @@ def _describe(
     slot[0], slot[1], slot[2] = 1, min(max(dx, -_FAR), _FAR), min(max(dy, -_FAR), _FAR)
     slot[3], slot[4], slot[5] = min(distance, _FAR), _ratio(dx, distance), _ratio(dy, distance)
     vx, vy = _finite(hspeed[entity]), _finite(vspeed[entity])
-    if group == ITEM:
+    if group >= ITEM:
         slot[6] = kind[entity]
     elif group == ENEMY:
         slot[6], slot[7] = vx, vy
@@ -128,7 +174,7 @@ def _fill_sets(
     sets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    room = 1 + max(sets[ENEMY, 1], sets[PROJECTILE, 1], sets[ITEM, 1])
+    room = 1 + sets[ENEMY, 1]  # The largest set.
     nearest, ranks = np.empty((len(sets), room), np.uint64), np.empty((len(sets), room))
     _fill_rows(
         x, y, columns, groups, spans, sets, out, nearest, ranks, np.empty(len(sets), np.int64)
@@ -155,7 +201,8 @@ def _fill_rows(
         for position in range(spans[0, row], spans[1, row]):
             entity = np.uint64(position)
             squared = (entity_x[entity] - x[row]) ** 2 + (entity_y[entity] - y[row]) ** 2
-            if not squared < 1e30:  # Its place, or the player's, is unknown.
+            # Its place, or the player's, may be unknown.
+            if not squared < 1e30 or groups[entity] == UNSEEN:
                 continue
             # Coarse entities come nearest first, and that order says more than their positions do.
             rank, group = 0.0 if coarse[entity] else squared, groups[entity]
@@ -168,5 +215,5 @@ def _fill_rows(
         for group in range(len(sets)):
             for number in range(counts[group]):
                 entity, start = nearest[group, number], sets[group, 0] + number * sets[group, 2]
-                dx, dy = (entity_x[entity] - x[row]) / _UNIT, (entity_y[entity] - y[row]) / _UNIT
+                dx, dy = (entity_x[entity] - x[row]) / UNIT, (entity_y[entity] - y[row]) / UNIT
                 _describe(out[row, start:], group, dx, dy, columns, entity)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,63 +10,184 @@ import pandas as pd
 from rltoolkit.episode import Episode
 from rltoolkit.game import Track
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features import HEADS
+from rltoolkit.games.ntt.features import HEADS, kernel
 from rltoolkit.games.ntt.features.coarse import coarsened
-from rltoolkit.games.ntt.features.kernel import (
-    ENEMY,
-    ENTITY_COLUMNS,
-    ITEM,
-    PLAYER_COLUMNS,
-    PROJECTILE,
-    Columns,
-    observe,
-)
+from rltoolkit.games.ntt.features.kernel import Columns
+from rltoolkit.games.ntt.features.way import add_ways, ground_of
 from rltoolkit.spec import category_code
+
+_KIND_NUMBERS = {name: number for number, name in enumerate(constants.WEAPON_KINDS)}
+
+
+def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
+    """A track a player, with version 1 of the features.
+
+    ``recorder="original"`` shows a recording of our mod's as the original recorder would have
+    seen it. No other value changes anything, since what was not recorded cannot be shown.
+    """
+    return _tracks(episode, 1, recorder, None)
+
+
+def tracks_2(
+    episode: Episode, *, recorder: str | None = None, portal: bool | None = None
+) -> Iterator[Track]:
+    """As `tracks`, with version 2.
+
+    ``portal`` is whether the original recorder's view has the portal and counts enemies past 20,
+    as dialect D does. By default only that dialect's and the rebuild's do.
+    """
+    return _tracks(episode, 2, recorder, portal)
+
+
+def needs_version_2(episode: Episode) -> bool:
+    if {"played_by", "enemies_left"} & set(episode.steps.columns):
+        return True
+    return _is_exact(episode) and bool(episode.entities["type"].isin(["Rad", "BigRad"]).any())
+
+
+def _is_exact(episode: Episode) -> bool:
+    return episode.meta.get("dialect") == "rltoolkit"
+
+
+def _mapped(column: pd.Series, number: Callable[[str], float], null: float = 0) -> np.ndarray:
+    names = column.astype("category").array
+    return np.array([*map(number, names.categories), null], np.float32).take(names.codes)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column.dtype):
         with np.errstate(over="ignore"):
             return column.to_numpy(np.float32, na_value=np.nan)
-    names = column.astype("category").array
-    codes = np.array([*map(category_code, names.categories), 0], np.float32)
-    return codes.take(names.codes)
+    return _mapped(column, category_code)
 
 
-def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
-    """A track a player.
-
-    ``recorder="original"`` shows a recording of our mod's as the original recorder would have
-    seen it. No other value changes anything, since what was not recorded cannot be shown.
-    """
+def _tracks(
+    episode: Episode, version: int, recorder: str | None, portal: bool | None
+) -> Iterator[Track]:
     if recorder not in (None, "original", "rltoolkit", "mixed"):
         raise ValueError(f"recorder must be 'original' or 'rltoolkit', not {recorder!r}.")
-    exact = episode.meta.get("dialect") == "rltoolkit"
+    exact = _is_exact(episode)
     coarsen = exact and recorder == "original"
-    table = episode.entities
-    entities = {name: _numbers(table[name]) for name in ENTITY_COLUMNS}
-    if coarsen:
-        entities["type"] = _numbers(table["type_id"])
-    kinds = table["kind"].astype("category").array
-    groups = [{"enemy": ENEMY, "projectile": PROJECTILE}.get(k, ITEM) for k in kinds.categories]
-    entities["group"] = np.array(groups, np.int8).take(kinds.codes)
-    entity_frames = table["frame"].to_numpy()
+    view: dict[str, object] = {"recorder": "rltoolkit" if exact and not coarsen else "original"}
+    if exact:
+        shows_portal = not coarsen or bool(portal)
+    else:
+        shows_portal = version > 1 and "enemies_left" in episode.steps and portal in (None, True)
+    if version > 1:
+        view["portal"] = shows_portal
+    entities = _entities(episode.entities, version, coarsen, shows_portal)
+    entity_frames = episode.entities["frame"].to_numpy()
     actors = episode.steps["actor"].unique()
     for actor in actors:
         steps = episode.steps[episode.steps["actor"] == actor] if len(actors) > 1 else episode.steps
         frames = steps["frame"].to_numpy()
-        player = {name: _numbers(steps[name]) for name in PLAYER_COLUMNS}
+        player = {name: _numbers(steps[name]) for name in kernel.PLAYER_COLUMNS}
         spans = np.searchsorted(entity_frames, [frames, frames + 1])
+        if version > 1:
+            player |= _weapons(steps, recorded="played_by" in steps and not coarsen)
+            player["enemies_left"] = _enemies_left(steps, entities, spans, shows_portal)
         seen = coarsened(player, entities, spans) if coarsen else (entities, spans)
+        observations = kernel.observe(player, *seen, version)
+        if version > 1 and not coarsen and "floor" in episode.table_names:
+            _add_ways(observations, episode.table("floor"), frames, player, entities, spans)
+        actions = {head.name: _numbers(steps[head.name]) for head in HEADS}
+        menu = _numbers(steps["menu"]) > 0 if "menu" in steps else _standing_in_menu(player, spans)
         yield Track(
             frames,
-            observe(player, *seen),
-            {head.name: _numbers(steps[head.name]) for head in HEADS},
+            observations,
+            actions,
             _numbers(steps["reward"]),
             actor=int(actor),
-            menu=_numbers(steps["menu"]) > 0 if exact else _standing_in_menu(player, spans),
-            view={"recorder": "rltoolkit" if exact and not coarsen else "original"},
+            menu=menu,
+            view=view,
+            breaks=_numbers(steps["after_break"]) > 0 if "after_break" in steps else None,
+            demonstrated=_demonstrated(steps, actions, menu),
         )
+
+
+def _entities(table: pd.DataFrame, version: int, coarsen: bool, portal: bool) -> Columns:
+    entities = {name: _numbers(table[name]) for name in kernel.ENTITY_COLUMNS}
+    of_portal = kernel.item_group("Portal", version) if portal else kernel.UNSEEN
+    of_kind = {"enemy": kernel.ENEMY, "projectile": kernel.PROJECTILE, "portal": of_portal}
+    groups = _mapped(table["kind"], lambda kind: of_kind.get(kind, kernel.ITEM)).astype(np.int8)
+    if version > 1:
+        by_type = _mapped(table["type"], lambda name: kernel.item_group(name, 2), kernel.ITEM)
+        groups = np.where(groups == kernel.ITEM, by_type.astype(np.int8), groups)
+        if "weapon" in table:
+            weapons = _numbers(table["weapon"])
+            entities["type"] = np.where(groups == kernel.WEAPON, weapons, entities["type"])
+    if coarsen:
+        logged = table["type"].isin(constants.LOGGED_SHOTS).to_numpy()
+        groups[(groups == kernel.PROJECTILE) & ~logged] = kernel.UNSEEN
+        entities["type"] = _numbers(table["type_id"])
+        entities["type"][groups == kernel.PORTAL] = category_code("Portal")
+    return {**entities, "group": groups}
+
+
+def _weapons(steps: pd.DataFrame, recorded: bool) -> dict[str, np.ndarray]:
+    """Where a weapon's facts were not ``recorded``, only the game's own weapons have them."""
+    columns = {"can_pick": np.zeros(len(steps), np.float32)}
+    if recorded:
+        columns["can_pick"] += steps["weapon_in_reach"].notna().to_numpy()
+    known = np.array([*constants.WEAPON_FACTS, (np.nan, np.nan)], np.float32)
+    for hand in ("", "back_"):
+        kind, automatic = f"{hand}weapon_kind", f"{hand}automatic"
+        if recorded:
+            columns[kind] = _mapped(steps[kind], lambda k: _KIND_NUMBERS.get(k, np.nan), np.nan)
+            columns[automatic] = _numbers(steps[automatic])
+        else:
+            numbers = _numbers(steps[f"{hand}weapon"])
+            own = (numbers > 0) & (numbers < len(constants.WEAPON_FACTS))
+            columns[kind], columns[automatic] = known[np.where(own, numbers, -1).astype(int)].T
+    return columns
+
+
+def _enemies_left(
+    steps: pd.DataFrame, entities: Columns, spans: np.ndarray, counts_all: bool
+) -> np.ndarray:
+    before = np.r_[0, np.cumsum(entities["group"] == kernel.ENEMY)]
+    listed = (before[spans[1]] - before[spans[0]]).astype(np.float32)
+    if not counts_all:
+        return listed.clip(max=constants.MOST_LOGGED)
+    return np.fmax(_numbers(steps["enemies_left"]), listed) if "enemies_left" in steps else listed
+
+
+def _add_ways(
+    out: np.ndarray,
+    floor: pd.DataFrame,
+    frames: np.ndarray,
+    player: Columns,
+    entities: Columns,
+    spans: np.ndarray,
+) -> None:
+    """Each floor holds from its own frame until the next one's."""
+    begun, *tiles = (floor[name].to_numpy() for name in ("frame", "x", "y", "size"))
+    firsts = np.flatnonzero(np.diff(begun, prepend=-1))
+    edges = np.r_[np.searchsorted(frames, begun[firsts]), len(frames)]
+    for level, own in enumerate(np.split(np.array(tiles), firsts[1:], axis=1)[: len(firsts)]):
+        rows = slice(edges[level], edges[level + 1])
+        if ground := ground_of(*own):
+            place = {axis: player[axis][rows] for axis in "xy"}
+            add_ways(out[rows], ground, place, entities, spans[:, rows])
+
+
+def _demonstrated(steps: pd.DataFrame, actions: Columns, menu: np.ndarray) -> np.ndarray | None:
+    """In a run that a policy played, each of the person's turns from first touch to last.
+
+    Before and after those they had the controls but were only watching, and a policy would learn
+    from that to stand still.
+    """
+    if "played_by" not in steps:
+        return None
+    person = (steps["played_by"] != "policy").to_numpy()
+    if person.all():
+        return None
+    person = person & ~menu
+    pressing = [actions[name] > 0 for name in constants.BUTTONS]
+    touches = pd.Series(person & np.any([actions["move"] < constants.NO_MOVE, *pressing], axis=0))
+    turns = np.cumsum(~person)
+    begun, unfinished = touches.groupby(turns).cummax(), touches[::-1].groupby(turns[::-1]).cummax()
+    return person & begun.to_numpy() & unfinished.to_numpy()[::-1]
 
 
 def _standing_in_menu(player: Columns, spans: np.ndarray) -> np.ndarray:

@@ -12,8 +12,7 @@ from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem, check_format_version
 from rltoolkit.game import Recording
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.files import part_number
-from rltoolkit.games.ntt.reader import tables
+from rltoolkit.games.ntt.reader import dialects, tables
 from rltoolkit.games.ntt.reader.copies import distinct_recordings
 from rltoolkit.games.ntt.reader.inputs import recorded_inputs, recovered_inputs
 from rltoolkit.games.ntt.reader.log import Log, read_log
@@ -23,6 +22,9 @@ from rltoolkit.games.ntt.reader.runs import Run, fault_problems, split_runs
 _COARSE = (
     f"a position is the centre of a {constants.POSITION_SCALE / 100} px cell, and speed and damage "
     f"are clipped at {constants.SPEED_SCALE}; only EnemyBullet1 and its descendants are logged"
+)
+_PORTALS = (
+    f"from a direction and a distance; one further than {constants.PORTAL_RANGE} px is put there"
 )
 
 
@@ -69,15 +71,22 @@ def _episode(
     rows = {column: values[chosen] for column, values in log.rows.items()}
     for wall in constants.WALLS:
         rows[wall] = tables.wall_pixels(rows[wall])
-    if run.restarted:  # The restart itself looks like a heal and a new level.
-        for signal in tables.SIGNALS:
-            rows[signal] = np.r_[0, rows[signal][1:]]
     notes = [note.content for note in run.notes]
     headers = [note for note in notes if "format" in note]
     ours = bool(headers) or bool(np.isfinite(rows["east"]).any())
-    ending = _ending(log, run, notes, ours)
-    fps = _stated_fps(run)
+    dialect = "rltoolkit" if ours else dialects.original_dialect(log, rows)
     inferred: dict[str, Any] = {}
+    if dialect == "rebuild" and dialects.complete_rebuild(rows):
+        inferred["events"] = "from the changes in kills, health and area"
+    if run.restarted:  # The restart itself looks like a heal and a new level.
+        for signal in tables.SIGNALS:
+            rows[signal] = np.r_[0, rows[signal][1:]]
+    rows["after_break"] = np.zeros(len(run.rows))
+    if dialect in dialects.SKIP_MENUS:
+        rows["after_break"] += dialects.hidden_breaks(rows)
+        inferred["after_break"] = "from a change of level, or a jump in the player's position"
+    ending = _our_ending(notes) if ours else _original_ending(log, run, rows, dialect)
+    fps = _stated_fps(run)
     deaths = []
 
     for column in ("move", "move_x", "move_y", "aim", "reward"):
@@ -87,13 +96,15 @@ def _episode(
         positions = np.flatnonzero(rows["actor"] == player)
         own = rows if len(players) == 1 else {c: values[positions] for c, values in rows.items()}
         follows = np.r_[np.diff(own["frame"]) == 1, False]
+        unbroken = follows & (np.roll(own["after_break"], -1) == 0)
         if ours:
             derived = recorded_inputs(own)
         else:
-            derived, inferred = recovered_inputs(own, follows)
+            derived, how = recovered_inputs(own, unbroken)
+            inferred |= how
         if fps is None:
             velocity = own["hspeed"] + 1j * own["vspeed"]
-            if fps := estimate_fps(own["x"] + 1j * own["y"], velocity, follows):
+            if fps := estimate_fps(own["x"] + 1j * own["y"], velocity, unbroken):
                 inferred["fps"] = "from the player's displacement and speed"
         left_early = own["frame"][-1] < rows["frame"][-1]
         if died := ending == "death" or (left_early and own["health"][-1] <= 0):
@@ -102,14 +113,17 @@ def _episode(
         for column, values in derived.items():
             rows[column][positions] = values
 
-    steps = tables.steps_table(rows, log.names, ours)
+    steps = tables.steps_table(rows, log.names, dialect)
     entities = tables.entities_table(log, run.rows, offsets, ours)
     if entities["coarse"].any():
         inferred["projectiles"] = _COARSE
+    if dialect in dialects.SKIP_MENUS:
+        entities = tables.with_portals(entities, dialects.portals_of(rows))
+        inferred["portals"] = _PORTALS
     events = tables.events_table(rows, deaths)
     kills = events["amount"].to_numpy()[events["type"] == "kill"]
     meta = {
-        "dialect": "rltoolkit" if ours else _original_dialect(log, rows),
+        "dialect": dialect,
         "steps": len(steps),
         "race": _name_or_none(steps["race"].array[0]),
         "area": _name_or_none(steps["area"].array[-1]),
@@ -141,21 +155,17 @@ def _name_or_none(value: object) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _original_dialect(log: Log, rows: dict[str, np.ndarray]) -> str:
-    if np.isnan(rows["wall_east"]).all():
-        return "A"
-    return "B" if part_number(log.files[0]) is None else "C"
+def _our_ending(notes: list[dict[str, Any]]) -> str:
+    return next((str(note["end"]) for note in notes if "end" in note), "cut short")
 
 
-def _ending(log: Log, run: Run, notes: list[dict[str, Any]], ours: bool) -> str:
-    if ours:
-        return next((str(note["end"]) for note in notes if "end" in note), "cut short")
-    last = run.rows[-1]
-    if log.rows["health"][last] <= 0:
-        race = log.rows["race"][last]
+def _original_ending(log: Log, run: Run, rows: dict[str, np.ndarray], dialect: str) -> str:
+    if rows["health"][-1] <= 0:
+        race = rows["race"][-1]
         # Chicken fights on at 0 health, so the recorder's ending says nothing of her fate.
         return "headless" if race >= 0 and log.names[race] in ("chicken", "9") else "death"
-    return "restart" if run.abandoned else "cut short"
+    # The rebuild drops the row of a death, which then looks like a restart.
+    return "restart" if run.abandoned and dialect != "rebuild" else "cut short"
 
 
 def _stated_fps(run: Run) -> float | None:

@@ -22,7 +22,7 @@ EVENT_TYPES = ("kill", "damage", "heal", "level", "death")
 SIGNALS = ("kills_gained", "damage_taken", "healed", "level_changed")
 
 _KIND_OF_LIST = np.array([KINDS.index(kind) for kind in fields.ENTITY_LISTS.values()], np.int8)
-_SCALED_LIST = list(fields.ENTITY_LISTS).index("projectiles")
+_SCALED_LIST, _RAD_LIST = map(list(fields.ENTITY_LISTS).index, ("projectiles", "rads"))
 _SCALES = {
     "x": constants.POSITION_SCALE,
     "y": constants.POSITION_SCALE,
@@ -37,10 +37,28 @@ _STEP_COLUMNS = (
     *("weapon", "back_weapon", *constants.AMMO, "reload", "can_shoot", "roll", "race", "next_hurt"),
     *(*constants.WALLS, "area", "subarea", "level", "loops", "kills", "hard"),
 )
-_OUR_STEP_COLUMNS = ("menu", "cursor_x", "cursor_y", "camera_x", "camera_y")
-_FLAGS = {*constants.BUTTONS, "can_shoot", "roll", "menu"}
+_FURTHER_STEP_COLUMNS = {
+    "rltoolkit": ("menu", "cursor_x", "cursor_y", "camera_x", "camera_y"),
+    "D": ("after_break", "enemies_left"),
+    "rebuild": ("after_break", "enemies_left", "menu", "done", "logged_reward", "row_type"),
+}
+_VERSION_2_STEP_COLUMNS = (
+    *("played_by", "weapon_kind", "automatic", "back_weapon_kind", "back_automatic"),
+    *("weapon_in_reach", "mutations"),
+)
+_FLAGS = {*constants.BUTTONS, "can_shoot", "roll", "menu", "after_break", "done"}
+_FLAGS |= {"automatic", "back_automatic"}
 _SMALL_INTEGERS = {"move", "move_x", "move_y"}
-_NUMBERED_NAMES = {"area": constants.AREAS, "race": constants.RACES}
+_NUMBERED_NAMES = {
+    column: {str(number): name for number, name in names.items()}
+    for column, names in {
+        "area": constants.AREAS,
+        "race": constants.RACES,
+        "weapon_kind": dict(enumerate(constants.WEAPON_KINDS)),
+        "back_weapon_kind": dict(enumerate(constants.WEAPON_KINDS)),
+        "mutations": dict(enumerate(constants.MUTATIONS)),
+    }.items()
+}
 # More kills than this in one frame are one event with an amount, so a wild number stays cheap.
 _MOST_KILL_EVENTS = 100
 
@@ -57,7 +75,7 @@ def rewards_of(
     """One player's rewards. A row's signals are the result of the previous row's input."""
     kills, damage, healed, new_level = (np.nan_to_num(np.roll(rows[s], -1)) for s in SIGNALS)
     with np.errstate(divide="ignore"):
-        share = rows["health"] / rows["max_health"]
+        share = np.roll(rows["health"] / rows["max_health"], -1)
     earned = constants.earned(
         weights, kills=kills, damage=damage, healed=healed, levels=new_level, health_share=share
     )
@@ -69,16 +87,19 @@ def rewards_of(
     return rewards
 
 
-def _categorical(
-    codes: np.ndarray, names: Sequence[str], numbered: Mapping[int, str] | None = None
-) -> pd.Categorical:
+def _label(name: str, column: str) -> str:
+    known = _NUMBERED_NAMES.get(column, {})
+    parts = name.split("|") if column == "mutations" else [name]
+    return ", ".join(known.get(part, part) for part in parts)
+
+
+def _categorical(codes: np.ndarray, names: Sequence[str], column: str = "") -> pd.Categorical:
     """``names[codes]``, with only the categories in use."""
     codes = codes.astype(np.intp)  # Once here, or NumPy would do so for each indexing below.
     used = np.zeros(len(names) + 1, bool)  # The last place is for -1, which means absent.
     used[codes] = True
-    known = {str(number): name for number, name in (numbered or {}).items()}
     in_use = np.flatnonzero(used[:-1])
-    labels = [known.get(names[code], names[code]) for code in in_use.tolist()]
+    labels = [_label(names[code], column) for code in in_use.tolist()]
     categories = {label: i for i, label in enumerate(sorted(set(labels), key=natural_key))}
     recoding = np.full(in_use.max(initial=-1) + 2, -1, np.int8 if len(labels) < 127 else np.int32)
     recoding[in_use] = [categories[label] for label in labels]
@@ -100,14 +121,24 @@ def _nullable(values: np.ndarray, dtype: type) -> pd.arrays.IntegerArray:
     return pd.arrays.IntegerArray(np.where(absent, 0, values).astype(dtype), absent)
 
 
-def steps_table(rows: Columns, names: Sequence[str], ours: bool) -> pd.DataFrame:
+def _flags(values: np.ndarray) -> pd.arrays.BooleanArray:
+    return pd.arrays.BooleanArray(values > 0.5, np.isnan(values))
+
+
+def _is_version_2(played_by: np.ndarray) -> bool:
+    """A live row comes without its header, so this goes by the rows."""
+    return bool(played_by.max() >= 0)
+
+
+def steps_table(rows: Columns, names: Sequence[str], dialect: str) -> pd.DataFrame:
     columns: dict[str, Any] = {}
-    for name in _STEP_COLUMNS + _OUR_STEP_COLUMNS * ours:
+    newer = _VERSION_2_STEP_COLUMNS * _is_version_2(rows["played_by"])
+    for name in _STEP_COLUMNS + _FURTHER_STEP_COLUMNS.get(dialect, ()) + newer:
         values = np.ones(len(rows["frame"])) if name == "duration" else rows[name]
         if name in fields.NAME_COLUMNS:
-            columns[name] = _categorical(values, names, _NUMBERED_NAMES.get(name))
+            columns[name] = _categorical(values, names, name)
         elif name in _FLAGS:
-            columns[name] = pd.arrays.BooleanArray(values > 0.5, np.isnan(values))
+            columns[name] = _flags(values)
         elif name in _SMALL_INTEGERS:
             columns[name] = _nullable(values, np.int8)
         elif name in ("frame", "actor", "duration"):
@@ -144,26 +175,42 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
     for name in ("x", "y", "health", "max_health", "hspeed", "vspeed", "damage"):
         raw[name] = np.require(raw[name], requirements=["W", "C"])
     coarse = lists == _SCALED_LIST
+    types = raw["type_id"]
+    if ours:
+        types = np.where(raw["name"] < 0, types, raw["name"])
+        types[(lists == _RAD_LIST) & (types < 0)] = len(log.names)
     columns: dict[str, Any] = {
         "frame": frames,
         "kind": _from_codes(_KIND_OF_LIST.take(lists), KINDS),
         "x": raw["x"],
         "y": raw["y"],
-        "type": _categorical(
-            np.where(raw["name"] < 0, raw["type_id"], raw["name"]) if ours else raw["type_id"],
-            log.names,
-        ),
+        "type": _categorical(types, [*log.names, "Rad"]),
         **{name: raw[name] for name in ("health", "max_health", "hspeed", "vspeed", "damage")},
         "coarse": coarse,
     }
     if ours:
         columns["id"] = _nullable(raw["id"], np.int64)
         columns["type_id"] = _categorical(raw["type_id"], log.names)
+        if _is_version_2(log.rows["played_by"][rows]):
+            for name in ("weapon", "weapon_kind"):
+                columns[name] = _categorical(raw[name], log.names, name)
+            columns["automatic"] = _flags(raw["automatic"])
     if (raw["lifetime"] > 0).any():  # The game has no such thing, but a mod's bullet may.
         columns["lifetime"] = raw["lifetime"]
     for name in columns.keys() & _SCALES.keys():
         _scale_where(columns[name], coarse, np.float32(_SCALES[name]))
     return pd.DataFrame(columns, copy=False)
+
+
+def with_portals(entities: pd.DataFrame, portals: Columns) -> pd.DataFrame:
+    """``entities`` and the portals whose place was worked out, which are ``coarse``."""
+    if not len(portals["frame"]):
+        return entities
+    more = pd.DataFrame({**portals, "kind": "portal", "type": "Portal", "coarse": True})
+    types = _category_type((*entities["type"].cat.categories.drop("Portal", "ignore"), "Portal"))
+    kinds = {"kind": entities["kind"].dtype, "type": types}
+    joined = pd.concat([entities.astype(kinds), more.astype(kinds)])
+    return joined.sort_values("frame", kind="stable", ignore_index=True)
 
 
 def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:

@@ -15,10 +15,9 @@ from rltoolkit._files.content import read_text
 from rltoolkit._files.inputs import File
 from rltoolkit.bc.playing import Loop, policy_choice
 from rltoolkit.errors import FormatError, check_format_version
-from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE
+from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
 from rltoolkit.games.ntt.sim.env import ArenaEnv
 from rltoolkit.games.ntt.sim.recorders import FRAMES_A_PART, Recorder
-from rltoolkit.games.ntt.sim.things import Input
 
 # In place of a policy's path, the arena's own scripted player.
 _SCRIPTED = "scripted"

@@ -1,36 +1,30 @@
-"""``rltoolkit/Arena-v0``."""
+"""``rltoolkit/Arena-v0`` and ``rltoolkit/Arena-v1``."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from rltoolkit.episode import Episode
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features import FEATURES, WIDTH
+from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.environment import BIN_DEGREES, ThroneEnv
 from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
+from rltoolkit.games.ntt.sim.correcting import Corrector
 from rltoolkit.games.ntt.sim.recorders import Recorder
-from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
-from rltoolkit.games.ntt.sim.things import Input, Physics
+from rltoolkit.games.ntt.sim.rooms import RoomsWorld
+from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, RoomsPlayer, ScriptedPlayer
+from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
-from rltoolkit.spec import Spec
 
-_BIN_DEGREES = 360 / constants.AIM_BINS
 _REWARDS = constants.Rewards()
-_LARGEST = np.finfo(np.float32).max
 
 
-class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """A synthetic top-down shooter whose observation is NTT's features, every group included.
-
-    An action is (move, aim, fire, spec, swap, pick), and the reward has the reader's default
-    weights. ``reset`` takes the options ``level`` and ``record``.
+class ArenaEnv(ThroneEnv):
+    """A synthetic top-down shooter in NTT's units. ``reset`` takes ``level`` and ``record``.
 
     Args:
         recorder: show the world as the ``"original"`` recorder would, with coarse projectiles,
@@ -40,6 +34,8 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         seconds: when an episode is cut short; None for never.
     """
 
+    _world_type, _player_type = World, ScriptedPlayer
+
     def __init__(
         self,
         recorder: str = "original",
@@ -48,45 +44,10 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         seconds: float | None = 60,
         render_mode: None = None,
     ) -> None:
+        super().__init__(recorder, aim, self._world_type.format_version, fps)
         self._physics = Physics(fps=fps)
         self._last_frame = None if seconds is None else round(seconds * fps)
-        self.observation_space = spaces.Box(-_LARGEST, _LARGEST, (WIDTH,), np.float32)
-        self._configure(recorder, aim)
         self._recording: Recorder | None = None
-
-    def _configure(self, recorder: str, aim: str) -> None:
-        if recorder not in ("original", "rltoolkit") or aim not in ("bins", "angle"):
-            raise ValueError("recorder is 'original' or 'rltoolkit', and aim 'bins' or 'angle'.")
-        self._recorder, self._aims_in_bins = recorder, aim == "bins"
-        sizes = np.array([head.size for head in FEATURES.heads])
-        if self._aims_in_bins:
-            self.action_space = spaces.MultiDiscrete(sizes)
-        else:
-            highest = np.array([sizes[0] - 1, 360, *(sizes[2:] - 1)], np.float32)
-            self.action_space = spaces.Box(np.zeros_like(highest), highest)
-
-    @property
-    def feature_spec(self) -> Spec:
-        move, aim, *buttons = FEATURES.heads
-        if not self._aims_in_bins:
-            aim = dataclasses.replace(aim, size=1, kind="angle")
-        return Spec(
-            "ntt",
-            FEATURES.version,
-            FEATURES.groups,
-            (move, aim, *buttons),
-            fps=self._physics.fps,
-            view={"recorder": self._recorder},
-        )
-
-    def adapt(self, spec: Spec) -> None:
-        """Show the world, and take the aim, as a policy with this spec learned them."""
-        recorder = spec.view.get("recorder", self._recorder)
-        aims_freely = any(head.kind == "angle" for head in spec.heads)
-        self._configure(
-            "original" if recorder == "original" else "rltoolkit",
-            "angle" if aims_freely else "bins",
-        )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -96,20 +57,23 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         world_seed = int(self.np_random.integers(1 << 31)) if seed is None else int(seed)
         if (level := int(options.get("level", 1))) < 1:
             raise ValueError(f"The first level is 1, not {level}.")
-        self._begin(World(world_seed, self._physics, stage=level), bool(options.get("record")))
+        world = self._world_type(world_seed, self._physics, stage=level)
+        self._begin(world, bool(options.get("record")))
         return self._observe(), self._info()
 
     def _begin(self, world: World, record: bool) -> None:
         self.world = world
         delay = round(HUMAN_DELAY_SECONDS * world.physics.fps)
-        self._scripted = ScriptedPlayer(world.frame, delay)
+        self._scripted = self._player_type(world.frame, delay)
         self._recording = Recorder("ntt_demo_synthetic_arena", original=False) if record else None
+        self._rewards: list[float] = []
+        self._played_by = "person"
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         world, me = self.world, self.world.players[0]
-        given = [self.input_of(action)]
+        given = [self._applied(action)]
         if self._recording:
-            self._recording.record(world, given)
+            self._recording.record(world, given, self._played_by)
         kills, health, stage = world.kills, me.health, world.stage
         world.step(given)
         reward = _REWARDS.row + _REWARDS.death * world.over
@@ -119,40 +83,48 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             damage=max(health - me.health, 0),
             healed=me.health > health,
             levels=world.stage - stage,
-            health_share=health / me.max_health,
+            # Arena-v0 goes by the health before a heal, and its returns must stay comparable.
+            health_share=(health if world.format_version == 1 else me.health) / me.max_health,
         )
+        if self._recording:
+            self._rewards.append(reward)
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
         return self._observe(), reward, world.over, out_of_time and not world.over, self._info()
 
-    def input_of(self, action: np.ndarray) -> Input:
-        move, aim, *buttons = np.asarray(action).tolist()
-        degrees = aim * _BIN_DEGREES if self._aims_in_bins else aim
-        fire, spec, swap, pick = (button > 0.5 for button in buttons)
-        return Input(round(move), float(degrees), fire, spec, swap, pick)
+    def _applied(self, action: np.ndarray) -> Input:
+        return self.input_of(action)
 
     def scripted_action(self) -> np.ndarray:
         """What the scripted player does now. Call it once a step: it reacts with a delay."""
-        given = self._scripted.act(self.world)
+        return self._action_of(self._scripted.act(self.world))
+
+    def _action_of(self, given: Input) -> np.ndarray:
         if self._aims_in_bins:
-            given = given._replace(aim=round(given.aim / _BIN_DEGREES) % constants.AIM_BINS)
+            given = given._replace(aim=round(given.aim / BIN_DEGREES) % constants.AIM_BINS)
         return np.array(given, self.action_space.dtype)
 
     def episode(self) -> Episode:
         """The play since a ``reset`` with ``options={"record": True}``, in our mod's format."""
         if self._recording is None:
             raise ValueError("Nothing was recorded. Reset with options={'record': True}.")
-        recording = copy.deepcopy(self._recording)
-        recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)])
+        recording = self._with_this_frame(copy.deepcopy(self._recording))
         recording.finish("death" if self.world.over else "quit")
-        return episode_of_lines(recording.text(), recording.name)
+        episode = episode_of_lines(recording.text(), recording.name)
+        episode.steps.loc[: len(self._rewards) - 1, "reward"] = self._rewards
+        episode.meta["return"] = round(float(episode.steps["reward"].sum()), 2)
+        return episode
 
     def present(self) -> tuple[Episode, int]:
         """This frame as the recorder would log it, and the agent's actor."""
-        recording = Recorder("the live row", original=self._recorder == "original")
-        recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)])
+        original = self._view["recorder"] == "original"
+        recording = self._with_this_frame(Recorder("the live row", original=original))
         episode = episode_of_lines(recording.text(), recording.name)
         episode.fps = self._physics.fps
         return episode, 0
+
+    def _with_this_frame(self, recording: Recorder) -> Recorder:
+        recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)], self._played_by)
+        return recording
 
     def snapshot(self) -> dict[str, Any]:
         """The world as JSON values."""
@@ -160,11 +132,12 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def restore(self, snapshot: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
         """Go on from a `snapshot`, with a new recording if there was one. Returns as ``reset``."""
-        self._begin(World.restore(snapshot), self._recording is not None)
+        self._begin(self._world_type.restore(snapshot), self._recording is not None)
         return self._observe(), self._info()
 
     def _observe(self) -> np.ndarray:
-        return sight.observation(self.world, self._recorder == "original")
+        original, portal = self._view["recorder"] == "original", self._view.get("portal", False)
+        return sight.observation(self.world, original, self._version, portal)
 
     def _info(self) -> dict[str, Any]:
         world, me = self.world, self.world.players[0]
@@ -179,3 +152,50 @@ class ArenaEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             "wall_contact": me.wall_contact,
             "damage_sources": tuple(world.damage_sources),
         }
+
+
+class RoomsEnv(ArenaEnv):
+    """A synthetic shooter that asks more of what the real game does, with version 2's features.
+
+    Its rows say who played: the scripted player stands for a person, and any other for a policy.
+
+    Args:
+        corrections: the scripted player watches, and takes over for a while after a mistake.
+    """
+
+    _world_type, _player_type = RoomsWorld, RoomsPlayer
+
+    def __init__(
+        self,
+        recorder: str = "rltoolkit",
+        aim: str = "bins",
+        fps: int = 30,
+        seconds: float | None = 60,
+        corrections: bool = False,
+        render_mode: None = None,
+    ) -> None:
+        super().__init__(recorder, aim, fps, seconds)
+        self._corrections = corrections
+
+    def _begin(self, world: World, record: bool) -> None:
+        super()._begin(world, record)
+        self._corrector = Corrector(world.physics.fps)
+        self._taught: Input | None = None
+
+    def scripted_action(self) -> np.ndarray:
+        """What the scripted player does now. Call it at every step: it reacts with a delay."""
+        self._taught = self._taught or self._scripted.act(self.world)
+        return self._action_of(self._taught)
+
+    def _applied(self, action: np.ndarray) -> Input:
+        given, person = self.input_of(action), False
+        if self._taught or self._corrections:
+            person = bool(self._taught) and np.array_equal(action, self.scripted_action())
+            taught = self.input_of(self.scripted_action())
+            if self._corrections and self._corrector.takes_over(given, taught):
+                given, person = taught, True
+        self._taught, self._played_by = None, "person" if person else "policy"
+        return given
+
+    def _info(self) -> dict[str, Any]:
+        return {**super()._info(), "played_by": self._played_by}

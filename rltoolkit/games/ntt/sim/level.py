@@ -1,4 +1,4 @@
-"""The arena's map: a room of floor tiles with pillars, round the spawn."""
+"""The arenas' maps: floor tiles round the spawn, with pillars and perhaps dividing walls."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from rltoolkit._compile import compiled
 from rltoolkit.games.ntt.constants import RAY_RANGE, RAY_STEP
+from rltoolkit.games.ntt.features.way import CELL, Ground
 
 TILE = 32
 SPAWN = 10016.0
-_TILES = 27
+_TILES, _DOOR_TILES = 27, 3
 #: Where tile (0, 0) starts, so that the spawn is the middle of the middle tile.
 ORIGIN = SPAWN - TILE * _TILES / 2
 
@@ -34,6 +35,35 @@ def generate_floor(random: Random) -> np.ndarray:
         if clear_all_round and max(abs(row - middle), abs(column - middle)) > 1:
             floor[row, column] = False
     return floor
+
+
+def generate_rooms(random: Random) -> np.ndarray:
+    """As `generate_floor`, cut into four by two walls, with a doorway between neighbours."""
+    middle = _TILES // 2
+    while True:
+        floor = generate_floor(random)
+        row, column = (middle + random.choice((-3, -2, 2, 3)) for _ in range(2))
+        for wall, crossing in ((floor[row], column), (floor[:, column], row)):
+            for arm in (wall[:crossing], wall[crossing + 1 :]):
+                tiles = np.flatnonzero(arm)
+                door = random.randint(0, max(len(tiles) - _DOOR_TILES, 0))
+                arm[tiles[:door]] = arm[tiles[door + _DOOR_TILES :]] = False
+        floor[row, column] = False
+        if _is_connected(floor, middle):
+            return floor
+
+
+def _is_connected(floor: np.ndarray, middle: int) -> bool:
+    reached, count = np.zeros_like(floor), 0
+    reached[middle, middle] = True
+    while count < (count := reached.sum()):
+        for shift, axis in ((1, 0), (-1, 0), (1, 1), (-1, 1)):
+            reached |= np.roll(reached, shift, axis) & floor
+    return bool(count == floor.sum())
+
+
+def ground_of_floor(floor: np.ndarray) -> Ground:
+    return Ground(floor.repeat(TILE // CELL, 0).repeat(TILE // CELL, 1), ORIGIN, ORIGIN)
 
 
 def floor_tiles(floor: np.ndarray) -> list[tuple[float, float]]:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from rltoolkit._files.atomic import write_bytes
 from rltoolkit.games.ntt import constants
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.features.coarse import scaled_shots
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import TILE, floor_tiles
-from rltoolkit.games.ntt.sim.things import SPECIES, Enemy, Input, Player
+from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Player
 from rltoolkit.games.ntt.sim.world import World
 
 FRAMES_A_PART = 60
@@ -44,7 +45,7 @@ class Recorder:
         self._floor: object = None
         self._before: dict[int, tuple[int, int, int]] = {}
 
-    def record(self, world: World, inputs: Sequence[Input]) -> None:
+    def record(self, world: World, inputs: Sequence[Input], played_by: str = "person") -> None:
         if self._frame % FRAMES_A_PART == 0:
             self._parts.append([] if self._original else [_header(world)])
         lines = self._parts[-1]
@@ -67,7 +68,8 @@ class Recorder:
             if self._original:
                 body = _original_row(world, player, given)
             else:
-                body = f'"slot":{slot},{_our_row(world, player, given, with_entities=first)}'
+                who = f'"played_by":"{played_by}",' * (world.format_version > 1)
+                body = f'"slot":{slot},{who}{_our_row(world, player, given, with_entities=first)}'
             lines.append(f'{{"frame":{self._frame},{body},{signals}}}')
             if self._original:
                 break
@@ -94,7 +96,7 @@ class Recorder:
 
 def _header(world: World) -> str:
     return (
-        f'{{"format":"{constants.FORMAT_NAME}","version":{constants.FORMAT_VERSION},'
+        f'{{"format":"{constants.FORMAT_NAME}","version":{world.format_version},'
         f'"fps":{world.physics.fps},"game_version":"synthetic arena",'
         f'"view":[{_VIEW[0]},{_VIEW[1]}]}}'
     )
@@ -107,7 +109,7 @@ def _floor_line(world: World, frame: int) -> str:
     return f'{{"frame":{frame},"floor":[{",".join(tiles)}]}}'
 
 
-def _player(world: World, me: Player, race: str) -> str:
+def _player(world: World, me: Player, race: str, further: str = "") -> str:
     walls = ",".join(
         f'"wall_dist_{side}":{_text(min(distance / constants.RAY_RANGE, 1))}'
         for side, distance in zip("enws", sight.walls_round(world, me), strict=True)
@@ -118,7 +120,7 @@ def _player(world: World, me: Player, race: str) -> str:
         f'"gunangle":{_text(me.gun_angle)},"wep":{me.weapon},"bwep":{me.back_weapon},'
         f'"ammo":[{",".join(map(str, me.ammo))}],"reload":{_text(me.reload)},'
         f'"can_shoot":{_flag(me.reload <= 0)},"roll":false,"race":{race},'
-        f'"nexthurt":{me.next_hurt},{walls}}}'
+        f'"nexthurt":{me.next_hurt},{walls}{further}}}'
     )
 
 
@@ -156,14 +158,24 @@ def _original_row(world: World, me: Player, given: Input) -> str:
     )
 
 
+def _weapons(me: Player) -> str:
+    facts = "".join(
+        f',"{hand}_type":{weapon.ammo_kind},"{hand}_auto":{_flag(weapon.automatic)}'
+        for hand, weapon in (("wep", WEAPONS[me.weapon]), ("bwep", WEAPONS[me.back_weapon]))
+    )
+    return f'{facts},"nearwep":null,"mutations":"0"'
+
+
 def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str:
     east, south = _KEYS[given.move]
     cursor_x = me.x + _CURSOR_DISTANCE * math.cos(math.radians(given.aim))
     cursor_y = me.y - _CURSOR_DISTANCE * math.sin(math.radians(given.aim))
     race = f'"{me.race}"'
     died = "" if me.alive else '"died":true,'
+    menu = _flag(world.loading_for > 0 or world.in_portal)
+    further = _weapons(me) if world.format_version > 1 else ""
     return (
-        f'"menu":{_flag(world.loading_for > 0)},{died}{_player(world, me, race)},'
+        f'"menu":{menu},{died}{_player(world, me, race, further)},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
         f'"human_action":{{"move_dir":{given.move % constants.NO_MOVE * 45},'
@@ -192,4 +204,7 @@ def _our_entities(world: World) -> str:
             for item in world.items
             if item.name.endswith(suffix)
         ]
+    if world.format_version > 1:
+        rads = (sight.recorded_place(item) for item in world.items if item.name == "Rad")
+        lists["rads"] = [f'{{"x":{x},"y":{y}}}' for x, y in rads]
     return "".join(f'"{key}":[{",".join(things)}],' for key, things in lists.items())

@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from rltoolkit._progress import progress
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
-from rltoolkit.games.ntt.sim.things import Input, Physics
+from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
 
 _SAMPLE_RUNS = 30

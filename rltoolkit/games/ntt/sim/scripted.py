@@ -1,14 +1,18 @@
-"""The arena's scripted player."""
+"""The arenas' scripted players."""
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections import deque
 from random import Random
 
-from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE
+from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
+from rltoolkit.games.ntt.features.kernel import STARTS
+from rltoolkit.games.ntt.features.way import in_sight
+from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import wall_rays
-from rltoolkit.games.ntt.sim.things import Input, Player
+from rltoolkit.games.ntt.sim.things import WEAPONS, Player
 from rltoolkit.games.ntt.sim.world import World
 
 #: A fifth of a second, about a person's reaction time.
@@ -20,6 +24,8 @@ _LEAD_SPEED = 3.3
 _DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
 # Standard deviations of a person's aim, in degrees, and of their sense of range, in pixels.
 _AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
+_NOTICES, _WOBBLE = 220.0, 0.15  # Pixels, and radians.
+_CLICK_TICKS, _TICKS_BETWEEN_CLICKS = (1.5, 3.5), (5.5, 8.5)
 
 
 class ScriptedPlayer:
@@ -43,8 +49,9 @@ class ScriptedPlayer:
     def _decide(self, world: World, me: Player) -> Input:
         if not world.enemies:
             return Input(aim=self._aim)
-        # East is real and south imaginary.
-        target = min((complex(e.x - me.x, e.y - me.y) for e in world.enemies), key=abs)
+        return self._fight(world, me, min(_offsets(world, me), key=abs))
+
+    def _fight(self, world: World, me: Player, target: complex) -> Input:
         distance = max(abs(target), 1e-6)
         toward = target / distance
         wish = toward * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
@@ -59,11 +66,50 @@ class ScriptedPlayer:
                 ticks = (len(self._decided) + 1) * NATIVE_FPS / world.physics.fps
                 target -= wish / abs(wish) * ticks * _LEAD_SPEED
             wish = _sidestep(world, me) or wish
-        move = round(_degrees(wish) / 45) % 8 if abs(wish) > 0.1 else NO_MOVE
         self._aim = (_degrees(target) + self._random.gauss(0, _AIM_JITTER)) % 360
         if world.frame % world.physics.fps == 0:
             self._firing_range = self._random.gauss(_FIRING_RANGE, _RANGE_JITTER)
-        return Input(move, self._aim, fire=distance < self._firing_range)
+        return Input(_move(wish), self._aim, fire=distance < self._firing_range)
+
+
+class RoomsPlayer(ScriptedPlayer):
+    """Fights the nearest enemy in sight, and otherwise takes the way to the next or to the portal.
+
+    It clicks about four times a second, a little unevenly, unless its weapon is automatic.
+    """
+
+    _click_ends = _next_click = 0.0
+
+    def _decide(self, world: World, me: Player) -> Input:
+        near = sorted((each for each in _offsets(world, me) if abs(each) < _NOTICES), key=abs)
+        for target in near:
+            if in_sight(world.ground, me.x, me.y, target.real, target.imag):
+                wanted = self._fight(world, me, target)
+                return wanted._replace(fire=wanted.fire and self._is_down(world, me))
+        way = sight.observation(world, original=False, version=2)[STARTS[2]["way"] :]
+        if not way[0] or world.in_portal:
+            return Input(aim=self._aim)
+        heading = complex(way[1], way[2])
+        self._aim = (_degrees(heading) + self._random.gauss(0, _AIM_JITTER)) % 360
+        # Without the wobble it could press against a corner for ever.
+        heading *= cmath.rect(1, self._random.gauss(0, _WOBBLE))
+        return Input(_move(_sidestep(world, me) or heading), self._aim)
+
+    def _is_down(self, world: World, me: Player) -> bool:
+        now = world.frame * NATIVE_FPS / world.physics.fps
+        if now >= self._next_click:
+            self._click_ends = now + self._random.uniform(*_CLICK_TICKS)
+            self._next_click = now + self._random.uniform(*_TICKS_BETWEEN_CLICKS)
+        return now < self._click_ends or WEAPONS[me.weapon].automatic
+
+
+def _offsets(world: World, me: Player) -> list[complex]:
+    """Each enemy's, with east real and south imaginary."""
+    return [complex(enemy.x - me.x, enemy.y - me.y) for enemy in world.enemies]
+
+
+def _move(wish: complex) -> int:
+    return round(_degrees(wish) / 45) % 8 if abs(wish) > 0.1 else NO_MOVE
 
 
 def _degrees(direction: complex) -> float:

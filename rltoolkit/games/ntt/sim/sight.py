@@ -8,17 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features.coarse import coarse_shots
-from rltoolkit.games.ntt.features.kernel import (
-    ENEMY,
-    ENTITY_COLUMNS,
-    ITEM,
-    PLAYER_COLUMNS,
-    PROJECTILE,
-    observe,
-)
+from rltoolkit.games.ntt.features import kernel
+from rltoolkit.games.ntt.features.coarse import coarse_portals, coarse_shots
+from rltoolkit.games.ntt.features.way import add_ways
 from rltoolkit.games.ntt.sim.level import wall_rays
-from rltoolkit.games.ntt.sim.things import SPECIES, Enemy, Player, Shot
+from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Item, Player, Shot
 from rltoolkit.games.ntt.sim.world import World
 from rltoolkit.spec import category_code
 
@@ -45,45 +39,66 @@ def logged_shots(world: World, player: Player) -> list[tuple[float, ...]]:
     return [(shot.x, shot.y, shot.hspeed, shot.vspeed, shot.damage) for shot in shots]
 
 
-def observation(world: World, original: bool) -> np.ndarray:
-    """The first player's features, as they would be had this frame been recorded and read."""
+def recorded_place(item: Item) -> tuple[float, float]:
+    return (round(item.x), round(item.y)) if item.name == "Rad" else (item.x, item.y)
+
+
+def observation(world: World, original: bool, version: int = 1, portal: bool = False) -> np.ndarray:
+    """The first player's features, as they would be had this frame been recorded and read.
+
+    ``original`` and ``portal`` are the view, as for `tracks_2`.
+    """
     me = world.players[0]
+    held, back = WEAPONS[me.weapon], WEAPONS[me.back_weapon]
+    left = len(world.enemies)
     state = (
         *(me.x, me.y, me.health, me.max_health, me.hspeed, me.vspeed, me.gun_angle),
         *(me.reload, me.reload <= 0, False, *me.ammo[1:], *walls_round(world, me)),
         *(me.weapon, me.back_weapon, category_code(me.race)),
         category_code(constants.AREAS[world.progress["area"]]),
+        *(held.ammo_kind, held.automatic, back.ammo_kind, back.automatic, False),
+        min(left, constants.MOST_LOGGED) if original and not portal else left,
     )
-    seen = _as_original(world, me) if original else _as_ours(world)
-    player = np.array(state).round(2).astype(np.float32)[:, None]
-    table = np.array(seen).reshape(-1, len(ENTITY_COLUMNS) + 1).round(2)
-    names = (*ENTITY_COLUMNS, "group")
+    seen = _as_original(world, me, portal) if original else _as_ours(world, version)
+    values = np.array(state).round(2).astype(np.float32)[:, None]
+    player = dict(zip((*kernel.PLAYER_COLUMNS, *kernel.VERSION_2_COLUMNS), values, strict=True))
+    names = (*kernel.ENTITY_COLUMNS, "group")
+    table = np.array(seen).reshape(-1, len(names)).round(2)
     entities = dict(zip(names, table.astype(np.float32).T, strict=True))
     entities["group"] = entities["group"].astype(np.int8)
     spans = np.array([[0], [len(seen)]])
-    return observe(dict(zip(PLAYER_COLUMNS, player, strict=True)), entities, spans)[0]
+    out = kernel.observe(player, entities, spans, version)
+    if version > 1 and not original:
+        add_ways(out, world.ground, player, entities, spans)
+    return out[0]
 
 
-def _as_original(world: World, me: Player) -> list[tuple[float, ...]]:
+def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ...]]:
     seen: list[tuple[float, ...]] = []
     for enemy in nearest_first(world.enemies, me)[: constants.MOST_LOGGED]:
         kind = SPECIES[enemy.name]
         life = (enemy.health, kind.health)
-        seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, ENEMY))
+        seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, kernel.ENEMY))
     if shots := logged_shots(world, me):
         for *motion, damage in coarse_shots(shots).tolist():
-            seen.append((*motion, 0, 0, damage, 0, True, PROJECTILE))
+            seen.append((*motion, 0, 0, damage, 0, True, kernel.PROJECTILE))
+    for item in world.items if portal else ():
+        if item.name == "Portal":
+            dx, dy = coarse_portals(item.x - me.x, item.y - me.y)
+            seen.append(_item(me.x + dx, me.y + dy, item.name, 2))
     return seen
 
 
-def _as_ours(world: World) -> list[tuple[float, ...]]:
+def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
     seen: list[tuple[float, ...]] = []
     for e in world.enemies:
         life = (e.health, SPECIES[e.name].health)
         kind = category_code(e.name)
-        seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, ENEMY))
+        seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, kernel.ENEMY))
     for s in hostile_shots(world):
-        seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, PROJECTILE))
-    for item in world.items:
-        seen.append((item.x, item.y, 0, 0, 0, 0, 0, category_code(item.name), False, ITEM))
-    return seen
+        seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, kernel.PROJECTILE))
+    return seen + [_item(*recorded_place(item), item.name, version) for item in world.items]
+
+
+def _item(x: float, y: float, name: str, version: int) -> tuple[float, ...]:
+    return x, y, 0, 0, 0, 0, 0, category_code(name), False, kernel.item_group(name, version)

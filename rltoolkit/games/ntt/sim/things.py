@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rltoolkit.games.ntt.constants import NO_MOVE
-
 
 @dataclass(frozen=True)
 class Physics:
@@ -20,27 +18,21 @@ class Physics:
     speed_limit: float = 4.0
 
 
-class Input(NamedTuple):
-    """``move`` is 0 east to 7 counter-clockwise, or 8 for none; ``aim`` is degrees, 90 up."""
-
-    move: int = NO_MOVE
-    aim: float = 0.0
-    fire: bool = False
-    spec: bool = False
-    swap: bool = False
-    pick: bool = False
-
-
 class Weapon(NamedTuple):
     reload: float
     ammo_kind: int
     damage: int
     #: Degrees off the aim, for each bullet of a shot.
     fan: tuple[float, ...]
+    automatic: bool = False
 
 
-REVOLVER, SHOTGUN = 1, 5
-WEAPONS = {REVOLVER: Weapon(6, 1, 3, (0,)), SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12))}
+REVOLVER, MACHINEGUN, SHOTGUN = 1, 4, 5
+WEAPONS = {
+    REVOLVER: Weapon(6, 1, 3, (0,)),
+    MACHINEGUN: Weapon(5, 1, 3, (0,), automatic=True),
+    SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12)),
+}
 
 
 class Species(NamedTuple):
@@ -52,12 +44,13 @@ class Species(NamedTuple):
     #: Ticks between shots; 0 for one that bites instead.
     reload: float
     shot_speed: float
+    rads: int
 
 
 SPECIES = {
-    "Bandit": Species(14, 4, 0.8, 100, 80, 4.0),
-    "Maggot": Species(15, 2, 1.1, 0, 0, 0.0),
-    "Scorpion": Species(21, 9, 0.6, 120, 55, 3.0),
+    "Bandit": Species(14, 4, 0.8, 100, 80, 4.0, 2),
+    "Maggot": Species(15, 2, 1.1, 0, 0, 0.0, 1),
+    "Scorpion": Species(21, 9, 0.6, 120, 55, 3.0, 10),
 }
 
 
@@ -111,7 +104,7 @@ class Shot:
 
 @dataclass
 class Item:
-    """``name`` is AmmoPickup, HPPickup, AmmoChest or Portal."""
+    """``name`` is AmmoPickup, HPPickup, AmmoChest, Rad or Portal."""
 
     id: int
     name: str

@@ -1,4 +1,4 @@
-"""The arena's rules."""
+"""The rules of ``Arena-v0``. Its seeds give what they always have, so they must not change."""
 
 from __future__ import annotations
 
@@ -6,22 +6,21 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS
-from rltoolkit.games.ntt.sim.level import SPAWN, TILE, floor_tiles, generate_floor, is_free
-from rltoolkit.games.ntt.sim.things import (
-    SPECIES,
-    WEAPONS,
-    Enemy,
-    Input,
-    Item,
-    Physics,
-    Player,
-    Shot,
+from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Input
+from rltoolkit.games.ntt.features.way import Ground
+from rltoolkit.games.ntt.sim.level import (
+    SPAWN,
+    TILE,
+    floor_tiles,
+    generate_floor,
+    ground_of_floor,
+    is_free,
 )
+from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Item, Physics, Player, Shot
 
 _KEYS = MOVE_KEYS.tolist()
 _BODY = 5.0
@@ -30,7 +29,6 @@ _BULLET_SPEED, _ENEMY_SIGHT = 16.0, 220.0
 _MAGNET_RANGE, _MAGNET_SPEED, _REACH = 190.0, 6.0, 12.0
 _SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 20, 10, 150
 _AMMO_CAPS = (999, 255, 55, 55, 55, 55)
-_THINGS = {"players": Player, "enemies": Enemy, "shots": Shot, "items": Item}
 _COUNTERS = ("frame", "stage", "kills", "portal_in", "loading_for", "last_id", "damage_sources")
 
 
@@ -42,6 +40,16 @@ class World:
         loading_for: ticks left of the loading screen, during which there is no map.
         damage_sources: who hurt a player in the last step.
     """
+
+    #: That of our recorder's format, in which it is written.
+    format_version = 1
+    things: ClassVar[dict[str, type]] = {
+        "players": Player,
+        "enemies": Enemy,
+        "shots": Shot,
+        "items": Item,
+    }
+    _ground: tuple[np.ndarray, Ground] | None = None
 
     def __init__(
         self,
@@ -57,7 +65,7 @@ class World:
         self.stage = stage
         self.portal_in = self.loading_for = 0.0
         self.damage_sources: list[str] = []
-        self.players = [Player(SPAWN, SPAWN, race) for race in races]
+        self.players: list[Player] = [self.things["players"](SPAWN, SPAWN, race) for race in races]
         self.enemies: list[Enemy] = []
         self.shots: list[Shot] = []
         self.items: list[Item] = []
@@ -66,6 +74,16 @@ class World:
     @property
     def over(self) -> bool:
         return not any(player.alive for player in self.players)
+
+    @property
+    def in_portal(self) -> bool:
+        return False
+
+    @property
+    def ground(self) -> Ground:
+        if self._ground is None or self._ground[0] is not self.floor:
+            self._ground = self.floor, ground_of_floor(self.floor)
+        return self._ground[1]
 
     @property
     def progress(self) -> dict[str, int]:
@@ -91,8 +109,7 @@ class World:
             return
         for player, given in zip(self.players, inputs, strict=True):
             if player.alive:
-                self._walk(player, given.move, ticks)
-                self._handle_weapon(player, given, ticks)
+                self._play(player, given, ticks)
         if living := [player for player in self.players if player.alive]:
             for enemy in self.enemies:
                 self._drive(enemy, _nearest(enemy, living), ticks)
@@ -115,7 +132,7 @@ class World:
             "random": [version, list(words)],
             "floor": ["".join(".#"[not tile] for tile in row) for row in self.floor.tolist()],
             **{name: getattr(self, name) for name in _COUNTERS},
-            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in _THINGS},
+            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in self.things},
         }
 
     @classmethod
@@ -126,7 +143,7 @@ class World:
         world.floor = np.array([[tile == "." for tile in row] for row in snapshot["floor"]])
         for name in _COUNTERS:
             setattr(world, name, snapshot[name])
-        for name, kind in _THINGS.items():
+        for name, kind in cls.things.items():
             setattr(world, name, [kind(**fields) for fields in snapshot[name]])
         for player in world.players:
             player.ammo = list(player.ammo)
@@ -136,11 +153,17 @@ class World:
         self.last_id += 1
         return self.last_id
 
-    def _build_level(self) -> None:
-        self.floor = generate_floor(self.random)
+    def _new_floor(self) -> np.ndarray:
         self.portal_in = _PORTAL_TICKS
+        return generate_floor(self.random)
+
+    def _places_far_from(self, player: Player) -> list[tuple[float, float]]:
         centres = [(x + TILE / 2, y + TILE / 2) for x, y in floor_tiles(self.floor)]
-        far = [(x, y) for x, y in centres if math.hypot(x - SPAWN, y - SPAWN) > 170]
+        return [(x, y) for x, y in centres if math.hypot(x - player.x, y - player.y) > 170]
+
+    def _build_level(self) -> None:
+        self.floor = self._new_floor()
+        far = self._places_far_from(Player(SPAWN, SPAWN))
         chest, *places = self.random.sample(far, min(5 + 2 * self.stage, 25))
         self.items = [Item(self._new_id(), "AmmoChest", *chest)]
         for x, y in places:
@@ -178,18 +201,27 @@ class World:
         player.hspeed, player.vspeed = hspeed * scale, vspeed * scale
         player.wall_contact = self._slide(player, ticks)
 
-    def _handle_weapon(self, player: Player, given: Input, ticks: float) -> None:
+    def _play(self, player: Player, given: Input, ticks: float) -> None:
+        self._walk(player, given.move, ticks)
         player.gun_angle = given.aim % 360
         player.reload = max(player.reload - ticks, 0.0)
         if given.swap:
             player.weapon, player.back_weapon = player.back_weapon, player.weapon
+        if given.fire:
+            self._fire_if_ready(player, given.aim)
+
+    def _fire_if_ready(self, player: Player, aim: float) -> None:
+        if player.reload <= 0 and player.ammo[WEAPONS[player.weapon].ammo_kind] > 0:
+            self.fire(player, aim)
+
+    def fire(self, player: Player, aim: float) -> None:
+        """Like NTT's ``player_fire``, it checks neither the reload nor the ammunition."""
         weapon = WEAPONS[player.weapon]
-        if given.fire and player.reload <= 0 and player.ammo[weapon.ammo_kind] > 0:
-            player.reload = weapon.reload
-            player.ammo[weapon.ammo_kind] -= 1
-            for offset in weapon.fan:
-                heading = -math.radians(given.aim + offset + self.random.uniform(-4, 4))
-                self._shoot(player, "", heading, _BULLET_SPEED, weapon.damage)
+        player.reload += weapon.reload
+        player.ammo[weapon.ammo_kind] -= 1
+        for offset in weapon.fan:
+            heading = -math.radians(aim + offset + self.random.uniform(-4, 4))
+            self._shoot(player, "", heading, _BULLET_SPEED, weapon.damage)
 
     def _shoot(
         self, origin: Player | Enemy, shooter: str, heading: float, speed: float, damage: int
@@ -254,18 +286,24 @@ class World:
 
     def _drift(self, item: Item, player: Player, ticks: float) -> bool:
         """Pickups fly to a player nearby. Returns whether the item is still there."""
+        pull = _MAGNET_RANGE if item.name.endswith("Pickup") else 0.0
+        if item.name == "Portal" or not self._attract(item, player, pull, ticks):
+            return True
+        if item.name == "HPPickup":
+            player.health = min(player.health + 2, player.max_health)
+        else:
+            kind = WEAPONS[player.weapon].ammo_kind
+            player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
+        return False
+
+    @staticmethod
+    def _attract(item: Item, player: Player, within: float, ticks: float) -> bool:
+        """Returns whether the item has reached the player."""
         distance = math.hypot(player.x - item.x, player.y - item.y)
-        if distance < _REACH and item.name != "Portal":
-            if item.name == "HPPickup":
-                player.health = min(player.health + 2, player.max_health)
-            else:
-                kind = WEAPONS[player.weapon].ammo_kind
-                player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
-            return False
-        if item.name.endswith("Pickup") and distance < _MAGNET_RANGE:
+        if _REACH <= distance < within:
             item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks
             item.y += (player.y - item.y) / distance * _MAGNET_SPEED * ticks
-        return True
+        return distance < _REACH
 
 
 def _nearest(thing: Enemy | Item, players: list[Player]) -> Player:

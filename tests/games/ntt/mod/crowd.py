@@ -2,7 +2,7 @@
 
 from random import Random
 
-from rltoolkit.games.ntt.sim.things import Input
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.game import Game, instance
 

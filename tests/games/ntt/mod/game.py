@@ -2,10 +2,10 @@
 
 import math
 
-from rltoolkit.games.ntt.constants import MOVE_KEYS
+from rltoolkit.games.ntt.constants import MOVE_KEYS, Input
 from rltoolkit.games.ntt.install import mod_file
 from rltoolkit.games.ntt.sim.level import floor_tiles, is_free
-from rltoolkit.games.ntt.sim.things import SPECIES, Input
+from rltoolkit.games.ntt.sim.things import SPECIES
 from tests.games.ntt.mod.gml import GmlError, Instance, Machine, Object, number, string
 
 SLOTS = 4

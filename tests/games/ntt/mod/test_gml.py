@@ -3,7 +3,7 @@
 import pytest
 from lark import UnexpectedInput
 
-from rltoolkit.games.ntt.sim.things import Input
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.game import Game
 from tests.games.ntt.mod.gml import GmlError

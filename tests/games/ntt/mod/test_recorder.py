@@ -9,10 +9,11 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.ntt import Rewards
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.install import mod_file
 from rltoolkit.games.ntt.sim.level import floor_tiles
 from rltoolkit.games.ntt.sim.recorders import Recorder
-from rltoolkit.games.ntt.sim.things import Input, Physics
+from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.game import OBJECTS, Game, instance
 from tests.games.ntt.mod.gml import compile_mod
