@@ -20,9 +20,11 @@ class GameEnv(Protocol):
 
     If a ``step`` ends one life and begins the next, its ``info`` has ``"respawned": True``.
 
-    Two more methods are optional. ``scripted_action()`` gives a scripted player's action, for
+    Three more methods are optional. ``scripted_action()`` gives a scripted player's action, for
     ``rollout("scripted", env)``. ``present()`` gives the present frame as an `Episode`, and the
-    agent's ``actor`` in it, for a policy with features from `Game.with_group`.
+    agent's ``actor`` in it, for a policy with features from `Game.with_group`. An environment
+    that runs in real time has ``take_delay(steps)``, after which it applies each action that many
+    of its steps late. The policy then hands over each decision at once.
     """
 
     @property
@@ -50,6 +52,11 @@ class Scripted(Protocol):
 @runtime_checkable
 class ShowsPresent(Protocol):
     def present(self) -> tuple[Episode, Any]: ...
+
+
+@runtime_checkable
+class TakesDelay(Protocol):
+    def take_delay(self, steps: int) -> None: ...
 
 
 def as_game_env(env: gymnasium.Env) -> GameEnv | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from rltoolkit.games.ntt.install import MODS, mod_source
 from tests.places import ROOT
 
 pytestmark = pytest.mark.slow
@@ -45,8 +46,8 @@ class Environment:
         (self.folder / "game").mkdir()
         (self.folder / "game/NuclearThrone.exe").touch()
         self.run("rltoolkit", "install-mod", "game")
-        installed = self.folder / "game/mods/nt_recorder.mod.gml"
-        assert installed.read_bytes() == (ROOT / "mods/nt_recorder.mod.gml").read_bytes()
+        for name in MODS:
+            assert (self.folder / f"game/mods/{name}.mod.gml").read_bytes() == mod_source(name)
         replay = f"rl.replay(rl.load({recordings})[0]).to_html('a.html')"
         shown = self.run("python", "-c", f"import rltoolkit as rl; {replay}; print(rl.__file__)")
         assert str(self.package) in shown

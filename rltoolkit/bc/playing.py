@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +15,7 @@ from gymnasium import spaces
 from rltoolkit.dataset.arrays import ARRAYS, class_limits
 from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.tracks import added_features, added_groups
-from rltoolkit.environment import GameEnv, ShowsPresent, as_game_env
+from rltoolkit.environment import GameEnv, ShowsPresent, TakesDelay, as_game_env
 from rltoolkit.game import AddedGroup
 from rltoolkit.spec import Spec
 
@@ -86,6 +87,16 @@ class Loop:
             )
         self._frames_a_step = round(frames)
         self._presses = [head.press for head in offered.heads]
+
+    def sharing_delay(self, policy: Any) -> Any:
+        """The `Policy` to play here: without its delay, if the environment takes that over."""
+        if not isinstance(self.game, TakesDelay):
+            return policy
+        self.game.take_delay(policy.delay * self._frames_a_step)
+        prompt = copy.copy(policy)
+        prompt.delay = 0
+        prompt.reset()
+        return prompt
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self.resume(*self.env.reset(seed=seed, options=options))

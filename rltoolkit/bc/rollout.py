@@ -129,9 +129,11 @@ def _plays(
 ) -> Iterator[_Play]:
     """Each seed's play, as it ends. An instance then begins the next seed."""
     spec = policy.spec if isinstance(policy, Policy) else None
-    trained = _model_to_batch(policy)
-    width = 1 if trained is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
+    width = 1 if _model_to_batch(policy) is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
     idle, waiting = [Loop(env, spec) for env in instances.up_to(width)], iter(seeds)
+    if spec is not None:
+        policy = [loop.sharing_delay(policy) for loop in idle][0]  # noqa: RUF015 (each is told)
+    trained = _model_to_batch(policy)
     playing: list[_Play] = []
     while True:
         for seed in itertools.islice(waiting, len(idle)):

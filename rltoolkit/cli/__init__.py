@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import rltoolkit
 from rltoolkit.cli.printing import print_message
 
-_MODULES = ("recordings", "cloning", "index", "serve", "mod", "bot_server", "campaign")
+_MODULES = ("recordings", "cloning", "index", "serve", "mod", "bridge", "bot_server", "campaign")
 
 
 def parser() -> argparse.ArgumentParser:

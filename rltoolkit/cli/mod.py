@@ -7,8 +7,8 @@ from typing import Any
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser(
         "install-mod",
-        help="copy the recorder into Nuclear Throne Together",
-        description="Copy the recorder into Nuclear Throne's mods folder.",
+        help="copy our mods into Nuclear Throne Together",
+        description="Copy the recorder, the bridge and the probe into the game's mods folder.",
     )
     parser.add_argument(
         "folder",
@@ -25,10 +25,11 @@ def add_commands(commands: Any) -> None:
 
 
 def _install(arguments: argparse.Namespace) -> None:
-    from rltoolkit.games.ntt import install_mod
+    from rltoolkit.games.ntt.install import install_all
 
-    installed = install_mod(arguments.folder, replace=arguments.replace)
-    if installed.backup:
-        print(f"Kept the file that was there as {installed.backup}")
-    print(f"{'Installed' if installed.written else 'Already installed:'} {installed.path}")
+    for installed in install_all(arguments.folder, arguments.replace):
+        if installed.backup:
+            print(f"Kept the file that was there as {installed.backup}")
+        print(f"{'Installed' if installed.written else 'Already installed:'} {installed.path}")
     print("In the game, press T and type: /loadmod nt_recorder")
+    print("To let a policy play, type /loadmod nt_bridge instead.")

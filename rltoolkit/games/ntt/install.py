@@ -1,7 +1,8 @@
-"""Where Nuclear Throne and its recordings are on this computer, and installing our recorder."""
+"""Where Nuclear Throne and its recordings are on this computer, and installing our mods."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import sys
@@ -14,7 +15,10 @@ from typing import NamedTuple
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.errors import DataWarning, FormatError
 
-_MOD_NAME = "nt_recorder.mod.gml"
+MODS = ("nt_recorder", "nt_bridge", "nt_probe")
+_INCLUDE = re.compile(rb"^#pragma include (\S+)\r?\n", re.M)
+#: The SHA-256 of the lines of each mod that an earlier release installed.
+_EARLIER = {"72d8fe328df523651d7aab65fd317831e2272667ed81a898f35d5b982fa10c50"}
 _STEAM_APP = "242680"
 # Below the home folder: the usual install and its links, Flatpak, and Snap.
 _LINUX_STEAMS = (
@@ -36,47 +40,86 @@ class Installed(NamedTuple):
     backup: Path | None = None
 
 
-def mod_file() -> Path:
-    """The recorder's source: a wheel has it beside this module, and a checkout in mods/."""
+def mod_source(name: str) -> bytes:
+    """One of `MODS` as a single file, so that it does not depend on how NTT includes another."""
     here = Path(__file__).resolve()
-    packaged = here.with_name(_MOD_NAME)
-    return packaged if packaged.is_file() else here.parents[3] / "mods" / _MOD_NAME
+    # A wheel has the sources beside this module, and a checkout at its top.
+    folder = here.with_name("mods") if here.with_name("mods").is_dir() else here.parents[3] / "mods"
+    own = (folder / f"{name}.mod.gml").read_bytes()
+    included = [(folder / each.decode()).read_bytes() for each in _INCLUDE.findall(own)]
+    return b"\n".join([_INCLUDE.sub(b"", own), *included])
 
 
 def install_mod(game_folder: StrPath | None = None, *, replace: bool = False) -> Installed:
-    """Copy the recorder into the game's ``mods`` folder.
+    """Copy the recorder, the bridge and the probe into the game's ``mods`` folder.
+
+    The result is the recorder's.
 
     Args:
         game_folder: the folder that holds the game; by default, the one that Steam installed.
-        replace: if a different file has the mod's name, keep that as a backup and go on.
-            Otherwise it raises `FileExistsError`.
+        replace: if a different file has a mod's name, keep that as a backup and go on. Otherwise
+            it raises `FileExistsError`, unless the file is an earlier release of ours.
     """
+    return install_all(game_folder, replace)[0]
+
+
+def install_all(game_folder: StrPath | None, replace: bool) -> list[Installed]:
+    """`install_mod`, with a result for each of `MODS`."""
     folder = _find_game() if game_folder is None else _given_game(game_folder)
-    target = _child(_child(folder, "mods"), _MOD_NAME)
-    content = mod_file().read_bytes()
-    backup = None
-    if target.exists():
-        present = target.read_bytes()
-        if present.removeprefix(b"\xef\xbb\xbf").splitlines() == content.splitlines():
-            return Installed(target, written=False)
-        if not replace:
+    sources = {_child(_child(folder, "mods"), f"{n}.mod.gml"): mod_source(n) for n in MODS}
+    present = {target: target.read_bytes() for target in sources if target.exists()}
+    for target, content in present.items():
+        if not replace and _digest(content) not in (_digest(sources[target]), *_EARLIER):
             raise FileExistsError(
-                f"{target} is a different file, perhaps the original recorder or another release "
-                "of ours. To replace it and keep a backup, add --replace (replace=True in Python)."
+                f"{target} is a different file, perhaps the original recorder or one that was "
+                "edited. To replace it and keep a backup, add --replace (replace=True in Python)."
             )
+    return [_install(target, source, present.get(target)) for target, source in sources.items()]
+
+
+def _digest(source: bytes) -> str:
+    lines = source.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()
+
+
+def _install(target: Path, source: bytes, present: bytes | None) -> Installed:
+    backup = None
+    if present is not None:
+        if _digest(present) == _digest(source):
+            return Installed(target, written=False)
         names = (target.with_name(f"{target.name}.backup{number}") for number in count(1))
         backup = next(name for name in names if not name.exists())
         write_bytes(backup, present)
-    write_bytes(target, content)
+    write_bytes(target, source)
     return Installed(target, written=True, backup=backup)
 
 
+def data_folder(mod: str, given: StrPath | None = None) -> Path:
+    """Where NTT keeps a mod's files. It exists once the mod has been loaded."""
+    if given is None:
+        places = [_child(place, f"{mod}.mod") for place in _data_folders()]
+    else:
+        folder = Path(given).expanduser().absolute()
+        inner = _child(folder, f"{mod}.mod")  # NTT's data folder will do too.
+        places = [inner if inner.is_dir() else folder]
+    if found := [place for place in places if place.is_dir()]:
+        return max(found, key=lambda place: place.stat().st_mtime)
+    raise FileNotFoundError(
+        f"There is no {_listed(places)}. Run `rltoolkit install-mod`, and in the game press T and "
+        f"type /loadmod {mod}. If NTT saves elsewhere, give that folder (--folder)."
+    )
+
+
+def _data_folders() -> list[Path]:
+    return _distinct(_child(_child(local, "nuclearthrone"), "data") for local in _local_folders())
+
+
 def recordings_folder() -> list[Path]:
-    """The folders in which NTT has saved recordings on this computer, by either recorder.
+    """The folders in which NTT has saved recordings on this computer, by any mod.
 
     Raises `FormatError`, listing where it looked, if there are none.
     """
-    places = _distinct(_child(_child(local, "nuclearthrone"), "data") for local in _local_folders())
+    places = _data_folders()
     found = [
         folder
         for place in places
@@ -116,7 +159,7 @@ def _given_game(given: StrPath) -> Path:
         raise FileNotFoundError(f"{folder} is not a folder. Give the one that holds the game.")
     if not _holds_game(folder):
         message = f"{folder} does not seem to hold Nuclear Throne, so NTT may not find the mod."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=4)
     return folder
 
 

@@ -153,14 +153,16 @@ def test_rewards_go_to_the_input_that_earned_them(tmp_path):
         [
             row(0),
             row(1, kills=2, kills_this_frame=2),
-            row(2, kills=2, my_health=3, damage_this_frame=5),
-            row(3, kills=2, my_health=5, healed_this_frame="true"),
-            row(4, kills=2, my_health=7, healed_this_frame="true", level_changed="true"),
-            row(5, kills=2, my_health=0, damage_this_frame=7),
+            row(2, kills=2, my_health=1, damage_this_frame=7),
+            row(3, kills=2, my_health=3, healed_this_frame="true"),
+            row(4, kills=2, my_health=5, healed_this_frame="true", level_changed="true"),
+            row(5, kills=2, my_health=0, damage_this_frame=5),
         ],
     )
     rewards = rl.load(path)[0].steps["reward"] - 0.01
-    assert rewards.tolist() == pytest.approx([10, -5, 2, 10, -22, 0])
+    assert rewards.tolist() == pytest.approx([10, -7, 2, 10, -20, 0]), (
+        "a heal to 5 of 8 earns nothing"
+    )
     weights = {"kill": 1, "row": 0, "damage": 0, "death": 0, "level": 0, "heal": 0}
     assert rl.load(path, game=NTT(rewards=weights))[0].meta["return"] == 2
 

@@ -41,6 +41,12 @@ def lists(items):
     return st.lists(items, max_size=7).map(lambda each: f"[{','.join(each)}]")
 
 
+def entity_of(pairs):
+    """Where two keys fill one column, it has only the last."""
+    return objects(scalars({key: column for column, key in {c: k for k, c in pairs}.items()}))
+
+
+entities = entity_of(fields.ENTITY_KEYS.items()) | entity_of(reversed(fields.ENTITY_KEYS.items()))
 player = objects({**scalars(fields.ROW_KEYS["player"]), "ammo": lists(numbers)})
 others = objects(
     {
@@ -50,7 +56,7 @@ others = objects(
             for s, keys in fields.ROW_KEYS.items()
             if s not in ("", "player")
         },
-        **dict.fromkeys(fields.ENTITY_LISTS, lists(objects(scalars(fields.ENTITY_KEYS)))),
+        **dict.fromkeys(fields.ENTITY_LISTS, lists(entities)),
     }
 )
 lines = st.tuples(player, others).map(

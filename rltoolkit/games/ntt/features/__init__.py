@@ -64,6 +64,7 @@ GROUPS = {
             categories=KINDS,
             mirror={name: name for name in KINDS},
         ),
+        Group("target", (*_PLACE, "hspeed", "vspeed"), mirror={**_FLIP, "hspeed": "-hspeed"}),
         Group("level", ("enemies_left", "cleared")),
         Group(
             "way",

@@ -86,8 +86,8 @@ def _tracks(
         if version > 1:
             player |= _weapons(steps, recorded="played_by" in steps and not coarsen)
             player["enemies_left"] = _enemies_left(steps, entities, spans, shows_portal)
-        seen = coarsened(player, entities, spans) if coarsen else (entities, spans)
-        observations = kernel.observe(player, *seen, version)
+        seen, where = coarsened(player, entities, spans) if coarsen else (entities, spans)
+        observations = kernel.observe(player, seen, where, version)
         if version > 1 and not coarsen and "floor" in episode.table_names:
             _add_ways(observations, episode.table("floor"), frames, player, entities, spans)
         actions = {head.name: _numbers(steps[head.name]) for head in HEADS}

@@ -16,7 +16,11 @@ CELL = 16
 _MOST_CELLS = 1024 * 1024  # Far more than any level, so a wild tile takes no memory.
 _LOOK_AHEAD = 12  # Cells of the path that may be cut short by a straight line.
 _BODY = 0.45  # The room, in cells, that such a line must leave on each side.
-_ENEMIES = next(group for group in GROUPS[2] if group.name == "enemies")
+_ENEMIES, _TARGET = (group for group in GROUPS[2] if group.name in ("enemies", "target"))
+_WAY_AT, _TARGET_AT, _ENEMIES_AT = (STARTS[2][name] for name in ("way", "target", "enemies"))
+_LAYOUT = np.array(
+    [_WAY_AT, _TARGET_AT, _TARGET.width, _ENEMIES_AT, _ENEMIES.slots, len(_ENEMIES.columns)]
+)
 
 
 class Ground(NamedTuple):
@@ -47,11 +51,10 @@ def ground_of(x: np.ndarray, y: np.ndarray, size: np.ndarray) -> Ground | None:
 def add_ways(
     out: np.ndarray, ground: Ground, player: Columns, entities: Columns, spans: np.ndarray
 ) -> None:
-    """Fill in ``way`` and each enemy's ``behind_wall``. The arguments are `kernel.observe`'s."""
-    places = (frozen(each[axis]) for each in (player, entities) for axis in "xy")
-    layout = STARTS[2]["way"], STARTS[2]["enemies"], _ENEMIES.slots, len(_ENEMIES.columns)
+    """Fill in ``way``, ``target`` and ``behind_wall``. The arguments are `kernel.observe`'s."""
+    x, y, entity_x, entity_y = (frozen(each[axis]) for each in (player, entities) for axis in "xy")
     groups, spans = frozen(entities["group"]), np.ascontiguousarray(spans)
-    _fill_ways(*ground, *places, groups, spans, *layout, out)
+    _fill_ways(*ground, x, y, entity_x, entity_y, groups, spans, _LAYOUT, out)
 
 
 def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
@@ -133,12 +136,10 @@ def _fill_ways(
     entity_y: np.ndarray,
     groups: np.ndarray,
     spans: np.ndarray,
-    way: int,
-    enemies: int,
-    slots: int,
-    slot_width: int,
+    layout: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    way, target, target_width, enemies, slots, slot_width = layout
     goals, came_from = np.full(cells.size, -1), np.full(cells.size, -1)
     queue = np.full(cells.size, -1)
     for row in range(len(x)):
@@ -148,7 +149,11 @@ def _fill_ways(
             continue
         for slot in range(enemies, enemies + slots * slot_width, slot_width):
             du, dv = out[row, slot + 1] * UNIT / CELL, out[row, slot + 2] * UNIT / CELL
-            out[row, slot + slot_width - 1] = not _is_clear(cells, u, v, du, dv, 0.0)
+            if not _is_clear(cells, u, v, du, dv, 0.0):
+                out[row, slot + slot_width - 1] = 1
+            elif not out[row, target]:
+                for column in range(target_width):  # They are an enemy's first.
+                    out[row, target + column] = out[row, slot + column]
         wanted = ENEMY
         for entity in range(spans[0, row], spans[1, row]):
             wanted = PORTAL if groups[entity] == PORTAL else wanted

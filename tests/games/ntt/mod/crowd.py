@@ -4,7 +4,8 @@ from random import Random
 
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim.world import World
-from tests.games.ntt.mod.game import Game, instance
+from tests.games.ntt.mod.api import instance
+from tests.games.ntt.mod.game import Game
 
 
 def crowded_game(folder, enemies, shots, **options):

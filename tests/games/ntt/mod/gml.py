@@ -49,7 +49,7 @@ class Object:
 
 class Instance:
     def __init__(self, kind, number, **variables):
-        self.number = number
+        self.number, self.destroyed = number, False
         self.variables = {"id": self, "object_index": kind, **variables}
 
 
@@ -110,7 +110,7 @@ def _operate(machine, sign, left, right):
 def _fields(machine, owner):
     if isinstance(owner, Object):
         owner = next(iter(machine.instances_of(owner)), None)
-    if isinstance(owner, Instance):
+    if isinstance(owner, Instance) and not owner.destroyed:
         return owner.variables
     if not isinstance(owner, dict):
         raise GmlError(f"{owner!r} has no variables")
@@ -232,7 +232,9 @@ class _Compiler(Transformer):
         def run(scope):
             result = value(scope)
             holder, key = place.locate(scope)
-            if holder is scope.machine.names or isinstance(holder, list):
+            if holder is scope.machine.names:
+                raise GmlError(f"{key} cannot be set")
+            if isinstance(holder, list):
                 _read(holder, key)
             if sign != "=":
                 result = _operate(scope.machine, sign[0], _read(holder, key), result)
@@ -364,14 +366,18 @@ class Machine:
     """
 
     def __init__(self, source, functions, names, instances_of):
-        self.scripts = compile_mod(source).scripts
+        program = compile_mod(source)
+        if unknown := program.functions - functions.keys():  # NTT finds these when it compiles.
+            raise GmlError(f"there is no function {', '.join(sorted(unknown))}")
+        self.scripts = program.scripts
         self.functions, self.instances_of = functions, instances_of
         self.names = {**names, **_KEYWORDS, "global": {}}
         self.operations = self.characters = 0
 
     def call(self, name, values=(), instance=None):
         if name not in self.scripts:
-            result = _read(self.functions, name)(*values)
+            self.instance = instance  # For the functions that act on whoever calls them.
+            result = self.functions[name](*values)
             return float(result) if isinstance(result, int) else result
         parameters, body = self.scripts[name]
         signal = body(Scope(self, dict(zip(parameters, values, strict=True)), instance))

@@ -10,7 +10,7 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.scripted import ScriptedPlayer
-from tests.games.ntt.mod.game import FIRST_ID, SHOTS, VIEW
+from tests.games.ntt.mod.api import FIRST_ID, SHOTS, VIEW
 
 BUTTONS = ("fire", "spec", "swap", "pick")
 #: A float32 near the spawn is exact to this many pixels; two decimals are not.
@@ -58,7 +58,7 @@ def lines(folder):
 
     return [
         json.loads(line, parse_constant=refuse)
-        for path in sorted(folder.iterdir())
+        for path in sorted(folder.glob("*.jsonl"))
         for line in path.read_bytes().decode("utf-8").removesuffix("\n").split("\n")
     ]
 
@@ -67,7 +67,7 @@ def load(game):
     """Unload the mod, and read what it has saved."""
     game.hook("cleanup")
     assert lines(game.folder)
-    assert not game.loaded_files
+    assert set(game.disk.cache) <= {"actions.mail"}
     return rl.load(game.folder, strict=True)
 
 
@@ -115,7 +115,7 @@ def _assert_entities(entities, truth):
             expected[frame, s.id, "projectile", SHOTS[s.shooter][0]] = values
         for item in world.items:
             kind = {"AmmoChest": "chest", "Portal": "portal"}.get(item.name, "pickup")
-            expected[frame, item.id, kind, item.name] = (item.x, item.y, *nothing)
+            expected[frame, item.id, kind, item.name] = (*sight.recorded_place(item), *nothing)
     keys = list(entities[["frame", "id", "kind", "type"]].itertuples(index=False, name=None))
     assert sorted(keys) == sorted(expected)
     found = entities[["x", "y", "hspeed", "vspeed", "health", "damage"]].to_numpy(float)

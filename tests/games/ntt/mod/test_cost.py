@@ -27,6 +27,6 @@ def test_each_part_costs_the_same_and_is_then_forgotten(tmp_path):
     for _ in range(4):
         costs.append(work(game, 60))
         held.append(len(string(game.mod.names["global"])))
-        assert not game.loaded_files
+        assert not game.disk.cache
     assert len(set(costs)) == len(set(held)) == 1
     assert len(list(tmp_path.iterdir())) == 6

@@ -1,6 +1,7 @@
 """Finding the game and its recordings, in made-up home folders, and installing the mod."""
 
 import contextlib
+import gzip
 import shutil
 import sys
 from types import SimpleNamespace
@@ -10,8 +11,9 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.cli import main
 from rltoolkit.games.ntt import install, install_mod, recordings_folder
+from tests.places import ROOT
 
-MOD = install.mod_file().read_bytes()
+MOD = install.mod_source("nt_recorder")
 NATIVE = ".local/share/Steam"
 FLATPAK = ".var/app/com.valvesoftware.Steam/.local/share/Steam"
 PROTON = "steamapps/compatdata/242680/pfx/drive_c/users/steamuser/AppData/Local"
@@ -186,12 +188,42 @@ def test_a_different_file_is_replaced_only_on_request_and_never_lost(home, capsy
     assert "nt_recorder.mod.gml.backup1" in capsys.readouterr().out
     target.write_bytes(b"second")
     install_mod(replace=True)
-    assert [path.read_bytes() for path in sorted(target.parent.iterdir())] == [
+    assert [path.read_bytes() for path in sorted(target.parent.glob("nt_recorder*"))] == [
         *(MOD, b"first", b"second")
     ]
 
 
+def test_all_three_mods_are_installed_whole_or_none_is(home):
+    bridge = write(game_in(home / NATIVE) / "mods/NT_Bridge.mod.gml", b"somebody's")
+    with pytest.raises(FileExistsError, match="NT_Bridge"):
+        install_mod()
+    assert list(bridge.parent.iterdir()) == [bridge]
+    install_mod(replace=True)
+    installed = [path.read_bytes() for path in bridge.parent.glob("*.gml")]
+    assert len(installed) == 3
+    assert all(b"#define rec_frame" in mod and b"#pragma" not in mod for mod in installed)
+
+
+def test_the_first_releases_recorder_is_upgraded_unasked(home):
+    first = gzip.decompress((ROOT / "tests/games/ntt/mod/first_recorder.mod.gml.gz").read_bytes())
+    write(game_in(home / NATIVE) / "mods/nt_recorder.mod.gml", first.replace(b"\n", b"\r\n"))
+    installed = install_mod()
+    assert installed.path.read_bytes() == MOD
+    assert installed.backup.read_bytes().splitlines() == first.splitlines()
+
+
+def test_the_bridges_folder_is_found_once_the_mod_has_made_it(home, capsys):
+    game_in(home / NATIVE)
+    assert main(["play", "policy"]) == 2
+    assert "/loadmod nt_bridge" in capsys.readouterr().err
+    folder = write(home / NATIVE / PROTON / "NuclearThrone/data/nt_bridge.mod/floor.mail").parent
+    assert install.data_folder("nt_bridge") == folder
+    assert install.data_folder("nt_bridge", folder.parent) == folder
+
+
 def test_a_wheels_own_copy_comes_first(home, monkeypatch):
-    packaged = write(home / "site-packages/rltoolkit/games/ntt/nt_recorder.mod.gml", b"packaged")
-    monkeypatch.setattr(install, "__file__", str(packaged.with_name("install.py")))
+    package = home / "site-packages/rltoolkit/games/ntt"
+    for name in install.MODS:
+        write(package / f"mods/{name}.mod.gml", b"packaged")
+    monkeypatch.setattr(install, "__file__", str(package / "install.py"))
     assert install_mod(game_in(home)).path.read_bytes() == b"packaged"

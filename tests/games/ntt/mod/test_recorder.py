@@ -10,12 +10,14 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.ntt import Rewards
 from rltoolkit.games.ntt.constants import Input
-from rltoolkit.games.ntt.install import mod_file
+from rltoolkit.games.ntt.install import MODS, mod_source
 from rltoolkit.games.ntt.sim.level import floor_tiles
 from rltoolkit.games.ntt.sim.recorders import Recorder
+from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
-from tests.games.ntt.mod.game import OBJECTS, Game, instance
+from tests.games.ntt.mod.api import OBJECTS, instance
+from tests.games.ntt.mod.game import Game
 from tests.games.ntt.mod.gml import compile_mod
 from tests.games.ntt.mod.session import assert_true_to, lines, load, play, strike
 from tests.places import DATA
@@ -25,18 +27,20 @@ def events(episode, kind):
     return episode.events[episode.events["type"] == kind]
 
 
-def test_it_uses_only_what_ntt_offers():
+@pytest.mark.parametrize("mod", MODS)
+def test_it_uses_only_what_ntt_offers(mod):
     listed = Path(__file__).with_name("ntt-api-names.txt").read_text(encoding="utf-8").splitlines()
-    program = compile_mod(mod_file().read_text(encoding="utf-8"))
+    program = compile_mod(mod_source(mod).decode())
     # The list has no objects or their variables. These are in NTT's reference of objects.
     variables = {
         *("my_health", "maxhealth", "gunangle", "wep", "bwep", "ammo", "reload", "can_shoot"),
-        *("roll", "race", "nexthurt", "team"),
+        *("roll", "race", "nexthurt", "team", "nearwep", "infammo"),
+        *("canwalk", "canaim", "canfire", "canswap", "usespec"),
         *("area", "subarea", "level", "loops", "kills", "hard", "win"),
     }
     assert {"button_check", "file_unload"} < program.functions
     assert {f"{name}()" for name in program.functions} <= set(listed)
-    assert program.names - OBJECTS.keys() - set(listed) == variables
+    assert program.names - OBJECTS.keys() - set(listed) <= variables
     assert not {f"{name}()" for name in program.scripts} & set(listed)
 
 
@@ -291,7 +295,7 @@ def test_the_arenas_writer_has_the_mods_keys_and_loads_alike(tmp_path):
             return list(map(shape, value))
         return {k: shape(v) for k, v in value.items()} if isinstance(value, dict) else None
 
-    game = Game(tmp_path / "mod", World(1, stage=4))
+    game = Game(tmp_path / "mod", RoomsWorld(1, stage=4))
     truth = play(game, 70)
     strike(game.world.players[0])
     truth += play(game, 2)[:1]
@@ -321,4 +325,4 @@ def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder,
     (new,), (old,) = load(game), rl.load(cases / "ntt/chunked")
     data = rl.featurize([old, new], recorder=recorder)
     assert len(data) == len(rl.featurize(old)) + 20
-    assert data.spec.view == {"recorder": view}
+    assert (data.spec.version, data.spec.view["recorder"]) == (2, view)

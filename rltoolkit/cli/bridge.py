@@ -1,0 +1,113 @@
+"""``rltoolkit play`` and ``probe``."""
+
+import argparse
+import gc
+import itertools
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import rltoolkit as rl
+from rltoolkit.errors import printable
+
+_STEPS_A_LINE = 300
+
+
+def add_commands(commands: Any) -> None:
+    play = commands.add_parser(
+        "play",
+        help="let a policy play Nuclear Throne Together, and correct it",
+        description="Play the real game through the bridge mod. Ctrl+C gives the controls back.",
+    )
+    play.add_argument("policy", type=Path, metavar="POLICY", help="a policy's or run's folder")
+    play.add_argument("--runs", type=int, metavar="N", help="stop after this many")
+    play.add_argument("--restart", action="store_true", help="start a new run after a death")
+    play.add_argument("--seed", type=int, help="for the policy's sampling")
+    play.add_argument("--push", type=float, default=3, help="as the probe measured (default: 3)")
+    play.set_defaults(handler=_play)
+
+    probe = commands.add_parser(
+        "probe",
+        help="check in the game what the bridge assumes",
+        description="Answer the probe mod while it runs, and then explain its report.",
+    )
+    probe.add_argument("report", nargs="?", type=Path, help="explain this probe.json at once")
+    probe.set_defaults(handler=_probe)
+    for parser in (play, probe):
+        parser.add_argument("--folder", type=Path, help="the mod's data folder (default: found)")
+        parser.add_argument(
+            "--timeout", type=float, default=300, help="give up after these seconds of silence"
+        )
+
+
+def _say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def _timing(figures: dict[str, Any]) -> str:
+    if not figures["actions"]:
+        return "no action was due"
+    return (
+        f"round trip {figures['round_trip_ms']:.0f} ms (at worst "
+        f"{figures['slowest_round_trip_ms']:.0f}), Python {figures['python_ms']:.1f} ms a step, "
+        f"{figures['late']:,} of {figures['actions']:,} actions late"
+    )
+
+
+def _play(arguments: argparse.Namespace) -> None:
+    import numpy as np
+    import torch
+
+    from rltoolkit.bc.playing import Loop, policy_choice
+    from rltoolkit.games.ntt.bridge.env import BridgeEnv
+
+    if arguments.runs is not None and arguments.runs < 1:
+        raise ValueError(f"--runs must be 1 or more, not {arguments.runs}.")
+    options = {name: getattr(arguments, name) for name in ("restart", "timeout", "push")}
+    with BridgeEnv(arguments.folder, **options) as env:
+        policy = rl.load_policy(arguments.policy)
+        loop = Loop(env, policy.spec)
+        policy = loop.sharing_delay(policy)
+        choose = policy_choice(policy)
+        torch.set_num_threads(1)  # The game needs the other cores.
+        policy.act(np.zeros(policy.spec.width))  # The first call is slow.
+        gc.freeze()  # Looking through all of torch's objects takes several frames.
+        for number in itertools.islice(itertools.count(1), arguments.runs):
+            _say(f"Waiting for a run in {env.folder}")
+            policy.reset(arguments.seed if number == 1 else None)
+            loop.reset()
+            _say("Playing. Press a key to take over. Menus and picking up are yours.")
+            earned, steps, by_person = 0.0, 0, 0
+            try:
+                while not loop.over:
+                    loop.decide(choose)
+                    earned, steps = earned + loop.advance(), steps + 1
+                    by_person += loop.info["played_by"] == "person"
+                    if steps % _STEPS_A_LINE == 0:
+                        _say(f"  return {earned:.1f}, {_timing(env.timing())}")
+            finally:
+                ending = loop.info["ending"] or ("the game fell silent" if loop.over else "stopped")
+                _say(
+                    f"Run {number} ({ending}): return {earned:.1f}, and you had the controls for "
+                    f"{by_person:,} of {steps:,} steps."
+                )
+                _say(f"  {_timing(env.timing())}")
+
+
+def _probe(arguments: argparse.Namespace) -> int:
+    from rltoolkit.games.ntt.bridge import probe
+    from rltoolkit.games.ntt.install import data_folder
+
+    report = arguments.report and arguments.report.expanduser()
+    if report is None:
+        folder = data_folder("nt_probe", arguments.folder)
+        _say(f"Start a run as Fish, and do as the screen says. Waiting for {folder}")
+        probe.attend(folder, arguments.timeout)
+        report = folder / probe.REPORT
+    findings = list(probe.findings_of(report / probe.REPORT if report.is_dir() else report))
+    for trial, verdict, text in findings:
+        start = f"{trial:<13}{verdict:<14}"
+        lines = textwrap.wrap(text, 100, initial_indent=start, subsequent_indent=" " * len(start))
+        for line in lines:
+            _say(line)
+    return int(any(finding.verdict == "problem" for finding in findings))
