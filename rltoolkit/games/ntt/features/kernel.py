@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rltoolkit._compile import allocation_free, compiled
+from rltoolkit._compile import allocation_free, inlined
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import GROUPS, NAMES, WIDTHS
 
@@ -76,7 +76,10 @@ def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int)
                 out[:, start : start + group.width] = table.T
     x, y, group_of = (frozen(each) for each in (player["x"], player["y"], entities["group"]))
     columns = tuple(frozen(entities[name]) for name in ENTITY_COLUMNS)
-    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), _SETS[version], out)
+    sets = _SETS[version]
+    room = len(sets), 1 + sets[ENEMY, 1]  # The largest set.
+    spare = np.empty(room, np.uint64), np.empty(room), np.empty(len(sets), np.int64)
+    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), sets, out, *spare)
     return out
 
 
@@ -124,17 +127,17 @@ def _level(player: Columns) -> Columns:
 _PLAIN = {"player": _player, "walls": _walls, "weapon": _weapon, "level": _level, "echo": _echo}
 
 
-@allocation_free
+@inlined
 def _finite(value: float) -> float:
     return value if abs(value) < 1e30 else 0.0
 
 
-@allocation_free
+@inlined
 def _ratio(top: float, bottom: float) -> float:
     return _finite(top / bottom) if bottom != 0 else 0.0
 
 
-@allocation_free
+@inlined
 def _describe(
     slot: np.ndarray,
     group: int,
@@ -164,25 +167,8 @@ def _describe(
         slot[12] = coarse[entity]
 
 
-@compiled
-def _fill_sets(
-    x: np.ndarray,
-    y: np.ndarray,
-    columns: tuple[np.ndarray, ...],
-    groups: np.ndarray,
-    spans: np.ndarray,
-    sets: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    room = 1 + sets[ENEMY, 1]  # The largest set.
-    nearest, ranks = np.empty((len(sets), room), np.uint64), np.empty((len(sets), room))
-    _fill_rows(
-        x, y, columns, groups, spans, sets, out, nearest, ranks, np.empty(len(sets), np.int64)
-    )
-
-
 @allocation_free
-def _fill_rows(
+def _fill_sets(
     x: np.ndarray,
     y: np.ndarray,
     columns: tuple[np.ndarray, ...],

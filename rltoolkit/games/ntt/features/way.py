@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltoolkit._compile import allocation_free, compiled
+from rltoolkit._compile import compiled, inlined
 from rltoolkit.games.ntt.features import GROUPS
 from rltoolkit.games.ntt.features.kernel import ENEMY, PORTAL, STARTS, UNIT, Columns, frozen
 
@@ -63,7 +63,7 @@ def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
     return _is_clear(ground.cells, u, v, dx / CELL, dy / CELL, 0.0)
 
 
-@allocation_free
+@inlined
 def _cell(cells: np.ndarray, u: float, v: float) -> int:
     """The floor cell at a place, as a position in the flattened grid; -1 for none."""
     if 0 <= u < cells.shape[1] and 0 <= v < cells.shape[0] and cells[int(v), int(u)]:
@@ -71,7 +71,7 @@ def _cell(cells: np.ndarray, u: float, v: float) -> int:
     return -1
 
 
-@allocation_free
+@inlined
 def _is_clear(cells: np.ndarray, u: float, v: float, du: float, dv: float, room: float) -> bool:
     """Whether a square of half-width ``room`` can go straight there. The ends are not tested."""
     steps = int(2 * math.hypot(du, dv)) + 1
@@ -84,7 +84,7 @@ def _is_clear(cells: np.ndarray, u: float, v: float, du: float, dv: float, room:
     return True
 
 
-@allocation_free
+@inlined
 def _search(
     cells: np.ndarray,
     start: int,
@@ -109,7 +109,7 @@ def _search(
     return -1, queued
 
 
-@allocation_free
+@inlined
 def _first_leg(
     cells: np.ndarray, u: float, v: float, end: int, came_from: np.ndarray
 ) -> tuple[float, float, float]:

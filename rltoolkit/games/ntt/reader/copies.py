@@ -26,14 +26,13 @@ def distinct_recordings(recording: Recording) -> Iterator[tuple[str, list[File],
         _without_older_copies(list(namesakes), problems)
         for _, namesakes in groupby(recording.files, key=part_number)
     ]
-    labelled = list(map(_by_label, parts))
-    rivals = {label for part in labelled if len(part) > 1 for label in part}
+    rivals = {label for part in parts if len(part) > 1 for label in _by_label(part)}
     if not rivals:
         yield recording.name, [file for (file,) in parts], problems
         return
     labels = sorted(rivals, key=lambda label: (natural_key(label[0]), label))
     files = defaultdict(list)
-    for part in labelled:
+    for part in map(_by_label, parts):
         for label, file in part.items():
             files[label if label in rivals else labels[0]].append(file)
     for label in labels:

@@ -6,14 +6,14 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from rltoolkit import limits
-from rltoolkit._compile import compiled
+from rltoolkit._compile import allocation_free
 from rltoolkit._files.content import READ_ERRORS, text_blocks
 from rltoolkit._files.inputs import File
 from rltoolkit._parallel import ordered_map
@@ -209,13 +209,12 @@ def _is_count(values: np.ndarray, limit: int) -> np.ndarray:
     return (values >= 0) & (values < limit) & (values == np.floor(values))
 
 
-@compiled
-def _recoded(symbols: np.ndarray, codes: np.ndarray) -> np.ndarray:
+@allocation_free
+def _recode(symbols: np.ndarray, codes: np.ndarray, recoded: np.ndarray) -> None:
     """``codes[symbols]``, with the last code where a symbol is NaN. NumPy takes twice as long."""
-    recoded = np.empty(len(symbols), codes.dtype)
-    for position, symbol in enumerate(symbols):
-        recoded[position] = codes[-1 if np.isnan(symbol) else int(symbol)]
-    return recoded
+    for position in range(len(symbols)):
+        symbol = symbols[position]
+        recoded[position] = codes[np.int64(symbol) if symbol >= 0 else -1]
 
 
 def _join(batches: list[_Batch], files: Sequence[File]) -> Log:
@@ -227,15 +226,19 @@ def _join(batches: list[_Batch], files: Sequence[File]) -> Log:
         columns: Sequence[str], tables: list[np.ndarray], seen: np.ndarray
     ) -> dict[str, np.ndarray]:
         """``tables`` are (columns, N) each. One large block is far quicker to fill than many."""
-        length, dtype = sum(table.shape[1] for table in tables), tables[0].dtype
+        ends = list(accumulate(table.shape[1] for table in tables))
+        length, dtype = ends[-1], tables[0].dtype
         numeric = [c for c in compress(columns, seen) if c not in fields.NAME_COLUMNS]
         result = dict(zip(numeric, np.empty((len(numeric), length), dtype), strict=True))
         for n, column in enumerate(columns):
             if column in result:
                 np.concatenate([table[n] for table in tables], out=result[column])
             elif seen[n]:
-                pairs = zip(tables, recodings, strict=True)
-                result[column] = np.concatenate([_recoded(table[n], new) for table, new in pairs])
+                result[column] = np.empty(length, np.int32)
+                for table, new, end in zip(tables, recodings, ends, strict=True):
+                    # One type of array, so that it is compiled once. Symbols are small numbers.
+                    symbols = np.ascontiguousarray(table[n], np.float32)
+                    _recode(symbols, new, result[column][end - len(symbols) : end])
             else:
                 absent = np.int32(-1) if column in fields.NAME_COLUMNS else dtype.type(np.nan)
                 result[column] = np.broadcast_to(absent, length)

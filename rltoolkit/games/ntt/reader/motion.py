@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltoolkit._compile import compiled, inlined
+from rltoolkit._compile import allocation_free, inlined
 from rltoolkit.games.ntt.constants import NATIVE_FPS, RAY_STEP
 
 # Velocities are complex numbers here: east is real, south imaginary.
@@ -74,20 +74,24 @@ def _velocity_error(
     return x * kept - after.real, y * kept - after.imag
 
 
-@compiled
-def _push_losses(
-    law: _Walking, pushes: np.ndarray, before: np.ndarray, after: np.ndarray, east: np.ndarray
-) -> np.ndarray:
+@allocation_free
+def _add_push_losses(
+    law: _Walking,
+    pushes: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    east: np.ndarray,
+    losses: np.ndarray,
+) -> None:
     """For each candidate push, how badly it explains these frames with the best vertical keys."""
-    losses = np.zeros(len(pushes))
-    for candidate, push in enumerate(pushes):
+    for candidate in range(len(pushes)):
+        push = pushes[candidate]
         for row in range(len(before)):
             least = math.inf
             for south in (-1.0, 0.0, 1.0):
                 x, y = _velocity_error(law, push, before[row], after[row], east[row], south)
                 least = min(least, x * x + y * y)
             losses[candidate] += math.log(1 + math.sqrt(least) / (3 * _PRINT_STEP))
-    return losses
 
 
 def _fit_friction(before: np.ndarray, after: np.ndarray, east: np.ndarray) -> tuple[float, float]:
@@ -123,7 +127,8 @@ def _fit_walking(before: np.ndarray, after: np.ndarray, east: np.ndarray) -> _Wa
     for variant in product((False, True), repeat=2):
         law = _Walking(max(top_speed, _PRINT_STEP) / 3, top_speed, friction, drag, *variant)
         for factors in _NARROWING_SEARCH:
-            losses = _push_losses(law, law.push * factors, *sample)
+            losses = np.zeros(len(factors))
+            _add_push_losses(law, law.push * factors, *sample, losses)
             law = law._replace(push=float(law.push * factors[losses.argmin()]))
         fits.append((losses.min(), law))
     return min(fits, key=lambda fit: fit[0])[1]
@@ -133,7 +138,6 @@ def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[:: -(-len(rows) // most)] if len(rows) else rows
 
 
-@compiled
 def _key_errors(
     law: _Walking, before: np.ndarray, after: np.ndarray, east: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +146,19 @@ def _key_errors(
     Where ``east`` is NaN, each takes the horizontal key that suits it best.
     """
     errors, blocked = np.empty((3, len(east)), np.float32), np.zeros((3, len(east)), np.int8)
+    _fill_key_errors(law, before, after, east, errors, blocked)
+    return errors, blocked
+
+
+@allocation_free
+def _fill_key_errors(
+    law: _Walking,
+    before: np.ndarray,
+    after: np.ndarray,
+    east: np.ndarray,
+    errors: np.ndarray,
+    blocked: np.ndarray,
+) -> None:
     for row in range(len(east)):
         known = not math.isnan(east[row])
         for key in range(3):
@@ -154,15 +171,16 @@ def _key_errors(
                 if error < least:
                     least, blocked[key, row] = error, stopped * (1 if y > 0 else -1)
             errors[key, row] = math.sqrt(least)
-    return errors, blocked
 
 
-@compiled
-def _viterbi(costs: np.ndarray, switch: float) -> np.ndarray:
-    """The row of (3, T) ``costs`` to take at each step, paying ``switch`` to change."""
-    steps = costs.shape[1]
-    came_from = np.empty((steps, 3), np.int8)
-    totals = np.zeros(3)
+@allocation_free
+def _viterbi(
+    costs: np.ndarray, switch: float, totals: np.ndarray, came_from: np.ndarray, path: np.ndarray
+) -> None:
+    """Fill ``path`` with the row of (3, T) ``costs`` to take at each step, paying ``switch`` to
+    change. ``totals`` is three zeros, and ``came_from`` (T, 3) room to work in.
+    """
+    steps = len(path)
     for step in range(steps):
         leader = 1
         for key in (0, 2):
@@ -172,7 +190,6 @@ def _viterbi(costs: np.ndarray, switch: float) -> np.ndarray:
         for key in range(3):
             came_from[step, key] = key if totals[key] <= by_switching else leader
             totals[key] = min(totals[key], by_switching) + costs[key, step]
-    path = np.empty(steps, np.int8)
     key = 1
     for other in (0, 2):
         if totals[other] < totals[key]:
@@ -180,7 +197,6 @@ def _viterbi(costs: np.ndarray, switch: float) -> np.ndarray:
     for step in range(steps - 1, -1, -1):
         path[step] = key
         key = came_from[step, key]
-    return path
 
 
 def _decode(
@@ -192,7 +208,9 @@ def _decode(
     # A stop needs a wall. The ray can miss a corner that the body hits, so this is a soft cost.
     behind, ahead = np.where(walls <= _TOUCHING, 0.1, np.where(np.isnan(walls), 0.5, 1.5))
     costs += (blocked < 0) * behind + (blocked > 0) * ahead
-    return _viterbi(costs, switch) - 1
+    path = np.empty(costs.shape[1], np.int8)
+    _viterbi(costs, switch, np.zeros(3), np.empty((len(path), 3), np.int8), path)
+    return path - 1
 
 
 def recover_vertical_key(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rltoolkit._compile import compiled
+from rltoolkit._compile import allocation_free
 from rltoolkit._files.inputs import natural_key
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.reader import fields
@@ -148,7 +148,7 @@ def steps_table(rows: Columns, names: Sequence[str], dialect: str) -> pd.DataFra
     return pd.DataFrame(columns, copy=False)
 
 
-@compiled
+@allocation_free
 def _scale_where(values: np.ndarray, chosen: np.ndarray, factor: np.float32) -> None:
     """Scale in place, which is safe because each entity belongs to one episode.
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rltoolkit import limits
-from rltoolkit._compile import allocation_free
+from rltoolkit._compile import allocation_free, inlined
 
 # What a slot holds on a row. A LONG_NUMBER has too many digits to convert exactly here.
 ABSENT, NULL, NUMBER, BOOLEAN, LONG_NUMBER, STRING, LIST, OBJECT = range(8)
@@ -78,20 +78,20 @@ class Scanner:
         return Slots(tags[:, :rows], self._numbers[:, :rows], self._spans[:, :rows])
 
 
-@allocation_free
+@inlined
 def _at(text: np.ndarray, position: int) -> int:
     # An unsigned index spares numba's test for a negative one.
     return text[np.uint64(position)]
 
 
-@allocation_free
+@inlined
 def _after_spaces(text: np.ndarray, position: int) -> int:
     while _at(text, position) == _SPACE or _at(text, position) == _TAB:
         position += 1
     return position
 
 
-@allocation_free
+@inlined
 def _after_string(text: np.ndarray, position: int) -> int:
     """``position`` is just past the opening quote."""
     while True:
@@ -111,7 +111,7 @@ def _after_string(text: np.ndarray, position: int) -> int:
             return _REFUSED
 
 
-@allocation_free
+@inlined
 def _hashed_key(text: np.ndarray, position: int, digest: np.uint64) -> tuple[int, np.uint64]:
     while _PLAIN[_at(text, position)]:
         folded = _FOLDED[_at(text, position)]
@@ -121,7 +121,7 @@ def _hashed_key(text: np.ndarray, position: int, digest: np.uint64) -> tuple[int
     return position, digest
 
 
-@allocation_free
+@inlined
 def _slot_of(digest: np.uint64, hashes: np.ndarray, slots: np.ndarray) -> int:
     for step in range(len(slots)):
         place = (digest + np.uint64(step)) & np.uint64(len(slots) - 1)
@@ -130,7 +130,7 @@ def _slot_of(digest: np.uint64, hashes: np.ndarray, slots: np.ndarray) -> int:
     return -1
 
 
-@allocation_free
+@inlined
 def _digits(text: np.ndarray, position: int, value: int) -> tuple[int, int]:
     while _ZERO <= _at(text, position) <= _NINE:
         value = value * 10 + (np.int64(_at(text, position)) - _ZERO)  # type: ignore[assignment]
@@ -138,7 +138,7 @@ def _digits(text: np.ndarray, position: int, value: int) -> tuple[int, int]:
     return position, value
 
 
-@allocation_free
+@inlined
 def _word(text: np.ndarray, position: int) -> tuple[int, int, float]:
     for word in range(len(_WORDS)):
         length = 0
@@ -149,7 +149,7 @@ def _word(text: np.ndarray, position: int) -> tuple[int, int, float]:
     return _REFUSED, NULL, 0.0
 
 
-@allocation_free
+@inlined
 def _scalar(text: np.ndarray, start: int) -> tuple[int, int, float]:
     """The end, tag and value of the number or word at ``start``."""
     negative = _at(text, start) == _MINUS

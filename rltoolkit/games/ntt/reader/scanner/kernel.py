@@ -13,7 +13,8 @@ from __future__ import annotations
 import numpy as np
 
 from rltoolkit import limits
-from rltoolkit._compile import allocation_free
+from rltoolkit._compile import allocation_free, inlined
+from rltoolkit._compile import integer_at as _at
 from rltoolkit.games.ntt.constants import AMMO
 from rltoolkit.games.ntt.reader.scanner.keys import (
     AMMO_LIST,
@@ -57,20 +58,14 @@ _MAY_END_VALUE = np.isin(np.arange(256), list(b",{}\n"))
 _POWERS_OF_TEN = 10.0 ** np.arange(16)
 
 
-@allocation_free
-def _at(array: np.ndarray, position: int) -> int:
-    # An unsigned index spares numba's test for a negative one.
-    return np.int64(array[np.uint64(position)])  # type: ignore[return-value]
-
-
-@allocation_free
+@inlined
 def _skip_spaces(data: np.ndarray, at: int) -> int:
     while _at(data, at) == _SPACE or _at(data, at) == _TAB:
         at += 1
     return at
 
 
-@allocation_free
+@inlined
 def _digits(data: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """``number`` with the digits at ``at`` appended, and their end."""
     while _ZERO <= _at(data, at) <= _ZERO + 9:
@@ -79,7 +74,7 @@ def _digits(data: np.ndarray, at: int, number: int) -> tuple[int, int]:
     return number, at
 
 
-@allocation_free
+@inlined
 def _plain_number(data: np.ndarray, words: np.ndarray, start: int) -> tuple[float, int]:
     """A short decimal, true or false and its end; the end is -1 for anything else."""
     negative = _at(data, start) == _MINUS
@@ -99,7 +94,7 @@ def _plain_number(data: np.ndarray, words: np.ndarray, start: int) -> tuple[floa
     return (-value if negative else value), at
 
 
-@allocation_free
+@inlined
 def _ends_value(data: np.ndarray, at: int) -> bool:
     """Whether ``at`` is a comma before a key, or a brace before a comma, bracket or line end."""
     here = _at(data, at)
@@ -111,7 +106,7 @@ def _ends_value(data: np.ndarray, at: int) -> bool:
     return after in (_COMMA, _CLOSE, _CLOSE_LIST, _OPEN, _LF)
 
 
-@allocation_free
+@inlined
 def _string_end(data: np.ndarray, at: int) -> int:
     """Past the closing quote of the string that opens at ``at``, or -1."""
     at += 1
@@ -124,7 +119,7 @@ def _string_end(data: np.ndarray, at: int) -> int:
     return at + 1
 
 
-@allocation_free
+@inlined
 def _nested_end(data: np.ndarray, at: int) -> int:
     """Past the string or brackets that open at ``at``; -1 if unclosed, -2 if too deep."""
     depth = 0
@@ -135,7 +130,7 @@ def _nested_end(data: np.ndarray, at: int) -> int:
             if at < 0:
                 break
         else:
-            depth += int(byte in (_OPEN, _OPEN_LIST)) - int(byte in (_CLOSE, _CLOSE_LIST))
+            depth += (byte in (_OPEN, _OPEN_LIST)) - (byte in (_CLOSE, _CLOSE_LIST))
             if depth > _NESTING:
                 return -2
             at += 1
@@ -144,7 +139,7 @@ def _nested_end(data: np.ndarray, at: int) -> int:
     return -1
 
 
-@allocation_free
+@inlined
 def _value_end(data: np.ndarray, at: int) -> int:
     """Past any value, unquoted text included; -1 if it is torn, -2 if too deep."""
     if _at(data, at) in (_QUOTE, _OPEN, _OPEN_LIST):
@@ -162,16 +157,22 @@ def _value_end(data: np.ndarray, at: int) -> int:
         at += 1
 
 
-@allocation_free
+@inlined
+def _word(words: np.ndarray, at: int, length: int) -> int:
+    """The word at ``at``, cut to ``length`` bytes."""
+    return _at(words, at) & _at(MASKS, length if length < 8 else 8)
+
+
+@inlined
 def _same_bytes(words: np.ndarray, first: int, second: int, length: int) -> bool:
     for offset in range(0, length, 8):
-        difference = _at(words, first + offset) ^ _at(words, second + offset)
-        if difference & _at(MASKS, min(length - offset, 8)):
+        left = length - offset
+        if _word(words, first + offset, left) != _word(words, second + offset, left):
             return False
     return True
 
 
-@allocation_free
+@inlined
 def _intern(
     words: np.ndarray,
     start: int,
@@ -183,8 +184,7 @@ def _intern(
     """The symbol for these bytes. The caller has checked that there is room for a new one."""
     length, digest = end - start, 0
     for offset in range(0, length, 8):
-        word = _at(words, start + offset) & _at(MASKS, min(length - offset, 8))
-        digest = (digest ^ word) * 0x2545F4914F6CDD1D
+        digest = (digest ^ _word(words, start + offset, length - offset)) * 0x2545F4914F6CDD1D
         digest ^= digest >> 32
     bucket = digest & (len(buckets) - 1)
     while buckets[bucket] >= 0:
@@ -198,7 +198,7 @@ def _intern(
     return symbol
 
 
-@allocation_free
+@inlined
 def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int) -> bool:
     """Whether the text at ``at`` is ``"key"``."""
     difference = (_at(words, at) ^ _at(keys, key + WORD)) & _at(keys, key + MASK)
@@ -208,7 +208,7 @@ def _is_key(words: np.ndarray, at: int, keys: np.ndarray, key: int) -> bool:
     return difference == 0
 
 
-@allocation_free
+@inlined
 def _defer(
     unparsed: np.ndarray, used: np.ndarray, home: int, row: int, column: int, symbol: int
 ) -> None:
@@ -218,7 +218,7 @@ def _defer(
     used[3] += 1
 
 
-@allocation_free
+@inlined
 def _usual_numbers(
     data: np.ndarray, words: np.ndarray, at: int, keys: np.ndarray, previous: int, cells: np.ndarray
 ) -> tuple[int, int, bool]:
@@ -246,7 +246,7 @@ def _usual_numbers(
             return at, previous, False
 
 
-@allocation_free
+@inlined
 def _take_key(
     data: np.ndarray, words: np.ndarray, at: int, keys: np.ndarray, previous: int, section: int
 ) -> tuple[int, int]:
@@ -261,7 +261,7 @@ def _take_key(
     return -1, _string_end(data, at) if _at(data, at) == _QUOTE else -1
 
 
-@allocation_free
+@inlined
 def _take_ammo(
     data: np.ndarray,
     words: np.ndarray,
@@ -290,7 +290,7 @@ def _take_ammo(
     return at + 1
 
 
-@allocation_free
+@inlined
 def _scan_row(
     data: np.ndarray,
     words: np.ndarray,
