@@ -6,6 +6,8 @@ so that ``--help`` is quick.
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -28,6 +30,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is the command's own.
+        _collect_less()
     arguments = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A redirected Windows console cannot encode every nick.
@@ -41,6 +45,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _collect_less() -> None:
+    """A quarter of a short command's time would go to looking for garbage among the objects that
+    its imports make: as they are made, and again at exit.
+    """
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rltoolkit as rl
-from rltoolkit.cli.printing import print_table
+from rltoolkit.cli.printing import print_rows
 
 
 def add_source(parser: argparse.ArgumentParser, default: str) -> None:
@@ -48,14 +48,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    import pandas as pd
-
     episodes = scan_source(arguments)
     games: dict[str, list[dict[str, Any]]] = {}
     for episode in episodes:
         games.setdefault(episode.game, []).append(episode._facts())
     for rows in games.values():
-        print_table(pd.DataFrame(rows), index=False)
+        print_rows(rows)
     for problem in episodes.problems:
         print(problem)
 

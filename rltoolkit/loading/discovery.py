@@ -5,17 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from rltoolkit import limits
 from rltoolkit._files import archives
 from rltoolkit._files.content import READ_ERRORS, checksum_of
 from rltoolkit._files.inputs import COPY_MARK, File, natural_key
 from rltoolkit._files.listing import Listing
+from rltoolkit._lazy import pd
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
@@ -122,14 +121,18 @@ def as_duplicate(path: str, name: str, original: str, problems: Sequence[Problem
 
 def find_jobs(listing: Listing, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
     """The recordings in ``listing`` in a stable order, and problems with files in none."""
-    games = known_games() if game is None else [get_game(game)]
+    wanted = None if game is None else get_game(game)
+
+    def games() -> Iterable[Game]:
+        return known_games() if wanted is None else [wanted]
+
     files, copies = _without_identical_copies(listing.files)
     found, stored = [], set[File]()
-    for reader, recording in _stored_episodes(files, None if game is None else games[0]):
+    for reader, recording in _stored_episodes(files, wanted):
         stored.update(recording.files)
         if reader is not None:
             found.append((reader, recording))
-    claimed, unclaimed = _offer([file for file in files if file not in stored], games)
+    claimed, unclaimed = _offer([file for file in files if file not in stored], games())
     jobs = [
         Job(
             reader,
@@ -141,13 +144,14 @@ def find_jobs(listing: Listing, game: Game | str | None = None) -> tuple[list[Jo
     ]
     jobs.sort(key=lambda job: reading_order(job.recording.files[0]))
     problems = list(listing.problems)
-    for file, problem in _strays(unclaimed, listing.named, games, alone=game is not None).items():
+    strays = _strays(unclaimed, listing.named, games(), alone=game is not None) if unclaimed else {}
+    for file, problem in strays.items():
         problems += [problem, *(copy.problem for copy in copies.get(file, ()))]
     return jobs, problems
 
 
 def _offer(
-    files: list[File], games: Sequence[Game]
+    files: list[File], games: Iterable[Game]
 ) -> tuple[list[tuple[Game, Recording]], list[File]]:
     """The recordings that each game in turn finds, and the files that are left."""
     found = []
@@ -156,11 +160,13 @@ def _offer(
         found += [(game, recording) for recording in recordings]
         claimed = {file for recording in recordings for file in recording.files}
         files = [file for file in files if file not in claimed]
+        if not files:
+            break
     return found, files
 
 
 def _strays(
-    files: list[File], named: set[File], games: Sequence[Game], *, alone: bool
+    files: list[File], named: set[File], games: Iterable[Game], *, alone: bool
 ) -> dict[File, Problem]:
     """The unclaimed files that deserve a report. ``alone`` is for when one game was asked for."""
     names = [game.name for game in games]

@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import warnings
+from collections.abc import Iterator
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.episode import Episode
@@ -71,9 +72,9 @@ def _names() -> list[str]:
     return [*(name for name in added if name not in _BUILT_IN), *_BUILT_IN]
 
 
-def known_games() -> list[Game]:
-    """In the order in which they are offered files."""
-    return [get_game(name) for name in _names()]
+def known_games() -> Iterator[Game]:
+    """In the order in which they are offered files. Each is imported when its turn comes."""
+    return map(get_game, _names())
 
 
 def get_game(game: Game | str) -> Game:

@@ -1,7 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 
 import rltoolkit as rl
 from rltoolkit.cli import main
+from rltoolkit.cli.printing import print_rows
 from tests.games.ntt.lines import row, write
 
 
@@ -19,6 +23,32 @@ def test_info_lists_episodes_and_problems(command, cases):
     shown = command("info", cases / "ntt/damaged", cases / "battle")
     for expected in ("ntt_demo_52310_807_0001", "b-17", "part 1", "line 11"):
         assert expected in shown
+
+
+def test_rows_line_up_with_blanks_for_what_is_unknown(capsys):
+    print_rows([{"name": "a", "fps": 30.0, "score": 0.98765}, {"name": "long name", "fps": None}])
+    print_rows([{"kills": 12, "return": 1.5}, {"return": float("nan")}, {"return": -10.25}])
+    assert [line.rstrip() for line in capsys.readouterr().out.splitlines()] == [
+        "     name   fps  score",
+        "        a  30.0  0.988",
+        "long name",
+        "",
+        "kills  return",
+        "   12    1.50",
+        "",
+        "       -10.25",
+        "",
+    ]
+
+
+def test_info_on_a_replay_imports_only_what_it_needs(command, cases):
+    path = cases / "altitude/game.pb"
+    command("info", path)  # So that the decoder is compiled.
+    unwanted = {"numba.np.linalg", "rltoolkit.games.battle", "rltoolkit.games.xenon.reader"}
+    code = f"import sys, rltoolkit.cli; rltoolkit.cli.main(); print({unwanted} & set(sys.modules))"
+    shown = subprocess.check_output([sys.executable, "-c", code, "info", path], encoding="utf-8")
+    assert "altitude" in shown
+    assert shown.splitlines()[-1] == "set()"
 
 
 def test_a_name_cannot_drive_the_terminal(command, tmp_path):
