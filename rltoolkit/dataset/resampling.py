@@ -25,10 +25,8 @@ def piece_of(track: Track, inputs: np.ndarray, spec: Spec, episode_fps: float | 
         inputs = np.where([head.press for head in spec.heads], pressed, inputs[kept])
         rewards = np.add.reduceat(rewards, kept)
         observations, frames, menu, begins = (a[kept] for a in (observations, frames, menu, begins))
-    if spec.omitted:
-        parts = [observations[:, part] for part in _kept(spec)]
-        observations = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
-    return Piece(observations, inputs, rewards, frames, menu, begins, track.actor)
+    columns = _kept(spec) if spec.omitted else [slice(None)]
+    return Piece(observations, inputs, rewards, frames, menu, begins, track.actor, columns)
 
 
 def _kept(spec: Spec) -> list[slice]:

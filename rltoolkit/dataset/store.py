@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,12 +14,14 @@ from safetensors.numpy import load_file, save_file
 
 from rltoolkit._files.atomic import write_json
 from rltoolkit._files.documents import read_stored_json
+from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, NoExamplesError
 
 FORMAT_VERSION = 2
 DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
 _ROW_ARRAYS = ("inputs", "rewards", "frames", "actors", "menu")
 _SMALL_ARRAYS = (*_ROW_ARRAYS, "starts", "episodes")
+_SIZE_FOR_THREADS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Piece:
     #: (T,) true at the first step and after each gap.
     begins: np.ndarray
     actor: Any = 0
+    #: The columns of ``observations`` to keep. Joining leaves out the others, which saves a copy.
+    columns: Sequence[slice] = (slice(None),)
 
 
 @dataclass(frozen=True)
@@ -91,18 +95,19 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
     """Join named episodes. With ``folder``, observations go there and the result has none."""
     names: list[str] = []
     actor_numbers: dict[Any, int] = {}
-    observations: list[np.ndarray] = []
+    observations: list[list[np.ndarray]] = []
     small: dict[str, list[np.ndarray]] = {name: [] for name in _SMALL_ARRAYS}
     total = width = 0
     with ExitStack() as stack:
         sink = stack.enter_context((folder / _OBSERVATIONS).open("wb")) if folder else None
         for name, pieces in episodes:
             for piece in pieces:
-                count, width = piece.observations.shape
+                kept = [piece.observations[:, part] for part in piece.columns]
+                count, width = len(piece.observations), sum(part.shape[1] for part in kept)
                 if sink:
-                    sink.write(np.ascontiguousarray(piece.observations, "<f4").data)
+                    sink.write(np.ascontiguousarray(np.hstack(kept), "<f4").data)
                 else:
-                    observations.append(piece.observations)
+                    observations.append(kept)
                 actor = actor_numbers.setdefault(piece.actor, len(actor_numbers))
                 for array in ("inputs", "rewards", "frames", "menu"):
                     small[array].append(getattr(piece, array))
@@ -118,11 +123,16 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
             "There are no steps to learn from. Check the episodes and the options."
         )
     joined = np.empty((0 if folder else total, width), np.float32)
-    # Letting each piece go as it is copied keeps the peak at one copy, not two.
-    while observations:
-        last = observations.pop()
-        joined[total - len(last) : total] = last
-        total -= len(last)
+
+    def copy(number: int) -> None:
+        # Letting each piece go as it is copied keeps the peak at one copy, not two.
+        kept, observations[number] = observations[number], []
+        np.concatenate(kept, axis=1, out=joined[firsts[number] : firsts[number + 1]])
+
+    firsts = np.cumsum([0, *(len(kept[0]) for kept in observations)])
+    numbers = range(len(observations))[::-1]
+    for _ in (ordered_map if joined.size > _SIZE_FOR_THREADS else map)(copy, numbers):
+        pass
     arrays = {name: np.concatenate(parts) for name, parts in small.items()}
     return Store(
         joined,

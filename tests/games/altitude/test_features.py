@@ -47,6 +47,20 @@ def last_seen(episode, **options):
     return pd.Series(track.observations[-1], SPEC.names)
 
 
+@pytest.mark.parametrize("objects", [1, 5])
+def test_features_do_not_depend_on_how_many_objects_are_taken_at_a_time(objects, monkeypatch):
+    def snapshot(tick):
+        other = thing(2, "BOMBER", 1100, 500 + 7 * tick, owner=1, team=4)
+        return [me(1000 + 5 * tick), other] if tick % 5 else [other]
+
+    episode = scene(*map(snapshot, range(12)), durations=[1, 1, 0, 2])
+    whole = [track.observations for track in tracks(episode)]
+    monkeypatch.setattr("rltoolkit.games.altitude.features.tracks._OBJECTS_AT_A_TIME", objects)
+    for expected, track in zip(whole, tracks(episode), strict=True):
+        assert expected[:, SPEC.names.index("plane.speed")].any()
+        np.testing.assert_array_equal(track.observations, expected)
+
+
 def assert_has(seen, group, **values):
     assert {name: seen[f"{group}.{name}"] for name in values} == pytest.approx(values, abs=1e-6)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit._compile import compiled
+from rltoolkit._compile import allocation_free, inlined
 from rltoolkit.games.altitude.features import GROUPS
 
 WIDTH = sum(group.width for group in GROUPS)
@@ -56,35 +56,41 @@ def geometry_walls(geometry: Any) -> np.ndarray:
     return wall_segments(outlines, geometry.max_x, geometry.max_y)
 
 
-@compiled
+@inlined
+def _rows(first: int, stop: int) -> range:
+    """Unsigned, which spares numba's test for a negative index."""
+    return range(np.uint64(first), np.uint64(stop))
+
+
+@inlined
 def _known(value: float) -> float:
     return 0.0 if math.isnan(value) else value
 
 
-@compiled
-def _plane_of(objects: np.ndarray, first: int, stop: int, owner: float) -> int:
-    for row in range(first, stop):
+@inlined
+def _plane_of(objects: np.ndarray, first: int, stop: int, owner: float) -> Any:
+    for row in _rows(first, stop):
         if objects[row, _OWNER] == owner and 0 <= objects[row, _TYPE] < _PLANE_TYPES:
-            return row
+            return np.int64(row)
     return -1
 
 
-@compiled
+@inlined
 def _motion(
     now: np.ndarray, row: int, before: np.ndarray, first: int, stop: int, ticks: int
-) -> tuple[int, float, float]:
+) -> tuple[Any, float, float]:
     """An object's row in the update before, and its velocity; or -1 and zeros if it is new."""
     longest = _LONGEST_PLANE_STEP if now[row, _TYPE] < _PLANE_TYPES else _LONGEST_SHOT_STEP
-    for old in range(first, stop):
+    for old in _rows(first, stop):
         if before[old, _UID] == now[row, _UID] and before[old, _TYPE] == now[row, _TYPE]:
             vx = (now[row, _X] - before[old, _X]) / ticks
             vy = (now[row, _Y] - before[old, _Y]) / ticks
             if vx * vx + vy * vy <= longest * longest:
-                return old, vx, vy
+                return np.int64(old), vx, vy
     return -1, 0.0, 0.0
 
 
-@compiled
+@inlined
 def _cast_rays(
     out: np.ndarray, at: int, rays: int, walls: np.ndarray, pose: tuple[float, float, float, float]
 ) -> None:
@@ -108,7 +114,7 @@ def _cast_rays(
             dx, dy = dx * turn_cos - dy * turn_sin, dx * turn_sin + dy * turn_cos
 
 
-@compiled
+@inlined
 def _place(out: np.ndarray, layout: np.ndarray, group: Any, ahead: float, left: float) -> int:
     """Make room for a thing among the nearest of its group, and write where it is.
 
@@ -118,8 +124,8 @@ def _place(out: np.ndarray, layout: np.ndarray, group: Any, ahead: float, left: 
     distance, end = math.sqrt(ahead * ahead + left * left), start + slots * width
     for at in range(start, end, width):
         if out[at] == 0 or np.float32(distance) < out[at + 3]:
-            for column in range(end - 1, at + width - 1, -1):
-                out[column] = out[column - width]
+            for column in range(end - 1 if out[at] else 0, at + width - 1, -1):
+                out[np.uint64(column)] = out[np.uint64(column - width)]
             out[at], out[at + 1], out[at + 2], out[at + 3] = 1.0, ahead, left, distance
             out[at + 4] = ahead / distance if distance else 1.0
             out[at + 5] = left / distance if distance else 0.0
@@ -127,7 +133,7 @@ def _place(out: np.ndarray, layout: np.ndarray, group: Any, ahead: float, left: 
     return -1
 
 
-@compiled
+@allocation_free
 def observe(
     now: np.ndarray,
     before: np.ndarray,
@@ -152,7 +158,7 @@ def observe(
     """
     for step in range(len(spans)):
         out = observations[step]
-        for column in range(len(out)):
+        for column in _rows(0, len(out)):
             out[column] = 0
         pilot, ticks = float(spans[step, 0]), max(spans[step, 5], 1)
         first, stop = spans[step, 1], min(spans[step, 2], len(now))
@@ -185,10 +191,10 @@ def observe(
             out[at + 2] = _known(now[own, _ENERGY] - before[old, _ENERGY]) / ticks / 100
         _cast_rays(out, layout[_WALLS, 0], layout[_WALLS, 2], walls, (x, y, cos, sin))
 
-        for row in range(first, stop):
+        for row in _rows(first, stop):
             kind, dx, dy = now[row, _TYPE], now[row, _X] - x, now[row, _Y] - y
             hidden = on_screen and (abs(dx) > HALF_SCREEN_WIDTH or abs(dy) > HALF_SCREEN_HEIGHT)
-            if row == own or hidden or math.isnan(kind + dx + dy):
+            if np.int64(row) == own or hidden or math.isnan(kind + dx + dy):
                 continue
             ahead = (dx * cos + dy * sin) / HALF_SCREEN_WIDTH
             left = (dy * cos - dx * sin) / HALF_SCREEN_WIDTH
@@ -212,8 +218,7 @@ def observe(
             _, vx, vy = _motion(now, row, before, old_first, old_stop, ticks)
             forward, sideways = (vx * cos + vy * sin) / 10, (vy * cos - vx * sin) / 10
             if carries or kind == _BALL_TYPE:
-                # A bare constant would make numba compile _place a second time.
-                at = _place(out, layout, np.int64(_BALL), ahead, left)
+                at = _place(out, layout, _BALL, ahead, left)
                 if at >= 0:
                     out[at + 6], out[at + 7] = forward, sideways
                     out[at + 8], out[at + 9] = carries and not hostile, carries and hostile

@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from rltoolkit._compile import allocation_free
+from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader.match import NONE
 from rltoolkit.games.altitude.schema import KIND_NAMES, PERK_NAMES
 
@@ -27,6 +28,13 @@ def whole(values: Any, dtype: Any = np.int64) -> Any:
 
 def words(values: Any) -> Any:
     return pd.array(values, dtype="string")
+
+
+def take(values: np.ndarray, absent: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both at ``rows``. Most fields are in every object or in none, which needs no gathering."""
+    if absent.all():
+        return np.zeros(len(rows), values.dtype), np.ones(len(rows), np.bool_)
+    return values.take(rows), absent.take(rows) if absent.any() else np.zeros(len(rows), np.bool_)
 
 
 def scaled(values: np.ndarray, absent: np.ndarray, divisor: int) -> np.ndarray:
@@ -48,11 +56,20 @@ def _known(enum: str) -> tuple[np.ndarray, Any]:
     return codes, pd.CategoricalDtype(list(names.values()))
 
 
+@allocation_free
+def _look_up(values: np.ndarray, absent: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
+    last = np.uint32(len(lookup) - 1)
+    for row in range(len(values)):
+        code = lookup[min(values[row], last)]
+        codes[row] = -1 if absent[row] else code
+
+
 def named(values: np.ndarray, absent: np.ndarray, enum: str) -> Any:
     """A ``"kind"`` or ``"perk"`` by name. One that has none goes by its number, such as "99"."""
     lookup, dtype = _known(enum)
-    codes = lookup.take(values.view(np.uint32), mode="clip")
-    codes |= -absent.view(np.int8)  # All bits set is -1, pandas' code for null.
+    codes = np.full(len(values), -1, np.int8)  # pandas' code for null.
+    if not absent.all():
+        _look_up(values.view(np.uint32), absent, lookup, codes)
     if len(codes) and codes.min() == -2:
         unnamed = codes == -2
         numbers, positions = np.unique(values[unnamed], return_inverse=True)

@@ -10,17 +10,20 @@ to the protobuf runtime, so that the two cannot disagree about what is valid.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from rltoolkit._compile import allocation_free
+from rltoolkit._compile import allocation_free, inlined
+from rltoolkit._compile import integer_at as _at
+from rltoolkit._parallel import ordered_map, shares
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, GameObject, Update
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _LONGEST_TAG_OR_LENGTH = 5
 _SHORT = 1 << 14
+_FEWEST_UPDATES_A_THREAD = 2000
 
 # What to do with an object's field.
 _SKIP, _NUMBER, _ZIGZAG, _FLAG, _ITEM, _PACKED_VARINTS, _PACKED_FLOATS = range(7)
@@ -29,6 +32,8 @@ _FIELDS = GameObject.DESCRIPTOR.fields
 #: The object's repeated fields, and its others.
 LISTS = tuple(f.name for f in _FIELDS if hasattr(getattr(GameObject(), f.name), "append"))
 SCALARS = tuple(f.name for f in _FIELDS if f.name not in LISTS)
+# Wide enough to have a bit for each of them.
+_BITS = np.min_scalar_type(1 << len(SCALARS) - 1)
 
 
 def _plan() -> np.ndarray:
@@ -120,39 +125,59 @@ def outline(content: np.ndarray, count: int) -> Outline:
 def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
     """Decode every object. Rows of updates that end up ``unusual`` hold nothing of use."""
     shape = len(SCALARS), int(updates.first_rows[-1])
-    values, absent = np.zeros(shape, np.int32), np.ones(shape, np.bool_)
-    events = np.zeros(updates.event_bytes, np.uint8)
-    source = content, _UPDATE_TAGS, _PLAN, updates.bounds, updates.unusual
+    values, present = np.zeros(shape, np.int32), np.zeros(shape[1], _BITS)
+
+    def run(part: slice, items: np.ndarray) -> tuple[int, np.ndarray]:
+        source = updates.bounds[part], updates.unusual[part], updates.first_rows[part]
+        events = np.empty(updates.event_bytes, np.uint8)
+        count, size = _decode(content, _UPDATE_TAGS, _PLAN, *source, values, present, items, events)
+        return count, events[:size]
+
     # Few replays have lists, so those that do pay for a second run once their size is known.
     items = np.empty((0, 3), np.uint32)
-    count = _decode(*source, updates.first_rows, values, absent, items, events)
-    if 0 < count <= most_items:
+    parts = shares(len(updates.bounds), least=_FEWEST_UPDATES_A_THREAD)
+    counts, events = zip(*ordered_map(partial(run, items=items), parts), strict=True)
+    if 0 < (count := sum(counts)) <= most_items:
         items = np.zeros((count, 3), np.uint32)
-        _decode(*source, updates.first_rows, values, absent, items, events)
+        run(slice(None), items)
     return Decoded(
         dict(zip(SCALARS, values, strict=True)),
-        dict(zip(SCALARS, absent, strict=True)),
+        dict(zip(SCALARS, _absent(present), strict=True)),
         items,
         count,
-        events.tobytes(),
+        b"".join(events),
     )
+
+
+def _absent(present: np.ndarray) -> np.ndarray:
+    """(`SCALARS`, N) flags from each object's bits. Storing them one by one is far slower."""
+    absent = np.empty((len(SCALARS), len(present)), np.bool_)
+    varying = np.bitwise_or.reduce(present) & ~np.bitwise_and.reduce(present)
+    for column, flags in enumerate(absent):
+        bit = _BITS.type(1 << column)
+        if varying & bit:
+            _lacks(present, bit, flags)
+        else:
+            flags[:] = not (present[:1] & bit).any()
+    return absent
+
+
+@allocation_free
+def _lacks(present: np.ndarray, bit: int, flags: np.ndarray) -> None:
+    for row in range(len(present)):
+        flags[row] = present[row] & bit == 0
 
 
 # In what follows, a position past `end` means that what was being read does not fit or is unusual.
 # Indices are cast to unsigned, which spares numba's test for negative ones.
 
 
-@allocation_free
-def _byte(data: np.ndarray, at: int) -> Any:
-    return np.int64(data[np.uint64(at)])
-
-
-@allocation_free
+@inlined
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The value's 64 bits, signed, and the position after it."""
     value = shift = 0
     while at < end and shift < 64:
-        byte = _byte(data, at)
+        byte = _at(data, at)
         at += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
@@ -161,11 +186,11 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@allocation_free
+@inlined
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """A field's tag, its value (the size of a delimited one) and the position after it."""
     if at + 2 <= end:  # The form of nearly every object: a short tag and a short length.
-        tag, size = _byte(data, at), _byte(data, at + 1)
+        tag, size = _at(data, at), _at(data, at + 1)
         if 8 <= tag < 0x80 and tag & 7 == _DELIMITED and size < 0x80:
             return tag, size, at + 2 + size
     tag, body = _varint(data, at, end)
@@ -183,50 +208,43 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     return tag, 0, body + 8 if wire_type == _FIXED64 else end + 1
 
 
-@allocation_free
-def _short_varint(data: np.ndarray, at: int) -> tuple[int, int]:
-    """As `_varint`, where two bytes are there to read. A longer one gives `_SHORT` or more."""
-    value = _byte(data, at)
-    if value < 0x80:
-        return value, at + 1
-    return value & 0x7F | _byte(data, at + 1) << 7, at + 2
-
-
-@allocation_free
+@inlined
 def _short_numbers(
-    data: np.ndarray,
-    at: int,
-    end: int,
-    plan: np.ndarray,
-    row: np.uint64,
-    values: np.ndarray,
-    absent: np.ndarray,
-) -> int:
+    data: np.ndarray, at: int, end: int, plan: np.ndarray, row: np.uint64, values: np.ndarray
+) -> tuple[int, int]:
     """Store an object's fields while they are plain numbers of two bytes at most.
 
-    Nearly all are. Returns the position of the first that is not.
+    Nearly all are. Returns the position of the first that is not, and a bit for each one stored.
     """
-    stop = min(end, len(data) - 3)
+    stop, stored = min(end, len(data) - 3), 0
     while at < stop:
-        tag, after = _short_varint(data, at)
-        value, after = _short_varint(data, after)
-        if tag >= len(plan) or value >= _SHORT or plan[np.uint64(tag)] >> 8 != _NUMBER:
+        tag, after = _at(data, at), at + 1
+        if tag >= 0x80:
+            tag, after = tag & 0x7F | _at(data, after) << 7, at + 2
+            if tag >= len(plan):
+                break
+        step, value = _at(plan, tag), _at(data, after)
+        if step >> 8 != _NUMBER:
             break
-        column = np.uint8(plan[np.uint64(tag)])
-        values[column, row], absent[column, row] = value, False
-        at = after
-    return at
+        if value >= 0x80:
+            after += 1
+            value = value & 0x7F | _at(data, after) << 7
+            if value >= _SHORT:
+                break
+        values[np.uint8(step), row] = value
+        at, stored = after + 1, stored | 1 << (step & 0xFF)
+    return at, stored
 
 
-@allocation_free
+@inlined
 def _fixed32(data: np.ndarray, at: int) -> int:
     value = 0
     for position in range(4):
-        value |= _byte(data, at + position) << (8 * position)
+        value |= _at(data, at + position) << (8 * position)
     return value
 
 
-@allocation_free
+@inlined
 def _add_item(items: np.ndarray, count: int, row: np.uint64, column: np.uint8, value: int) -> int:
     if count < len(items):
         items[count, 0], items[count, 1], items[count, 2] = row, column, value
@@ -293,11 +311,13 @@ def _decode(
     unusual: np.ndarray,
     first_rows: np.ndarray,
     values: np.ndarray,
-    absent: np.ndarray,
+    present: np.ndarray,
     items: np.ndarray,
     events: np.ndarray,
-) -> int:
-    """Returns the number of list elements, of which ``items`` gets as many as it has room for."""
+) -> tuple[int, int]:
+    """Returns the number of list elements, of which ``items`` gets as many as it has room for,
+    and of bytes in ``events``.
+    """
     object_tag, event_tag, _ = tags
     item_count = event_bytes = 0
     for update in range(len(bounds)):
@@ -312,22 +332,24 @@ def _decode(
                     events[event_bytes] = data[position]
                     event_bytes += 1
             elif outer_tag == object_tag:
-                at = end - size
+                at, bits = end - size, 0
                 while at < end:
-                    at = _short_numbers(data, at, end, plan, row, values, absent)
+                    at, stored = _short_numbers(data, at, end, plan, row, values)
+                    bits |= stored
                     if at >= end:
                         break
                     tag, value, at = _field(data, at, end)
                     if at > end or tag >= len(plan):
                         continue
-                    action, column = plan[np.uint64(tag)] >> 8, np.uint8(plan[np.uint64(tag)])
+                    step = _at(plan, tag)
+                    action, column = step >> 8, np.uint8(step)
                     if _NUMBER <= action <= _FLAG:
                         if action == _ZIGZAG:
                             value = ((value & 0xFFFF_FFFF) >> 1) ^ -(value & 1)
                         elif action == _FLAG:
                             value = int(value != 0)
                         values[column, row] = value
-                        absent[column, row] = False
+                        bits |= 1 << (step & 0xFF)
                     elif action == _ITEM:
                         item_count = _add_item(items, item_count, row, column, value)
                     elif action != _SKIP:
@@ -342,6 +364,7 @@ def _decode(
                         unusual[update] |= inner > at
                 if at > end:
                     unusual[update] = True
+                present[row] = bits
                 row += np.uint64(1)
             start = end
-    return item_count
+    return item_count, event_bytes

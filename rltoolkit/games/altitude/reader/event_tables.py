@@ -6,19 +6,19 @@ In each, an actor is null where the file names the server, nobody, or a player i
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader.columns import named, scaled, table, whole, words
 from rltoolkit.games.altitude.reader.match import NONE, Match, optional, text
 from rltoolkit.games.altitude.schema import PLANE_TYPES, SPECTATOR_TEAM, GameEvent
 
 _TYPES = [*(field.name for field in GameEvent.DESCRIPTOR.fields), "unknown"]
 _TYPE_CODES = {name: code for code, name in enumerate(_TYPES)}
-_TYPE_DTYPE = pd.CategoricalDtype(_TYPES)
 
 # For each type of event, the columns that it fills and the fields that they come from.
 _NUMBERS = {
@@ -30,6 +30,11 @@ _NUMBERS = {
     "score_update": {"team": "team", "points": "points"},
 }
 _TEXTS = {"chat": "message", "map_load": "name", "set_player": "name", "meta": "data"}
+
+
+@cache
+def _type_dtype() -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(_TYPES)
 
 
 def events(match: Match) -> pd.DataFrame:
@@ -61,7 +66,7 @@ def events(match: Match) -> pd.DataFrame:
     codes = np.array([_TYPE_CODES[name] for name in match.event_types], np.int8)
     return table(
         frame=match.event_frames.copy(),
-        type=pd.Categorical.from_codes(codes, dtype=_TYPE_DTYPE, validate=False),
+        type=pd.Categorical.from_codes(codes, dtype=_type_dtype(), validate=False),
         actor=whole(match.actors_at(np.arange(count), numbers["actor_id"])),
         target=whole(match.actors_at(np.arange(count), numbers["target_id"])),
         team=whole(numbers["team"]),

@@ -10,7 +10,7 @@ import re
 
 import numpy as np
 
-from rltoolkit._compile import compiled
+from rltoolkit._compile import allocation_free
 from rltoolkit.games.altitude.reader.match import NONE, Match, optional, text
 from rltoolkit.games.altitude.schema import (
     PLANE_TYPES,
@@ -96,7 +96,7 @@ def control_lags(match: Match) -> np.ndarray:
     return lags
 
 
-@compiled
+@allocation_free
 def _tally_turns(
     first_rows: np.ndarray,
     is_plane: np.ndarray,
@@ -114,13 +114,16 @@ def _tally_turns(
     they turn a plane whatever is pressed.
     """
     for update in range(len(first_rows) - 1):
-        for row in range(first_rows[update], first_rows[update + 1]):
-            actor = actors[row]
-            if actor < 0 or not is_plane[row]:
+        earliest, first = first_rows[max(update - 1, 0)], first_rows[update]
+        # Unsigned indices spare numba's test for negative ones.
+        for row in range(np.uint64(first), np.uint64(first_rows[update + 1])):
+            if not is_plane[row] or actors[row] < 0:
                 continue
-            before, last_rows[actor] = last_rows[actor], row
-            if not first_rows[max(update - 1, 0)] <= before < first_rows[update]:
+            actor = np.uint64(actors[row])
+            last, last_rows[actor] = last_rows[actor], row
+            if not earliest <= last < first:
                 continue
+            before = np.uint64(last)
             turn = angles[row] - angles[before]
             turn += 3600 * ((turn < -1800) - (turn > 1800))
             if stalled[before] or stalled[row] or abs(turn) > _SHARPEST_TURN:
@@ -168,10 +171,14 @@ class Motion:
 
 def pilot_inputs(match: Match, motion: Motion, lags: np.ndarray) -> dict[str, np.ndarray]:
     """For each of `HEADS`, the input given on seeing each plane, or `NONE`."""
-    lag = lags[match.plane_actors()]
-    controls = np.where(match.planes_have("controls"), match.of_planes("controls") & 0x7F, NONE)
+    lag = np.repeat(lags.astype(np.int8), np.diff(match.plane_starts))
+    controls = (match.of_planes("controls") & 0x7F).astype(np.int8)
+    controls[~match.planes_have("controls")] = NONE
     controls = np.where(lag == 0, controls, np.where(motion.next_tick, _ahead(controls), NONE))
-    recorded = {head: np.where(controls == NONE, NONE, v) for head, v in _split(controls).items()}
+    # The last place in each table, which NONE indexes, is for controls that are not known.
+    tables = {head: np.append(v, NONE) for head, v in _split(np.arange(0x80)).items()}
+    positions = controls.astype(np.intp)
+    recorded = {head: table.astype(np.int8).take(positions) for head, table in tables.items()}
     if (lag != INFERRED).all():
         return recorded
     inferred = _infer(match, motion)

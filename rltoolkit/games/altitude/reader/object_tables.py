@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader import event_tables, inputs
-from rltoolkit.games.altitude.reader.columns import named, scaled, table, whole
+from rltoolkit.games.altitude.reader.columns import named, scaled, table, take, whole
 from rltoolkit.games.altitude.reader.decoder import LISTS, SCALARS
 from rltoolkit.games.altitude.reader.match import Match
 from rltoolkit.games.altitude.schema import ObjectType
@@ -46,7 +46,7 @@ def _column(match: Match, name: str, rows: np.ndarray | None = None) -> Any:
         values = match.actors_in(field)
         absent = values < 0
     if rows is not None:
-        values, absent = values.take(rows), absent.take(rows)
+        values, absent = take(values, absent, rows)
     if name in _DIVISORS:
         return scaled(values, absent, _DIVISORS[name])
     if name in _ENUMS:
@@ -109,7 +109,7 @@ def steps(match: Match, control_lags: np.ndarray) -> pd.DataFrame:
         actor=actors[order],
         duration=match.snapshots.durations[updates],
         reward=event_tables.rewards(match)[order],
-        **{head: whole(values[order], np.int8) for head, values in given.items()},
+        **{head: whole(values.take(order), np.int8) for head, values in given.items()},
         plane=_column(match, "kind", rows),
         **{name: _column(match, name, rows) for name in ("team", "x", "y")},
         vx=vx[order],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit._compile import compiled
+from rltoolkit._compile import allocation_free
 
 # Ids below this, which are all that real servers give out, are looked up without a search.
 _SMALL_IDS = 256
@@ -51,7 +51,7 @@ def plane_rows(
     return rows, updates, starts
 
 
-@compiled
+@allocation_free
 def _resolve_ids(
     ids: np.ndarray,
     absent: np.ndarray,
@@ -78,7 +78,7 @@ def _resolve_ids(
             actors[row] = -1 if absent[row] or known[slot] != wanted else holders[slot]
 
 
-@compiled
+@allocation_free
 def _gather(
     is_plane: np.ndarray,
     actors: np.ndarray,
