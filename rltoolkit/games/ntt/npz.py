@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import itertools
 import os
 import warnings
@@ -10,17 +11,21 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from isal import isal_zlib
+from numpy.lib import format as npy
 
 from rltoolkit import limits
-from rltoolkit._files.atomic import StrPath, atomic_file
+from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit._files.content import checksum_of
 from rltoolkit._files.inputs import File
 from rltoolkit._files.listing import list_files
+from rltoolkit._parallel import ordered_map
 from rltoolkit.dataset.arrays import store_of_arrays
 from rltoolkit.dataset.dataset import Dataset, dataset_of, examples_of
 from rltoolkit.dataset.featurize import featurize
@@ -29,6 +34,7 @@ from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, NoExamplesError, check_format_version
 from rltoolkit.loading.discovery import as_duplicate, reading_order
 from rltoolkit.loading.parquet import file_stem
+from rltoolkit.loading.reading import take_over
 
 FORMAT_VERSION = 2
 HEADS = {"move": 9, "aim": 24, "fire": 2, "spec": 2}
@@ -48,22 +54,46 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
     Converting a recording again replaces its file, even if it has grown or moved: ``step_hashes``
     tells it from another that has the same name and first state.
     """
+    convert = partial(_converted, delay=delay)
+    if reading := take_over(episodes):
+        results = reading.results(lambda _, episode: convert(episode), "Converting")
+    else:
+        results = ordered_map(convert, episodes)
     written: dict[Path, int] = {}
-    for episode in episodes:
-        if episode.game != "ntt":
-            raise ValueError(f"{episode.name} is an episode of {episode.game}; only NTT converts.")
-        try:
-            data = featurize(episode, delay=delay, feature_version=1)
-        except NoExamplesError:
+    for stem, arrays, content in filter(None, results):
+        path = _path_for(stem, arrays, Path(folder).expanduser())
+        if written.get(path, 0) >= len(arrays["obs"]):  # A shorter copy of the same recording.
             continue
-        arrays = _arrays_of(episode, data)
-        path = _path_for(episode, arrays, Path(folder).expanduser())
-        if written.get(path, 0) >= len(data):  # A shorter copy of the same recording.
-            continue
-        with atomic_file(path) as partial, partial.open("wb") as stream:
-            np.savez_compressed(stream, **arrays)
-        written[path] = len(data)
+        write_bytes(path, content)
+        written[path] = len(arrays["obs"])
     return list(written)
+
+
+def _converted(episode: Episode, delay: int) -> tuple[str, dict[str, Any], bytes] | None:
+    """The stem of its file's name, its arrays and the file's content."""
+    if episode.game != "ntt":
+        raise ValueError(f"{episode.name} is an episode of {episode.game}; only NTT converts.")
+    try:
+        data = featurize(episode, delay=delay, feature_version=1)
+    except NoExamplesError:
+        return None
+    arrays = _arrays_of(episode, data)
+    return _stem_of(episode), arrays, _packed(arrays)
+
+
+def _packed(arrays: dict[str, Any]) -> bytes:
+    """What `np.savez_compressed` writes, whose zlib would take half of a conversion's time."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, value in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                # zipfile has no argument for this. If it renames the attribute, zlib does the work.
+                vars(member)["_compressor"] = isal_zlib.compressobj(wbits=-isal_zlib.MAX_WBITS)
+                array = np.asarray(value, order="C")
+                # As `np.save`, without its copy.
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8).data)
+    return content.getvalue()
 
 
 def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:
@@ -85,11 +115,14 @@ def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:
     }
 
 
-def _path_for(episode: Episode, arrays: dict[str, Any], folder: Path) -> Path:
-    """The first name that is free, or that holds this same recording."""
+def _stem_of(episode: Episode) -> str:
     start = hashlib.sha256(episode.steps.iloc[0][["frame", "x", "y"]].to_json().encode())
     start.update(episode.entities.head(5)[["x", "y"]].to_numpy(np.float32).tobytes())
-    stem = f"{file_stem(episode.name)}-{start.hexdigest()[:8]}"
+    return f"{file_stem(episode.name)}-{start.hexdigest()[:8]}"
+
+
+def _path_for(stem: str, arrays: dict[str, Any], folder: Path) -> Path:
+    """The first name that is free, or that holds this same recording."""
     paths = (folder / f"{stem}{f'-{n}' * (n > 1)}.npz" for n in itertools.count(1))
     return next(path for path in paths if not path.exists() or _is_replaced_by(path, arrays))
 
