@@ -48,7 +48,7 @@ class ClassDecoder(nn.Module):
             values: the continuous heads' channels over the memory and this step, flattened.
         """
         remembered = self.remembered(memory).sum(dim=2).flatten(1)
-        outputs = self.split(self.trunk(torch.cat([context, remembered, values], dim=1)))
+        outputs = self.split(self.trunk(context, remembered, values))
         # A head has logits of its own, and a small layer through which the earlier heads add more.
         count = len(self.sizes)
         parts = outputs.split([*self.sizes, *[_HEAD_WIDTH] * count], dim=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +21,28 @@ def _has_bfloat16() -> bool:
     return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
+class _LinearOfTwo(torch.autograd.Function):
+    """A linear layer on two inputs side by side, of which the first needs no gradient.
+
+    Torch would work that out all the same, in a twentieth of a whole update's time.
+    """
+
+    @staticmethod
+    def forward(saved: Any, *given: torch.Tensor) -> torch.Tensor:
+        fixed, learned, weight, bias = given
+        inputs = torch.cat([fixed, learned], dim=1)
+        saved.fixed_width = fixed.shape[1]
+        saved.save_for_backward(inputs, weight)
+        return nn.functional.linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(saved: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (inputs, weight), (gradient,) = saved.saved_tensors, gradients
+        return None, gradient @ weight[:, saved.fixed_width :], gradient.T @ inputs, gradient.sum(0)
+
+
 class Residual(nn.Module):
-    """A residual perceptron from (B, inputs) to (B, width)."""
+    """A residual perceptron from (B, inputs), which come in parts side by side, to (B, width)."""
 
     def __init__(self, inputs: int, width: int, blocks: int) -> None:
         super().__init__()
@@ -34,16 +55,18 @@ class Residual(nn.Module):
         )
         self._trains_in_bfloat16 = width >= _NARROWEST_IN_BFLOAT16 and _has_bfloat16()
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+    def forward(self, first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
         if self.training and self._trains_in_bfloat16:
             with torch.autocast("cpu", torch.bfloat16):
-                hidden = self._hidden(inputs)
+                hidden = self._through_blocks(self.first(torch.cat([first, *others], dim=1)))
+        elif self.training and others and not first.requires_grad:
+            inputs = first, torch.cat(others, dim=1), self.first.weight, self.first.bias
+            hidden = self._through_blocks(_LinearOfTwo.apply(*inputs))
         else:
-            hidden = self._hidden(inputs)
+            hidden = self._through_blocks(self.first(torch.cat([first, *others], dim=1)))
         return self.norm(hidden.float())
 
-    def _hidden(self, inputs: torch.Tensor) -> torch.Tensor:
-        hidden = self.first(inputs)
+    def _through_blocks(self, hidden: torch.Tensor) -> torch.Tensor:
         for block in self.blocks:
             hidden = hidden + block(hidden)
         return hidden
