@@ -4,7 +4,7 @@ Speed. The game is synthetic: ten minutes of 4v4, 18,000 updates and about 380,0
 the fields and the rate of events of tests/cases/altitude/game.pb, gzipped by zlib at level 6. It
 claims protocol 0.3.2, so `load` also checks every pilot's controls against their motion.
 
-- Ours: `load`, then `entities` (every field) and `events`, on one thread, compiled beforehand.
+- Ours: `load`, then `entities` (every field) and `events`, on one core, compiled beforehand.
 - The baseline: gunzip, parse with the protobuf runtime, copy 16 fields an object into an array.
 - ptars: inflate with isal, then its own Rust reader of length-delimited files, on a copy that was
   gunzipped beforehand. It stops at nested Arrow arrays, with no units, actors or pandas.
@@ -21,6 +21,7 @@ recall are of "up" and "down" together. Keys count as held even while they have 
 
 import gzip
 import math
+import os
 import random
 import subprocess
 import sys
@@ -108,11 +109,19 @@ def ours(path):
     return episode.entities, episode.events
 
 
-def speed(scratch):
+def ten_minutes(scratch):
     path, gunzipped = scratch / "ten_minutes.pb", scratch / "ten_minutes.raw"
     if not path.exists():
         gunzipped.write_bytes(b"".join(map(delimited, game_updates())))
         path.write_bytes(gzip.compress(gunzipped.read_bytes(), 6))
+    return path
+
+
+def speed(scratch):
+    if hasattr(os, "sched_setaffinity"):  # `load` would use every core, and its rivals cannot.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    path = ten_minutes(scratch)
+    gunzipped = path.with_suffix(".raw")
     pool = ptars.HandlerPool([Update.DESCRIPTOR.file])
 
     def with_ptars():

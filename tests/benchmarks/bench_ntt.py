@@ -2,44 +2,28 @@
 
 The baseline quotes every bare value of a line with one regular expression, and parses it with
 ``json.loads``. The narrow one is quicker, since it repairs only a race and ``ref object``: that is
-all that this archive needs, but it fails on a modded weapon or ``undefined``. The Arrow rival makes
-the narrow repair to a whole episode at once, and parses it with ``pyarrow.json`` on all cores. None
-builds tables or infers anything. Each time is the best of three runs in a row: a virtual machine
-may hand idle memory back to its host, and taking turns would time the fetching of it.
+all that this archive needs, but it fails on a modded weapon or ``undefined``. It is also timed with
+orjson. The Arrow rival makes the narrow repair to a whole episode at once, and parses it with
+``pyarrow.json`` on all cores. None builds tables or infers anything. Each time is the best of three
+runs in a row: a virtual machine may hand idle memory back to its host, and taking turns would time
+the fetching of it.
 """
 
 import io
-import json
-import re
 from itertools import groupby
 
+import orjson
 import pyarrow.json
 
 import rltoolkit as rl
 from tests.benchmarks.measure import Figure, best_seconds, peak_memory_gb
 from tests.benchmarks.ntt_archive import archive
-
-_BARE = re.compile(rb'":(?!-?[0-9.]+[,}]|true|false|[\[{])([^,}]+)')
-_RACE, _OBJECT = re.compile(rb'"race":([^,]+)'), re.compile(rb"ref object ")
-
-
-def _quoted(text):
-    return _BARE.sub(rb'":"\1"', text)
-
-
-def _repaired(text):
-    return _OBJECT.sub(b"", _RACE.sub(rb'"race":"\1"', text))
-
-
-def parse_each_line(folder, repair=_quoted):
-    for path in sorted(folder.iterdir()):
-        for line in path.read_bytes().splitlines():
-            json.loads(repair(line))
+from tests.benchmarks.ntt_baselines import parse_each_line, repaired
 
 
 def parse_with_arrow(folder):
     for _, parts in groupby(sorted(folder.iterdir()), lambda path: path.name.split("_part")[0]):
-        pyarrow.json.read_json(io.BytesIO(_repaired(b"".join(p.read_bytes() for p in parts))))
+        pyarrow.json.read_json(io.BytesIO(repaired(b"".join(p.read_bytes() for p in parts))))
 
 
 def load_tables(folder):
@@ -56,15 +40,17 @@ def run(scratch):
     size = sum(path.stat().st_size for path in folder.iterdir())
     jobs = (
         lambda: parse_each_line(folder),
-        lambda: parse_each_line(folder, _repaired),
+        lambda: parse_each_line(folder, repaired),
+        lambda: parse_each_line(folder, repaired, orjson.loads),
         lambda: parse_with_arrow(folder),
         lambda: load_tables(folder),
         lambda: load_and_featurize(folder),
     )
-    lines, narrow, arrow, load, both = (best_seconds(job)[0] for job in jobs)
+    lines, narrow, rust, arrow, load, both = (best_seconds(job)[0] for job in jobs)
     detail = f"{load:.2f} s against {lines:.1f} s; {frames:,} frames, {size / 1e6:.0f} MB"
     yield Figure("load, against json.loads", lines / load, 10, detail=detail)
     yield Figure("load, against the narrow repair", narrow / load, 0, detail=f"{narrow:.1f} s")
+    yield Figure("load, against that with orjson", rust / load, 0, detail=f"{rust:.1f} s")
     yield Figure("load, against pyarrow.json", arrow / load, 4, detail=f"{arrow:.1f} s")
     yield Figure("load and featurize, against json.loads", lines / both, 6, detail=f"{both:.2f} s")
     yield Figure("load and featurize, against the narrow repair", narrow / both, 0)

@@ -1,4 +1,4 @@
-"""Loading a 200,000-row trace, against ``json.loads`` on each of its lines.
+"""Loading a 200,000-row trace, against ``json.loads`` or orjson on each of its lines.
 
 The rows are the sample's scripted ones. "Wide" rows add what Xenon is documented to log on every
 frame (the shop's plan, page, cursor and quotes) and tracked objects, none of which becomes a
@@ -13,6 +13,9 @@ import itertools
 import json
 import subprocess
 import sys
+from functools import partial
+
+import orjson
 
 import rltoolkit as rl
 from rltoolkit.games.xenon.sim.script import campaign
@@ -65,10 +68,10 @@ def write_trace(scratch, name, rows, change=dict):
     return path
 
 
-def parse_each_line(path):
+def parse_each_line(path, loads=json.loads):
     with path.open(encoding="utf-8") as lines:
         for line in lines:
-            json.loads(line)
+            loads(line)
 
 
 def load_steps(path):
@@ -87,11 +90,11 @@ def run(scratch):
         "narrow": write_trace(scratch, "narrow", ROWS),
     }
     for name, path in traces.items():
-        theirs, ours = best_seconds(
-            lambda path=path: parse_each_line(path), lambda path=path: load_steps(path), repeats=2
-        )
+        jobs = parse_each_line, partial(parse_each_line, loads=orjson.loads), load_steps
+        theirs, rust, ours = best_seconds(*(partial(job, path) for job in jobs), repeats=2)
         detail = f"{ours:.2f} s against {theirs:.2f} s, {path.stat().st_size / 1e6:.0f} MB"
         yield Figure(f"load against json.loads, {name} rows", theirs / ours, 2, detail=detail)
+        yield Figure(f"load against orjson, {name} rows", rust / ours, 0, detail=f"{rust:.2f} s")
     (wide, table), (narrow, _) = (megabytes(short, path) for path in traces.values())
     detail = f"{wide:.0f} MB against {narrow:.0f} MB, for a table of {table:.0f} MB"
     yield Figure("peak memory, wide rows against narrow", wide / narrow, 1.2, "x", True, detail)
