@@ -29,6 +29,7 @@ from rltoolkit.scene import (
     World,
 )
 from rltoolkit.viz.actors import HUES, all_names
+from rltoolkit.viz.charts import Charts, own_charts
 from rltoolkit.viz.default_scene import default_scene
 from rltoolkit.viz.packing import (
     Timed,
@@ -90,7 +91,7 @@ class Manifest:
         )
 
 
-def manifest_of(episode: Episode, policy: Any = None) -> Manifest:
+def manifest_of(episode: Episode, policy: Any = None, charts: Charts | None = None) -> Manifest:
     if not isinstance(episode, Episode):
         raise TypeError(
             f"A replay shows one Episode, not a {type(episode).__name__}. "
@@ -100,6 +101,7 @@ def manifest_of(episode: Episode, policy: Any = None) -> Manifest:
     names = dict(scene.actors) or all_names(episode)
     actors = [actor.item() if isinstance(actor, np.generic) else actor for actor in names]
     places = {actor: place for place, actor in enumerate(actors)}
+    own = own_charts(charts, episode, actors)
     contents = {
         "name": str(episode.name),
         "game": str(episode.game),
@@ -124,7 +126,10 @@ def manifest_of(episode: Episode, policy: Any = None) -> Manifest:
             }
             for card in scene.cards
         ],
-        "charts": [_chart(chart, places, scene.gaps) for chart in scene.charts],
+        "charts": [
+            {**_chart(chart, places, scene.gaps), "own": chart in own}
+            for chart in (*scene.charts, *own)
+        ],
         "lanes": [_lane(lane) for lane in scene.lanes if len(lane.spans)],
         "gaps": None if scene.gaps is None else _lane(Lane("gaps", scene.gaps))["table"],
         "events": None if scene.events is None else _events(scene.events),

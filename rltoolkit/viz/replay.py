@@ -13,6 +13,7 @@ import traitlets
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit.episode import Episode
 from rltoolkit.viz import notebook, page
+from rltoolkit.viz.charts import Charts
 from rltoolkit.viz.manifest import Manifest, manifest_of
 from rltoolkit.viz.packing import pack
 from rltoolkit.viz.picture import frame as picture
@@ -30,6 +31,7 @@ def replay(
     frame: int | None = None,
     actor: Any = None,
     policy: Any = None,
+    charts: Charts | None = None,
     theme: str = "auto",
     height: int | None = None,
 ) -> Replay:
@@ -39,10 +41,14 @@ def replay(
         frame: where it opens; by default, the first frame.
         actor: whose actions are shown, as in ``episode.steps["actor"]`` or by name.
         policy: a `Policy`, whose probabilities are drawn beside the human's actions.
+        charts: your own series for the timeline: ``{label: values}``, with a value for each row of
+            ``steps`` or each frame; a table with ``frame``, and perhaps ``actor``; or `Chart`s.
         theme: ``"light"``, ``"dark"``, or ``"auto"`` to follow the notebook.
         height: of the map, or of the cards and events where there is none, in pixels.
     """
-    viewer = Replay(episode, frame=frame, actor=actor, policy=policy, theme=theme, height=height)
+    viewer = Replay(
+        episode, frame=frame, actor=actor, policy=policy, charts=charts, theme=theme, height=height
+    )
     notebook.close_earlier_runs(viewer)
     adopt_followers(viewer)
     return viewer
@@ -73,10 +79,11 @@ class Replay(anywidget.AnyWidget):
         frame: int | None = None,
         actor: Any = None,
         policy: Any = None,
+        charts: Charts | None = None,
         theme: str = "auto",
         height: int | None = None,
     ) -> None:
-        manifest = manifest_of(episode, policy)
+        manifest = manifest_of(episode, policy, charts)
         position, theme = manifest.position_of(actor), page.check_theme(theme)
         if height is not None and not height >= 100:
             raise ValueError(f"height is in pixels and must be 100 or more, not {height!r}.")

@@ -141,8 +141,8 @@ class _Painter:
         for card in (card for card in scene["cards"] if card["actor"] in mine):
             if own := list(words.item_lines(card["items"], frame)):
                 lines += [(card["title"], "", card["color"]), *own]
-        if not lines:
-            lines += words.item_lines([c for c in scene["charts"] if c["actor"] in mine], frame)
+        charts = [c for c in scene["charts"] if c["actor"] in mine and (c["own"] or not lines)]
+        lines += words.item_lines(charts, frame)
         room = self.view.width * (0.5 if scene["events"] else 1) * bool(lines)
         columns = max(min(math.ceil(len(lines) / _TEXT_ROWS), int(room // 150)), 1)
         width = min(room / columns, 280) - 2 * _MARGIN
