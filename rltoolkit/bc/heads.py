@@ -60,6 +60,9 @@ class Heads(nn.Module):
         """Of a continuous head, in its standardised units."""
         return (self.spreads[column] * _LOG_SPREAD_GAIN).clamp(min=_LOWEST_LOG_SPREAD)
 
+    def set_log_spread(self, column: int, value: float) -> None:
+        self.spreads.data[column] = value / _LOG_SPREAD_GAIN
+
     def nll(self, outputs: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         """(B, heads) negative log-likelihoods of (B, heads) inputs. Angles are per radian."""
         return torch.stack(list(self._losses(outputs, inputs, soften=False)), dim=1)

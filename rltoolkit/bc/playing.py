@@ -117,6 +117,11 @@ class Loop:
         return not self._frames_left
 
     @property
+    def direct(self) -> bool:
+        """Whether the policy takes every frame just as the environment gives it."""
+        return self._frames_a_step == 1 and not self._added
+
+    @property
     def added_width(self) -> int:
         return sum(added.group.width for added in self._added)
 

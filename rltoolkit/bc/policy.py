@@ -130,21 +130,9 @@ class Policy:
     def save(self, path: StrPath) -> None:
         """Write a folder of ``policy.json`` and safetensors weights, replacing an earlier one."""
         folder = Path(path).expanduser()
-        weights = self._weights()
+        document, weights = self._stored()
         # The document goes last and names its weights, so a crash leaves one policy or the other.
-        name = f"weights-{_digest(weights)}.safetensors"
-        document = {
-            "format": "rltoolkit-policy",
-            "version": FORMAT_VERSION,
-            "weights": name,
-            "delay": self.delay,
-            "history": self.history,
-            "spec": self.spec.to_json(),
-            "network": self.network.recipe,
-            "decoders": self._player.recipe,
-            "sampling": dataclasses.asdict(self._player.sampling),
-            **self._trained_on.to_json(),
-        }
+        name = document["weights"]
         with sole_writer(folder):
             check_replaceable(folder / _DOCUMENT, "rltoolkit-policy")
             write_bytes(folder / name, weights)
@@ -153,6 +141,22 @@ class Policy:
                 if earlier.name != name:
                     with suppress(PermissionError):  # It is open on Windows, and goes next time.
                         earlier.unlink()
+
+    def _stored(self) -> tuple[dict[str, Any], bytes]:
+        weights = self._weights()
+        document = {
+            "format": "rltoolkit-policy",
+            "version": FORMAT_VERSION,
+            "weights": f"weights-{_digest(weights)}.safetensors",
+            "delay": self.delay,
+            "history": self.history,
+            "spec": self.spec.to_json(),
+            "network": self.network.recipe,
+            "decoders": self._player.recipe,
+            "sampling": dataclasses.asdict(self._player.sampling),
+            **self._trained_on.to_json(),
+        }
+        return document, weights
 
     def _weights(self) -> bytes:
         tensors = self.network.state_dict()
@@ -168,11 +172,34 @@ class Policy:
         write_onnx(model_of(self), path, player)
 
     def to_ppo(self, env: Any, **options: Any) -> Any:
-        """A Stable-Baselines3 PPO that starts as its network. Needs the ``sb3`` extra."""
+        """A Stable-Baselines3 PPO that starts as its network. Needs the ``sb3`` extra.
+
+        Args:
+            env: an environment, its id, or a vector of them, which is many times quicker.
+            kl_coef: the weight in the loss of the KL divergence from the clone. 0 sets it free.
+            warmup: for how many steps only the critic learns. By default, a fifth of the first
+                ``learn``, up to 40,000.
+            options: any others go to ``PPO``. docs/reinforcement.md has the defaults.
+        """
         import_extra("stable_baselines3", "sb3")
         from rltoolkit.bc.ppo import warm_start
 
-        return warm_start(model_of(self), env, **options)
+        return warm_start(model_of(self), self._stored(), env, **options)
+
+    @staticmethod
+    def from_ppo(model: Any) -> Policy:
+        """A new policy with all that the PPO from `to_ppo` has learned so far.
+
+        It plays keys in the clone's own way, with its memory and sampling, steered by the new
+        network. It plays continuous heads as that network's mean. ``sample=True`` plays as PPO did.
+        """
+        import_extra("stable_baselines3", "sb3")
+        from rltoolkit.bc import ppo
+
+        clone = _assembled(*ppo.stored_clone(model))
+        ppo.teach(model, model_of(clone))
+        clone.reset()
+        return clone
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
@@ -227,6 +254,21 @@ def _read_stored(folder: Path, tries: int = 10) -> tuple[dict[str, Any], bytes]:
         raise
 
 
+def _assembled(document: Mapping[str, Any], weights: bytes, network: Network) -> Policy:
+    """``network`` has the right shape, and is given its weights here."""
+    spec, history = Spec.from_json(document["spec"]), document["history"]
+    tensors = safetensors.torch.load(weights)
+    of_player = {n[len(_PLAYER) :]: tensors.pop(n) for n in [*tensors] if n.startswith(_PLAYER)}
+    player = None
+    if decoders := document.get("decoders"):  # Version 1 has none.
+        with seeded(0):
+            player = Player(spec, history, copy.deepcopy(network), decoders)
+        player.use(Sampling(**document["sampling"])).load_state_dict(of_player)
+    network.load_state_dict(tensors)
+    trained_on = TrainingData.from_json(document)
+    return Policy(spec, document["delay"], history, network, trained_on, player)
+
+
 def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
     """Open what `Policy.save` wrote, or a run's best policy.
 
@@ -245,17 +287,9 @@ def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
             remedy = "Pass the same module again: load_policy(path, network=...)."
             raise FormatError(folder, "network", "it was trained with a module of your own", remedy)
         scaling, history = Scaling(**recipe["scaling"]), document["history"]
-        tensors = safetensors.torch.load(weights)
-        of_player = {n[len(_PLAYER) :]: tensors.pop(n) for n in [*tensors] if n.startswith(_PLAYER)}
         with seeded(0):
             built = Network(spec, history, scaling, recipe["ranges"], body, recipe["hidden"])
-            player = None
-            if decoders := document.get("decoders"):  # Version 1 has none.
-                player = Player(spec, history, copy.deepcopy(built), decoders)
-                player.use(Sampling(**document["sampling"])).load_state_dict(of_player)
-        built.load_state_dict(tensors)
-        trained_on = TrainingData.from_json(document)
-        return Policy(spec, document["delay"], history, built, trained_on, player)
+        return _assembled(document, weights, built)
     except (KeyError, TypeError, OSError, RuntimeError, safetensors.SafetensorError) as error:
         what = f"the policy is incomplete or does not fit its network ({error!r})"
         raise FormatError(folder, "weights", what, "Copy the whole folder again.") from error

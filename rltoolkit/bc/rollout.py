@@ -54,7 +54,7 @@ def rollout(
     return Demos([played[each] for each in sorted(played)])
 
 
-def rewards_of(policy: Policy, instances: Instances, seeds: range) -> list[list[float]]:
+def rewards_of(policy: Player, instances: Instances, seeds: range) -> list[list[float]]:
     """Those of each seed's episode in `rollout`, without the work of recording it."""
     played = {p.seed: p.rewards for p in _plays(policy, instances, seeds, None, _MOST_STEPS, False)}
     return [played[seed] for seed in seeds]

@@ -122,33 +122,52 @@ def chaser(bodies):
     return np.column_stack([keys, lined_up & (distance < 29)]).astype(np.int64)
 
 
+def _engine_at(starts):
+    from haxballgym import TransitionEngine
+
+    def place(bodies):
+        y_up = bodies * [1, -1, 1, -1]
+        engine.set_state(y_up[:, 2, :2], y_up[:, 2, 2:], y_up[:, :2, :2], y_up[:, :2, 2:])
+
+    engine = TransitionEngine(len(starts), tick_skip=TICKS // FPS, stadium="classic")
+    engine.reset()
+    place(np.broadcast_to([[-99, 0, 0, 0], [99, 0, 0, 0], [0, 0, 1, 0]], starts.shape))
+    # The kick-off barrier goes only once the ball has moved.
+    engine.step(np.zeros((len(starts), 2, 3)))
+    place(starts)
+    return engine
+
+
 class Pitches:
-    """N points at once against the chaser, from (N, 3, 4) moments."""
+    """N points at once against the chaser, from (N, 3, 4) moments.
 
-    def __init__(self, starts):
-        from haxballgym import TransitionEngine
+    Placing the bodies of one point lets go of the kick in all of its engine's. So points that will
+    `restart` must be kept ``apart``, with an engine each.
+    """
 
-        self._engine = TransitionEngine(len(starts), tick_skip=TICKS // FPS, stadium="classic")
-        self._engine.reset()
-        self._place(np.broadcast_to([[-99, 0, 0, 0], [99, 0, 0, 0], [0, 0, 1, 0]], starts.shape))
-        # The kick-off barrier goes only once the ball has moved.
-        self._engine.step(np.zeros((len(starts), 2, 3)))
-        self._place(starts)
+    def __init__(self, starts, apart=False):
+        self._engines = [_engine_at(each) for each in (starts[:, None] if apart else [starts])]
         self.bodies = starts
 
-    def _place(self, bodies):
-        y_up = bodies * [1, -1, 1, -1]
-        self._engine.set_state(y_up[:, 2, :2], y_up[:, 2, 2:], y_up[:, :2, :2], y_up[:, :2, 2:])
+    def restart(self, number, start):
+        self._engines[number], self.bodies[number] = _engine_at(start[None]), start
 
     def step(self, keys):
         """Play (N, 3) keys. Returns (N,): 1 for a goal, -1 for one against, and otherwise 0."""
         mine = (keys - [1, 1, 0]) * [1, -1, 1]
         theirs = (chaser(-self.bodies[:, [1, 0, 2]]) - [1, 1, 0]) * [-1, 1, 1]
-        state = self._engine.step(np.stack([mine, theirs], axis=1))
-        players = np.concatenate([state.player_pos, state.player_vel], axis=2)
-        ball = np.concatenate([state.ball_pos, state.ball_vel], axis=1)
+        given = np.stack([mine, theirs], axis=1).reshape(len(self._engines), -1, 2, 3)
+        states = [engine.step(each) for engine, each in zip(self._engines, given, strict=True)]
+
+        def joined(*names):
+            return np.concatenate(
+                [np.concatenate([getattr(state, name) for state in states]) for name in names], -1
+            )
+
+        players, ball = joined("player_pos", "player_vel"), joined("ball_pos", "ball_vel")
         self.bodies = np.concatenate([players, ball[:, None]], axis=1) * [1, -1, 1, -1]
-        return (state.scored >= 0) * np.where(state.scored == state.team[:, 0], -1, 1)
+        scored = joined("scored")
+        return (scored >= 0) * np.where(scored == states[0].team[0, 0], -1, 1)
 
 
 class Point(gymnasium.Env):
@@ -169,6 +188,33 @@ class Point(gymnasium.Env):
         goal = float(self._pitch.step(action[None])[0])
         self._steps += 1
         return observe(self._pitch.bodies)[0], goal, goal != 0, self._steps >= POINT_STEPS, {}
+
+
+class Points(gymnasium.vector.VectorEnv):
+    """``count`` of `Point` at once, which is many times quicker than a `SyncVectorEnv`."""
+
+    metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.SAME_STEP}  # noqa: RUF012
+    single_observation_space, single_action_space = Point.observation_space, Point.action_space
+
+    def __init__(self, starts, count):
+        self._starts, self.num_envs = starts, count
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._pitches = Pitches(self.np_random.choice(self._starts, self.num_envs), apart=True)
+        self._steps = np.zeros(self.num_envs, int)
+        return observe(self._pitches.bodies), {}
+
+    def step(self, actions):
+        goals = self._pitches.step(actions).astype(float)
+        self._steps += 1
+        cut = self._steps >= POINT_STEPS
+        over = np.flatnonzero((goals != 0) | cut)
+        info = {"final_obs": observe(self._pitches.bodies)} if len(over) else {}
+        for number in over:
+            self._pitches.restart(number, self.np_random.choice(self._starts))
+        self._steps[over] = 0
+        return observe(self._pitches.bodies), goals, goals != 0, cut, info
 
 
 def style(points):
