@@ -138,3 +138,15 @@ def test_a_campaign_opens_and_resumes(tmp_path):
     flags = ["--runs", tmp_path, "--resume", V1 / "old.validation", "--minimum-free-gb", 0]
     assert main(["campaign", "run", "new", "--frames", "3", *map(str, flags)]) == 0
     assert rl.load(tmp_path, game="xenon")[0].first_frame == 11
+
+
+def test_a_recording_that_says_who_played():
+    (episode,) = rl.load(V2 / "recording", strict=True)
+    steps = episode.steps
+    assert steps["played_by"].value_counts().to_dict() == {"person": 30, "policy": 25}
+    assert steps.loc[0, ["mutations", "weapon_in_reach"]].tolist() == ["throne butt", "4"]
+    data = rl.featurize(episode)
+    assert list(data.steps["frame"]) == list(range(20, 32))
+    # Version 2 of the features, which stored policies have learned.
+    way = data[0][0][[data.spec.names.index(f"way.{name}") for name in ("toward_x", "length")]]
+    assert (data.spec.width, way.tolist()) == (253, pytest.approx([0, 0], abs=1e-3))

@@ -3,7 +3,7 @@
 Every clone has default settings and the scripted player's delay of 6 steps. Each is played on the
 same 64 unseen episodes of 60 seconds, as are the random and the scripted player.
 
-A clone: 20 demonstrations, of which a fifth are held out.
+A clone: 30 demonstrations, of which a fifth are held out.
 
 Corrections: a first clone has 3 demonstrations, and a fourth to choose its epoch by. In each of 3
 rounds it plays 2 episodes in which the scripted player takes over after its mistakes, and is then
@@ -20,7 +20,7 @@ from tests.benchmarks.measure import Figure
 ARENA = "rltoolkit/Arena-v1"
 DELAY = 6
 SEEDS, FIRST_SCORED, EPISODES = (0, 1, 2), 0, 64
-DEMONSTRATIONS, FEW, ROUNDS, EPISODES_A_ROUND = 20, 3, 3, 2
+DEMONSTRATIONS, FEW, ROUNDS, EPISODES_A_ROUND = 30, 3, 3, 2
 
 
 def returns(player):

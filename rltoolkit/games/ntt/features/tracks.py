@@ -50,13 +50,15 @@ def _is_exact(episode: Episode) -> bool:
 
 
 def _mapped(column: pd.Series, number: Callable[[str], float], null: float = 0) -> np.ndarray:
-    names = column.astype("category").array
-    return np.array([*map(number, names.categories), null], np.float32).take(names.codes)
+    names = column.array if isinstance(column.array, pd.Categorical) else pd.Categorical(column)
+    return np.array([*map(number, names.categories.tolist()), null], np.float32).take(names.codes)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column.dtype):
         with np.errstate(over="ignore"):
+            if isinstance(column.dtype, np.dtype):  # Several times as quick, which shows in play.
+                return column.to_numpy().astype(np.float32, copy=False)
             return column.to_numpy(np.float32, na_value=np.nan)
     return _mapped(column, category_code)
 
@@ -179,10 +181,12 @@ def _demonstrated(steps: pd.DataFrame, actions: Columns, menu: np.ndarray) -> np
     """
     if "played_by" not in steps:
         return None
-    person = (steps["played_by"] != "policy").to_numpy()
+    person = _mapped(steps["played_by"], lambda who: who == "policy") == 0
     if person.all():
         return None
     person = person & ~menu
+    if not person.any():
+        return person
     pressing = [actions[name] > 0 for name in constants.BUTTONS]
     touches = pd.Series(person & np.any([actions["move"] < constants.NO_MOVE, *pressing], axis=0))
     turns = np.cumsum(~person)

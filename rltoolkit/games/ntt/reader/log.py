@@ -16,6 +16,7 @@ from rltoolkit import limits
 from rltoolkit._compile import allocation_free
 from rltoolkit._files.content import READ_ERRORS, text_blocks
 from rltoolkit._files.inputs import File
+from rltoolkit._files.memory import MemoryFile
 from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.ntt.reader import fields
@@ -106,7 +107,10 @@ def read_log(files: Sequence[File]) -> Log:
     """Scan ``files`` as if they were joined. A file that fails gives what came before."""
     problems: list[Problem] = []
     batches, unreadable = [], 0
-    for batch in ordered_map(partial(_scan, files=files), _batched(_blocks(files, problems))):
+    work: Iterable[list[_Block]] = _batched(_blocks(files, problems))
+    if isinstance(files[0], MemoryFile):  # A live row is one batch, and not worth a thread.
+        work = list(work)
+    for batch in ordered_map(partial(_scan, files=files), work):
         batches.append(batch)
         unreadable += sum(len(fault.rows) for fault in batch.faults if fault.unit == "line")
         if unreadable > limits.UNREADABLE_LINES:

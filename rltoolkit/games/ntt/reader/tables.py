@@ -244,6 +244,11 @@ def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
 
 def floor_table(floors: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """Raises KeyError, TypeError or ValueError unless the notes are as our recorder writes them."""
-    tiles = [(f["frame"], t["x"], t["y"], t["size"]) for f in floors for t in f["floor"]]
-    table = pd.DataFrame(tiles, columns=["frame", "x", "y", "size"])
-    return table.astype({"frame": "int64", "x": "float32", "y": "float32", "size": "float32"})
+    tiles = [tile for floor in floors for tile in floor["floor"]]
+    frames = np.array([floor["frame"] for floor in floors], np.int64)
+    columns = {
+        key: np.array([tile[key] for tile in tiles], np.float32) for key in ("x", "y", "size")
+    }
+    return pd.DataFrame(
+        {"frame": frames.repeat([len(f["floor"]) for f in floors]), **columns}, copy=False
+    )

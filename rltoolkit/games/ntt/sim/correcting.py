@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from rltoolkit.games.ntt.constants import NO_MOVE, Input
 
-_PATIENCE_SECONDS, _TURN_SECONDS = 0.2, 0.7
+_PATIENCE_SECONDS, _TURN_SECONDS = 0.2, 1.0
 # Degrees by which the policy's heading and aim may differ from its own.
 _HEADING_LIMIT, _AIM_LIMIT = 45, 15
 
 
 class Corrector:
-    """It takes over once a mistake has lasted for a moment, and lets go a little later."""
+    """It takes over once a mistake has lasted for a moment, and lets go a second later.
+
+    Like a person, it cannot see what the policy would do while it has the controls itself.
+    """
 
     def __init__(self, fps: int) -> None:
         self._patience, self._turn = round(_PATIENCE_SECONDS * fps), round(_TURN_SECONDS * fps)
@@ -18,8 +21,11 @@ class Corrector:
 
     def takes_over(self, policy: Input, own: Input) -> bool:
         """Call it at every frame, with what each would do."""
-        self._wrong_for = self._wrong_for + 1 if _is_mistake(policy, own) else 0
-        self._turn_left = self._turn if self._wrong_for >= self._patience else self._turn_left - 1
+        self._turn_left -= 1
+        wrong = self._turn_left <= 0 and _is_mistake(policy, own)
+        self._wrong_for = self._wrong_for + 1 if wrong else 0
+        if self._wrong_for > self._patience:
+            self._turn_left = self._turn
         return self._turn_left > 0
 
 

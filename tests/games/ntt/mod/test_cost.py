@@ -1,7 +1,9 @@
 """The mod's work and memory, counted by the interpreter."""
 
+import numpy as np
 import pytest
 
+from tests.games.ntt.mod.api import instance
 from tests.games.ntt.mod.crowd import crowded_game, work
 from tests.games.ntt.mod.gml import string
 from tests.games.ntt.mod.session import load
@@ -30,3 +32,13 @@ def test_each_part_costs_the_same_and_is_then_forgotten(tmp_path):
         assert not game.disk.cache
     assert len(set(costs)) == len(set(held)) == 1
     assert len(list(tmp_path.iterdir())) == 6
+
+
+def test_a_rad_costs_far_less_than_a_pickup(tmp_path):
+    def cost(name, count):
+        game = crowded_game(tmp_path, 0, 0)
+        game.extras = [instance(name, 5000 + i, x=10016.25 + i, y=9876.5) for i in range(count)]
+        return work(game)[0], len(game.mod.names["global"]["lines"][-1])
+
+    empty = np.array(cost("Rad", 0))
+    assert ((cost("Rad", 50) - empty) < 0.4 * (cost("AmmoPickup", 50) - empty)).all()

@@ -62,3 +62,62 @@ def test_errors(code):
 def test_syntax_errors(code):
     with pytest.raises(UnexpectedInput):
         run(code)
+
+
+def game_with(tmp_path, step, **options):
+    return Game(tmp_path, World(0), source=f"#define step\n{step}", **options)
+
+
+def test_a_function_that_does_not_exist_stops_the_mod_from_loading(tmp_path):
+    with pytest.raises(GmlError, match="button_set"):
+        game_with(tmp_path, 'if (false) button_set(0, "fire", true);')
+    with pytest.raises(GmlError, match="cannot be set"):
+        run("room_speed = 60;")
+
+
+@pytest.mark.parametrize(("reads_at", "text"), [("request", "old"), ("completion", "new")])
+def test_a_file_is_seen_only_a_frame_after_it_is_asked_for(tmp_path, reads_at, text):
+    game = game_with(tmp_path, "exit;", reads_at=reads_at)
+
+    def seen():
+        return [
+            game.mod.call(each, ["a"]) for each in ("file_loaded", "file_exists", "string_load")
+        ]
+
+    (tmp_path / "a").write_bytes(b"old")
+    game.frame([Input()])
+    assert seen() == [0, 0, None]
+    assert game.mod.call("file_load", ["a"]) == 1
+    (tmp_path / "a").write_bytes(b"new")
+    assert seen() == [0, 0, None]
+    game.frame([Input()])
+    (tmp_path / "a").unlink()
+    assert seen() == [1, 1, text]
+    game.mod.call("file_unload", ["a"])
+    game.mod.call("file_load", ["a"])
+    game.frame([Input()])
+    assert seen() == [1, 0, None]
+
+
+def test_a_save_can_be_met_half_done(tmp_path):
+    game = game_with(tmp_path, 'string_save("abcd", "a");')
+    game.disk.tears = True
+    game.frame([Input()])
+    assert (tmp_path / "a").read_bytes() == b"ab"
+    game.disk.mend()
+    assert (tmp_path / "a").read_bytes() == b"abcd"
+
+
+@pytest.mark.parametrize(("canaim", "angle"), [("true", 10), ("false", 90)])
+def test_the_game_overwrites_the_aim_unless_that_is_switched_off(tmp_path, canaim, angle):
+    game = game_with(tmp_path, f"with (Player) {{ canaim = {canaim}; gunangle = 90; }}")
+    game.frame([Input(aim=10)])
+    assert game.world.players[0].gun_angle == angle
+
+
+def test_player_fire_lets_a_mod_cheat(tmp_path):
+    game = game_with(tmp_path, "with (Player) player_fire(0);")
+    game.world.players[0].ammo[1] = 1
+    for _ in range(3):
+        game.frame([Input()])
+    assert game.world.players[0].ammo[1] == -2

@@ -326,3 +326,40 @@ def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder,
     data = rl.featurize([old, new], recorder=recorder)
     assert len(data) == len(rl.featurize(old)) + 20
     assert (data.spec.version, data.spec.view["recorder"]) == (2, view)
+
+
+def test_weapons_and_mutations_are_recorded(tmp_path):
+    game = Game(tmp_path, World(1))
+    play(game, 1)
+    lying = instance("WepPickup", 900, x=1, y=2, wep={"wep": "laser-gun"})
+    game.extras = [lying, instance("WepPickup", 901, x=3, y=4, wep=5)]
+    game.player_variables = {"nearwep": lying, "wep": 4, "bwep": 0}
+    game.mutations, game.ultras = [5.0, "my skill"], {2}
+    play(game, 1)
+    (episode,) = load(game)
+    before, after = episode.steps.to_dict("records")
+    assert (before["mutations"], after["mutations"]) == ("none", "throne butt, my skill, ultra 2")
+    assert (before["automatic"], before["back_weapon_kind"]) == (False, "shells")
+    assert (after["automatic"], after["weapon_kind"]) == (True, "bullets")
+    assert episode.steps["weapon_in_reach"].isna().tolist() == [True, False]
+    assert after["weapon_in_reach"] == "laser-gun"
+    assert episode.steps["back_weapon_kind"].isna().tolist() == [False, True]
+    floor = episode.entities.query("type == 'WepPickup'")[["weapon", "weapon_kind", "automatic"]]
+    assert floor.to_numpy().tolist() == [["laser-gun", "bullets", True], ["5", "shells", False]]
+
+
+def test_rads_and_the_time_inside_a_portal_are_recorded(tmp_path):
+    world = RoomsWorld(1)
+    for enemy in list(world.enemies):
+        world._kill(enemy)
+    (portal,) = (item for item in world.items if item.name == "Portal")
+    portal.x, portal.y = world.players[0].x, world.players[0].y
+    game = Game(tmp_path, world)
+    game.extras = [instance("BigRad", 900, x=1.5, y=2), instance("Rad", x=math.nan, y=-math.inf)]
+    rads = [(item.x, item.y) for item in world.items if item.name == "Rad"]
+    play(game, 30)
+    (episode,) = load(game)
+    first = episode.entities.query("frame == 0")
+    assert list(map(tuple, first.query("type == 'Rad'")[["x", "y"]].dropna().to_numpy())) == rads
+    assert first.query("type == 'BigRad'")["x"].tolist() == [1.5]
+    assert episode.steps["menu"].tolist() == [False] + [True] * 24 + [False] * 5
