@@ -149,4 +149,4 @@ def test_a_recording_that_says_who_played():
     assert list(data.steps["frame"]) == list(range(20, 32))
     # Version 2 of the features, which stored policies have learned.
     way = data[0][0][[data.spec.names.index(f"way.{name}") for name in ("toward_x", "length")]]
-    assert (data.spec.width, way.tolist()) == (253, pytest.approx([0, 0], abs=1e-3))
+    assert (data.spec.width, way.tolist()) == (253, pytest.approx([0.627, 2.274], abs=1e-3))

@@ -85,7 +85,11 @@ def _train(arguments: argparse.Namespace) -> None:
     if delay == "auto" and arguments.resume and arguments.out:
         # Another release may have estimated it otherwise.
         delay = stored_config(arguments.out.expanduser()).get("delay", delay)
-    data = rl.featurize(scan_source(arguments), delay=delay, history=arguments.history)
+    version = None
+    if arguments.resume and arguments.out and (arguments.out.expanduser() / "best").is_dir():
+        version = rl.load_policy(arguments.out).spec.version
+    options = {"delay": delay, "history": arguments.history, "feature_version": version}
+    data = rl.featurize(scan_source(arguments), **options)
     print(repr(data)[1:-1])
     print(f"{_DELAY_BASES[data.delay_basis]}\n" if data.delay_basis else "", flush=True)
     train, val = data.split(0.2, seed=arguments.seed)

@@ -31,10 +31,12 @@ _THINGS = {
     "portal": Look("circle", 30, "purple", "outline"),
     "chest": Look("square", 13, "brown"),
     "pickup": Look("diamond", 9, "green"),
+    "rad": Look("circle", 4, "green"),
     "enemy": Look("circle", 14, "red"),
     "projectile": Look("triangle", 10, "orange"),
 }
 _DETAILS = {
+    "pickup": ("type", "weapon"),
     "enemy": ("type", "health", "max_health", "hspeed", "vspeed"),
     "projectile": ("type", "damage", "hspeed", "vspeed"),
 }
@@ -63,6 +65,9 @@ def scene(episode: Episode) -> Scene:
     if "menu" in shared:
         in_menu = pd.Series("menu", shared.index).where(shared["menu"].fillna(False))
         lanes.append(Lane.from_values("menu", shared["frame"], in_menu))
+    if "played_by" in shared and (shared["played_by"] == "policy").any():
+        person = shared["played_by"].where(shared["played_by"] == "person")
+        lanes.append(Lane.from_values("person", shared["frame"], person, "green"))
     return Scene(
         world=World(
             [
@@ -161,9 +166,10 @@ def _things(entities: pd.DataFrame) -> list[Sprites]:
     if entities.empty:
         return []
     layers: list[Sprites] = []
+    rads = (entities["type"] == "Rad").to_numpy()
     for kind, look in _THINGS.items():
-        details = _DETAILS.get(kind, ("type",))
-        chosen = (entities["kind"] == kind).to_numpy()
+        details = [name for name in _DETAILS.get(kind, ("type",)) if name in entities]
+        chosen = rads if kind == "rad" else (entities["kind"] == kind).to_numpy() & ~rads
         rows = entities.loc[chosen, ["frame", "x", "y", "coarse", *details]]
         bars = {}
         if kind == "enemy":
@@ -198,6 +204,7 @@ def _card(actor: object, rows: pd.DataFrame) -> Card:
             Text("weapon", frames, rows["weapon"]),
             Text("second weapon", frames, rows["back_weapon"]),
             *ammo,
+            *(Text(name, frames, rows[name]) for name in ("mutations",) if name in rows),
         ],
         "blue",
         actor,
