@@ -13,8 +13,9 @@ trace("nt_recorder is loaded, and records every run.");
 rec_end("restart");
 
 #define step
-// The keys say nothing of what a policy does. The bridge knows, and records for both.
-if (mod_exists("mod", "nt_bridge")) rec_end("unload"); else rec_step();
+// The keys say nothing of what another mod does. The bridge knows, and records for both.
+var _driven = mod_exists("mod", "nt_bridge") || mod_exists("mod", "nt_probe");
+if (_driven) rec_end("unload"); else rec_step();
 
 #define draw_pause
 // People close the game from its pause menu.

@@ -26,7 +26,7 @@ from rltoolkit.games.ntt.live import episode_of_lines
 
 #: Steps that a state and its answer may need to get there and back.
 LEAST_DELAY = 2
-_END = b'{"end"'
+_END, _DEATH = b'{"end"', b'{"end":"death"'
 _WARM_UP = [
     b'{"frame":0,"floor":[{"x":0,"y":0,"size":32}]}',
     b'{"frame":0,"player":{"x":8,"y":8},"human_action":{"east":false}}',
@@ -43,7 +43,7 @@ class BridgeEnv(ThroneEnv):
         folder: the mod's data folder; by default it is looked for.
         delay: an action is applied this many steps after the observation that it answers.
             `rollout` sets it to the policy's delay, so that the two are not added.
-        restart: ``reset`` starts a new run if the last has ended.
+        restart: ``reset`` starts a new run after a death.
         seconds: when an episode is cut short; None for never.
         timeout: seconds of silence, as in a pause, that end an episode or fail a ``reset``.
         push: pixels a tick that a key adds to the speed. ``rltoolkit probe`` measures it.
@@ -89,11 +89,10 @@ class BridgeEnv(ThroneEnv):
         super().reset(seed=seed)
         self._observe(_WARM_UP)  # Compiling later would make the first actions late.
         mail = self._mail = self._mail or Mailbox(self.folder)
-        ended = self._letter if self._letter and _has_ended(self._letter) else None
-        deadline = time.monotonic() + self._timeout
+        letter, deadline = self._letter, time.monotonic() + self._timeout
         while True:
-            if ended and self._restart:
-                mail.send(f"{ended.run} restart")
+            if self._restart and letter and letter.lines[-1].startswith(_DEATH):
+                mail.send(f"{letter.run} restart")
             if not mail.wait(deadline - time.monotonic()):
                 raise TimeoutError(
                     f"No run was played in {self.folder} for {self._timeout:g} seconds. In the "
@@ -103,7 +102,6 @@ class BridgeEnv(ThroneEnv):
             mail.letters.clear()
             if not _has_ended(letter):
                 break
-            ended = letter
         self._plan: deque[str] = deque(maxlen=self._delay + 1)
         self._rows: list[bytes] = []
         self._floor: tuple[int | None, list[bytes]] = (None, [])
@@ -146,9 +144,10 @@ class BridgeEnv(ThroneEnv):
         self._taken_at, self._letter = time.perf_counter(), letters[-1]
         header, before = self._letter.lines[0], self._rows
         lines = [line for letter in letters for line in letter.lines[1:]]
-        new_floor = []
-        if self._floor[0] != self._letter.floor and (line := self._mail.floor_line(self._letter)):
-            self._floor = self._letter.floor, (new_floor := [line])
+        new_floor: list[bytes] = []
+        if self._floor[0] != self._letter.floor:
+            new_floor = self._mail.floor_lines(self._letter)
+            self._floor = (self._letter.floor if new_floor else None), new_floor
         if self._kept is not None:
             self._kept += new_floor + lines
         if rows := [line for line in lines if not line.startswith(_END)]:
@@ -157,11 +156,9 @@ class BridgeEnv(ThroneEnv):
         for letter in letters:
             if not _has_ended(letter):
                 self._timing.note(letter)
-        episode, observation = self._observe([header, *self._floor[1], *before, *lines])
+        episode, self._observation = self._observe([header, *self._floor[1], *before, *lines])
         steps = episode.steps
         own = steps["actor"].to_numpy() == 0
-        if observation is not None or not before:
-            self._observation = observation if observation is not None else self._blank()
         self._info = {
             "run": self._letter.run,
             "played_by": steps["played_by"].array[own.nonzero()[0].max(initial=0)],
@@ -170,14 +167,13 @@ class BridgeEnv(ThroneEnv):
         # The newest row's own share is counted with what follows from it.
         return float(steps["reward"].to_numpy()[own].sum() - Rewards.row * own.any())
 
-    def _observe(self, lines: list[bytes]) -> tuple[Episode, np.ndarray | None]:
-        """The first player's last observation, which is None if they lie dead in co-op."""
+    def _observe(self, lines: list[bytes]) -> tuple[Episode, np.ndarray]:
+        """The first player's last observation, which is all zeros if they lie dead in co-op."""
         episode = episode_of_lines(b"\n".join(lines), str(self.folder / "state"))
-        tracks = tracks_of(episode, features_at(FEATURES, self._version), self._view)
-        return episode, next((t.observations[-1] for t in tracks if t.actor == 0), None)
-
-    def _blank(self) -> np.ndarray:
-        return np.zeros(WIDTHS[self._version], np.float32)
+        for track in tracks_of(episode, features_at(FEATURES, self._version), self._view):
+            if track.actor == 0:
+                return episode, track.observations[-1]
+        return episode, np.zeros(WIDTHS[self._version], np.float32)
 
     def timing(self) -> dict[str, Any]:
         """Since the ``reset``: ``actions`` that were due, those ``late``, and the times taken."""

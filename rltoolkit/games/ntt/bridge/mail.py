@@ -112,12 +112,10 @@ class Mailbox:
                 self._newest, self._heard_at = letter, now
                 self.letters.append(letter)
 
-    def floor_line(self, letter: Letter) -> bytes | None:
-        """The floor of that letter's level, or None if it is not to be had now."""
+    def floor_lines(self, letter: Letter) -> list[bytes]:
+        """The floor line of that letter's level, or none if it is not to be had now."""
         sent = read_letter(self.folder / "floor.mail")
-        return (
-            sent.lines[0] if sent and (sent.run, sent.floor) == (letter.run, letter.floor) else None
-        )
+        return sent.lines if sent and (sent.run, sent.floor) == (letter.run, letter.floor) else []
 
     def send(self, words: str) -> None:
         """It replaces the last letter, read or not. If it cannot go now, `wait` keeps trying."""

@@ -11,6 +11,7 @@ import rltoolkit as rl
 from rltoolkit.games.ntt import NTT
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim import sight
+from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, Item
 from rltoolkit.spec import Group
 from tests.games.ntt.mod.bridging import Bridged
@@ -324,3 +325,27 @@ def test_only_one_program_plays_and_closing_gives_the_controls_back(playing, con
     game.play(3)
     assert game.person_has_controls
     rival.reset()
+
+
+def test_a_run_that_the_person_left_is_not_restarted(connect):
+    game, env = connect(timeout=1, restart=True)
+    env.reset()
+    game.screen("Menu")
+    assert hold(env, STILL, 1)[2:4] == (False, True)
+    game.frame = lambda inputs: game.screen("Menu")
+    with pytest.raises(TimeoutError):
+        env.reset()
+    assert game.seed == 0
+
+
+def test_in_coop_it_drives_the_first_player_and_outlives_them(connect, tmp_path):
+    game = Bridged(tmp_path)
+    game.restart(RoomsWorld(0, races=("fish", "crystal")))
+    game.sleep = lambda _: game.frame([Input(), Input(4)])
+    _, env = connect(game)
+    env.reset(options={"record": True})
+    hold(env, EAST, 10)
+    assert env.episode().steps["played_by"][-2:].tolist() == ["policy", "person"]
+    strike(game.world.players[0])
+    observation, reward, *over, _ = hold(env, EAST, 4)
+    assert (observation.any(), reward, over) == (False, 0, [False, False])
