@@ -15,6 +15,7 @@ from rltoolkit.dataset.dataset import Dataset, examples_of
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.labels import angle_between, as_labels
+from rltoolkit.dataset.merging import OnlyPolicyPlayError
 from rltoolkit.episode import Episode
 from rltoolkit.spec import Head
 
@@ -84,10 +85,19 @@ class Scored:
         return steps.assign(episode=pd.Index(self.data.store.episode_names).take(steps["episode"]))
 
 
-def examples_for(model: Model, source: Any, actor: Any) -> Examples:
+def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
+    """A person's steps, or if there are none a policy's: rollouts may be judged, if not copied."""
+    try:
+        return featurize(episodes, **options)
+    except OnlyPolicyPlayError:
+        return featurize(episodes, **options | {"policy_play": True})
+
+
+def examples_for(model: Model, source: Any, actor: Any, policy_play: bool = False) -> Examples:
     """A dataset's examples, or an episode's whoever was trained on; all, or those of one actor."""
     if not isinstance(source, Dataset):
-        source = featurize(source, like=replace(model, spec=replace(model.spec, options={})))
+        like = replace(model, spec=replace(model.spec, options={}))
+        source = featurized_for_scores(source, like=like, policy_play=policy_play)
     data = examples_of(source)
     if actor is None:
         return data

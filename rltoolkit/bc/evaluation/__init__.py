@@ -15,11 +15,9 @@ from rltoolkit.bc.evaluation.reliability import calibration_table
 from rltoolkit.bc.evaluation.style import style_table
 from rltoolkit.bc.model import Model
 from rltoolkit.bc.policy import Policy, model_of
-from rltoolkit.bc.scores import Scored
+from rltoolkit.bc.scores import Scored, featurized_for_scores
 from rltoolkit.dataset.dataset import Dataset, examples_of
 from rltoolkit.dataset.examples import Examples
-from rltoolkit.dataset.featurize import featurize
-from rltoolkit.dataset.merging import OnlyPolicyPlayError
 from rltoolkit.episode import Demos, Episode, count_of, some_of
 from rltoolkit.errors import DataWarning
 
@@ -89,10 +87,7 @@ def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> tuple[Model,
     if isinstance(data, Dataset) and options:
         raise TypeError(f"{', '.join(options)} would choose among episodes, but this is a dataset.")
     if not isinstance(data, Dataset):
-        try:
-            data = featurize(data, like=policy, **options)
-        except OnlyPolicyPlayError:  # Rollouts, which are given to be judged and not copied.
-            data = featurize(data, like=policy, policy_play=True, **options)
+        data = featurized_for_scores(data, like=policy, **options)
     examples = examples_of(data)
     model.check(examples, "this dataset")
     return model, examples

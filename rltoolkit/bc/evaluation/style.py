@@ -95,7 +95,7 @@ def _actions_in(played: Iterable[Episode], model: Model) -> tuple[np.ndarray, np
     for episode in [played] if isinstance(played, Episode) else played:
         plain = episode.steps.filter(regex=r"^action\d*$")
         if episode.game == model.spec.game and episode.fps:
-            data = examples_for(model, episode, actor=episode.meta.get("agent"))
+            data = examples_for(model, episode, episode.meta.get("agent"), policy_play=True)
             actions.append(data.actions())
             begins.append(data.stretch_begins())
         elif plain.shape[1] == len(model.spec.heads):

@@ -66,16 +66,16 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
 
 
 @pytest.mark.parametrize("fps", [30, 60])
-def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, rooms_policy, fps):
+@pytest.mark.filterwarnings("ignore:The policy was trained on")
+def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, rooms_demos, rooms_policy, fps):
     _, env = connect(Bridged(tmp_path, fps=fps), seconds=2)
     (played,) = rl.rollout(rooms_policy, env, episodes=1, sample=False)
     assert rooms_policy.delay == 4
     assert set(played.steps["played_by"][4 * fps // 30 :]) == {"policy"}
-    data = rl.featurize(played, like=rooms_policy, policy_play=True)
-    predicted = rooms_policy.predict(data).query("head != 'pick'")
+    predicted = rooms_policy.predict(played).query("head != 'pick'")
     assert (predicted["human"] == predicted["policy"]).all()
     assert predicted.query("head == 'aim'")["policy"].nunique() > 1
-    assert len(rl.evaluate(rooms_policy, [played], by="style"))
+    assert len(rl.evaluate(rooms_policy, rooms_demos, by="style", played=[played]))
     assert rl.replay(played, policy=rooms_policy).frame == 0
 
 
