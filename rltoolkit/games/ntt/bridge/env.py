@@ -123,11 +123,10 @@ class BridgeEnv(ThroneEnv):
 
         letters: list[Letter] = []
         mail.wait(self._timeout)
-        # If it has fallen so far behind that an answer must be late, it skips to where one is not.
-        while mail.letters and mail.letters[0].run == last.run:
+        # Once so far behind that an answer must be late, it skips to the present.
+        skips = len(mail.letters) > self._delay - LEAST_DELAY + 1
+        while mail.letters and mail.letters[0].run == last.run and (skips or not letters):
             letters.append(mail.letters.popleft())
-            if len(mail.letters) < self._delay - 1:
-                break
         if not letters:  # The game has gone, or been launched again.
             return self._observation, 0.0, False, True, self._info
         reward = self._take(letters)

@@ -208,7 +208,7 @@ def test_a_slow_python_skips_ahead_and_counts_what_was_late(playing):
     game.play(8)
     assert game.policy_plays, "the last action is held"
     hold(env, EAST, 10)
-    assert 4 <= env.timing()["late"] <= 7
+    assert 4 <= env.timing()["late"] <= 8
     assert env.episode().problems == ()
     late = env.timing()["late"]
     game.play(40)
