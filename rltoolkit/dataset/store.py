@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
@@ -21,7 +23,7 @@ FORMAT_VERSION = 2
 DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
 _ROW_ARRAYS = ("inputs", "rewards", "frames", "actors", "menu")
 _SMALL_ARRAYS = (*_ROW_ARRAYS, "starts", "episodes")
-_SIZE_FOR_THREADS = 1 << 22
+_MANY_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -122,17 +124,8 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         raise NoExamplesError(
             "There are no steps to learn from. Check the episodes and the options."
         )
-    joined = np.empty((0 if folder else total, width), np.float32)
-
-    def copy(number: int) -> None:
-        # Letting each piece go as it is copied keeps the peak at one copy, not two.
-        kept, observations[number] = observations[number], []
-        np.concatenate(kept, axis=1, out=joined[firsts[number] : firsts[number + 1]])
-
-    firsts = np.cumsum([0, *(len(kept[0]) for kept in observations)])
-    numbers = range(len(observations))[::-1]
-    for _ in (ordered_map if joined.size > _SIZE_FOR_THREADS else map)(copy, numbers):
-        pass
+    del pieces, piece, kept  # They would keep the last episode whole while it is copied.
+    joined = _joined(observations, width)
     arrays = {name: np.concatenate(parts) for name, parts in small.items()}
     return Store(
         joined,
@@ -142,6 +135,29 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         notes=[Notes()] * len(names),
         folder=None,
     )
+
+
+def _joined(pieces: list[list[np.ndarray]], width: int) -> np.ndarray:
+    """Each piece is its runs of columns. Letting it go once copied keeps the peak at one copy."""
+    firsts = np.cumsum([0, *(len(runs[0]) for runs in pieces)])
+    joined = np.empty((firsts[-1], width), np.float32)
+
+    def copy(number: int) -> None:
+        first, stop = firsts[number : number + 2]
+        np.concatenate(pieces[number], axis=1, out=joined[first:stop])
+        pieces[number] = []
+        if first * width // _MANY_VALUES != stop * width // _MANY_VALUES:
+            _give_back_freed_memory()
+
+    for _ in (ordered_map if joined.size > _MANY_VALUES else map)(copy, range(len(pieces))[::-1]):
+        pass
+    return joined
+
+
+def _give_back_freed_memory() -> None:
+    """glibc keeps freed blocks of up to 32 MB for later, and most pieces are that small."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def mapped(store: Store, folder: Path) -> Store:

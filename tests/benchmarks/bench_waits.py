@@ -11,7 +11,7 @@ and a figure is a ratio of their medians.
 - Altitude's `load`, with `entities` and `events`, and `load` with `featurize`: these are shorter
   than the imports, so each process gives its best of several calls. They are timed on every
   core, and on one.
-- Their memory: the process's peak, on one replay of 100 minutes.
+- Their memory: one process's peak on ten such replays. The features are 1.0 GB.
 - Training: all of `clone`, on 239 random features and heads of 9, 24, 2 and 2 classes, with the
   default two layers of 256. The release trained no decoder, so it is also timed without one.
 """
@@ -31,7 +31,7 @@ from pathlib import Path
 
 from isal import igzip
 
-from rltoolkit.games.altitude.stream import take_record
+from rltoolkit._files.atomic import atomic_folder
 from tests.benchmarks.bench_altitude import ten_minutes
 from tests.benchmarks.measure import Figure
 from tests.benchmarks.ntt_archive import archive
@@ -53,7 +53,7 @@ print(min(seconds() for _ in range(8)))
 """
 _PEAK = """
 import re, sys, rltoolkit as rl
-data = rl.featurize(rl.load(sys.argv[1]))
+data = rl.featurize(getattr(rl, sys.argv[2])(sys.argv[1]))
 print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9)
 """
 _TRAINING = """
@@ -122,14 +122,15 @@ def sides(folder):
     return Side(folder / "ours"), Side(folder / "release")
 
 
-def hundred_minutes(scratch):
-    path = scratch / "hundred_minutes.pb"
-    if not path.exists():
-        whole = igzip.decompress(ten_minutes(scratch).read_bytes())
-        rest = bytearray(whole)
-        take_record(rest)  # The first update would begin another match.
-        path.write_bytes(igzip.compress(whole + bytes(rest) * 9))
-    return path
+def ten_replays(scratch):
+    folder = scratch / "ten-replays"
+    if not folder.exists():
+        content = igzip.decompress(ten_minutes(scratch).read_bytes())
+        with atomic_folder(folder) as made:
+            for number in range(10):
+                # Empty updates of its own keep each from being passed over as a duplicate.
+                (made / f"{number}.pb").write_bytes(igzip.compress(content + bytes(number)))
+    return folder
 
 
 def against_release(name, ours, release, target, unit="s"):
@@ -174,8 +175,9 @@ def altitude(scratch, both):
             yield against_release(
                 f"Altitude {name} on {cores}", *seconds, target * (cores != "one core")
             )
-    peaks = (side.printed(_PEAK, hundred_minutes(scratch)) for side in both)
-    yield against_release("their memory, on 100 minutes", *peaks, 2, "GB")
+    for read, target in ("load", 2), ("scan", 0):
+        peaks = (side.printed(_PEAK, ten_replays(scratch), read) for side in both)
+        yield against_release(f"memory to {read} and featurize ten", *peaks, target, "GB")
 
 
 def training(_, both):
