@@ -12,11 +12,10 @@ and is paid for goals alone. Every player is then scored on 1,000 points from mo
 observations and no reaction delay. It has that library's settings, but for the sizes of rollouts
 and batches. It is scored both sampled and likeliest, and the better counts.
 
-The arena: each seed has its own clones. The good one is of the sample's 30 episodes, and gets
-100,000 steps. The poor one is of three, a different three for each seed, one of which is held out,
-and gets 250,000. PPO plays 32 arenas at once. Every player is scored on the same 48 episodes. The
-teacher is the scripted player that made the recordings, who aims at any angle. It is also scored
-with the clones' 24 bins of aim.
+The arena: there are two clones of seed 0. The good one is of the sample's 30 episodes. The poor one
+is of its first three, one of which is held out. PPO plays 100,000 steps, in 32 arenas at once.
+Every player is scored on the same 48 episodes. The teacher is the scripted player that made the
+recordings, who aims at any angle. It is also scored with the clones' 24 bins of aim.
 
 Clones and results are kept in the scratch folder, so a benchmark that was stopped goes on.
 """
@@ -40,7 +39,7 @@ from tests.benchmarks.measure import Figure
 from tests.people import haxball, scoring
 
 SEEDS, POINTS, EPISODES = (0, 1, 2), 1000, 48
-HAXBALL_STEPS, ARENA_STEPS = 500_000, {30: 100_000, 3: 250_000}
+HAXBALL_STEPS, ARENA_STEPS = 500_000, 100_000
 # A vector gives each member the next seed, so a run's seed must be far from those that score it.
 _FIRST_SCORED = 100_000
 
@@ -100,13 +99,14 @@ def _returns(player, env=ARENA):
         return [sum(rewards) for rewards in rewards_of(player, instances, seeds)]
 
 
+def _arena_before(scratch, episodes):
+    return _returns(arena_clone(scratch, episodes))
+
+
 def _arena(scratch, episodes, seed):
-    first = 0 if episodes == 30 else episodes * seed
-    clone = arena_clone(scratch, seed, slice(first, first + episodes))
-    model = clone.to_ppo(gymnasium.make_vec(ARENA, 32), seed=1000 * seed)
-    minutes = _minutes_to_learn(model, ARENA_STEPS[episodes])
-    after = _returns(rl.Policy.from_ppo(model))
-    return {"minutes": minutes, "before": _returns(clone), "after": after}
+    model = arena_clone(scratch, episodes).to_ppo(gymnasium.make_vec(ARENA, 32), seed=1000 * seed)
+    minutes = _minutes_to_learn(model, ARENA_STEPS)
+    return {"minutes": minutes, "after": _returns(rl.Policy.from_ppo(model))}
 
 
 def _teacher(scratch, aim):
@@ -146,11 +146,16 @@ def _arena_figures(scratch):
         yield _mean(f"arena: the teacher, aim={aim}", returns)
     for name, episodes in ("good", 30), ("poor", 3):
         trials = [_kept(scratch, _arena, episodes, seed) for seed in SEEDS]
-        before, after = (np.array([each[key] for each in trials]) for key in ("before", "after"))
+        before = np.array([_kept(scratch, _arena_before, episodes)])
+        after = np.array([trial["after"] for trial in trials])
         took = f"; {np.mean([trial['minutes'] for trial in trials]):.1f} minutes"
         yield _mean(f"arena, {name} clone: before", before)
         yield _mean(f"arena, {name} clone: after", after)
-        yield _mean(f"arena, {name} clone: gain", gains := after - before, more=took)
+        gains = after - before
+        # Every seed's gain has the same episodes before, so their luck is not averaged away.
+        error = max(_error(gains), _error([gains.mean(axis=0)]))
+        detail = f"+- {error:.1f}, of {gains.mean(axis=1).round(1)}{took}"
+        yield Figure(f"arena, {name} clone: gain", gains.mean(), 0, "", detail=detail)
         if name == "good":
             falls = [-each.mean() / _error([each]) for each in gains]
             detail = f"of {np.round(falls, 2)}"
@@ -158,9 +163,9 @@ def _arena_figures(scratch):
             yield Figure(name, max(falls), 1, "errors", at_most=True, detail=detail)
             continue
         for aim, returns in teachers.items():
-            shares = 100 * gains / (returns.mean() - before.mean())
-            target = 50 if aim == "angle" else 0
-            yield _mean(f"arena, poor clone: % of the gap closed, aim={aim}", shares, target)
+            share, spread = 100 * np.array([gains.mean(), error]) / (returns.mean() - before.mean())
+            name, target = f"arena, poor clone: gap closed, aim={aim}", 50 * (aim == "angle")
+            yield Figure(name, share, target, "%", detail=f"+- {spread:.0f}")
 
 
 def run(scratch):

@@ -2,28 +2,36 @@
 
 The policy is the default clone of the NTT sample, playing in its own way. `rollout`'s time is the
 whole call for 32 episodes of the arena: making the environments, playing, recording, and reading
-the recordings into episodes. A forward pass takes one state of those episodes. The
-arena alone replays four episodes' actions with no policy, which is the most that batching can
-give. They take turns, on one thread, and each time is the best of three.
+the recordings into episodes. A forward pass takes one state of those episodes. "The arena alone"
+replays two episodes' actions with no policy, which is the most that batching can give. They take
+turns, on one thread, and each figure is the better of two processor times.
 """
 
+import time
+
 import gymnasium
+import numpy as np
 import torch
 
 import rltoolkit as rl
-from tests.benchmarks.measure import Figure, best_seconds
+from tests.benchmarks.measure import Figure
 
-ARENA, EPISODES, ALONE = "rltoolkit/Arena-v0", 32, 4
+ARENA, EPISODES, ALONE = "rltoolkit/Arena-v0", 32, 2
 
 
-def arena_clone(scratch, seed, episodes=slice(None)):
-    """The default clone of these episodes of the sample. It is kept in ``scratch``."""
-    demos = rl.load(rl.sample("ntt"))[episodes]
-    folder = scratch / f"arena-{len(demos)}-{seed}"
+def arena_clone(scratch, episodes=30):
+    """The default clone of the sample's first ``episodes``. It is kept in ``scratch``."""
+    folder = scratch / f"arena-{episodes}-0"
     if not folder.exists():
-        parts = rl.featurize(demos, delay="auto").split(seed=seed)
-        rl.clone(*parts, seed=seed).policy.save(folder)
+        demos = rl.load(rl.sample("ntt"))[:episodes]
+        rl.clone(*rl.featurize(demos, delay="auto").split(seed=0)).policy.save(folder)
     return rl.load_policy(folder)
+
+
+def _processor_seconds(function):
+    began = time.process_time()
+    function()
+    return time.process_time() - began
 
 
 class _KeepsActions(gymnasium.Wrapper):
@@ -42,12 +50,9 @@ class _KeepsActions(gymnasium.Wrapper):
 
 def run(scratch):
     torch.set_num_threads(1)
-    policy, env = arena_clone(scratch, 0), gymnasium.make(ARENA)
-    rl.rollout(policy, watched := _KeepsActions(env), episodes=ALONE)
-    few = sum(map(len, watched.episodes))
-    played = rl.rollout(policy, ARENA, episodes=EPISODES)
-    steps = sum(episode.frames - 1 for episode in played)
-    states = torch.from_numpy(rl.featurize(played[:ALONE], like=policy).arrays()[0])[:, None, None]
+    policy, env, played = arena_clone(scratch), gymnasium.make(ARENA), []
+    first = rl.rollout(policy, watched := _KeepsActions(env), episodes=ALONE)
+    states = torch.from_numpy(rl.featurize(first, like=policy).arrays()[0])[:, None, None]
 
     def replay_actions():
         for seed, actions in enumerate(watched.episodes):
@@ -56,13 +61,15 @@ def run(scratch):
                 env.step(action)
             env.unwrapped.episode()
 
-    seconds = best_seconds(
+    rivals = (
         torch.inference_mode()(lambda: [policy.network(state) for state in states]),
-        lambda: rl.rollout(policy, ARENA, episodes=EPISODES),
+        lambda: played.append(rl.rollout(policy, ARENA, episodes=EPISODES)),
         lambda: rl.rollout(policy, env, episodes=ALONE),
         replay_actions,
     )
-    forward, *rates = (n / s for n, s in zip((len(states), steps, few, few), seconds, strict=True))
+    seconds = np.min([list(map(_processor_seconds, rivals)) for _ in range(2)], axis=0)
+    many, few = (sum(episode.frames - 1 for episode in each) for each in (played[0], first))
+    forward, *rates = np.divide((len(states), many, few, few), seconds)
     names = "32 episodes together", "one at a time", "the arena alone"
     for name, rate, target in zip(names, rates, (1, 0, 0), strict=True):
         detail = f"{rate:,.0f} steps a second against {forward:,.0f}"
