@@ -188,7 +188,7 @@ def test_members_in_other_processes(ntt_policy, vector):
 
     model = ntt_policy.to_ppo(vector([arena]), n_steps=16, n_epochs=1).learn(1)
     model.get_env().close()
-    assert [episode["l"] for episode in model.ep_info_buffer] == [6, 6]
+    assert model.rollout_buffer.episode_starts[:7, 0].tolist() == [1, 0, 0, 0, 0, 0, 1]
 
 
 def test_what_cannot_work_is_refused_with_a_remedy(keys):
