@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
 import numpy as np
-import pandas as pd
 
+from rltoolkit._lazy import pd
 from rltoolkit.errors import Problem
 
-Table: TypeAlias = pd.DataFrame | Callable[[], pd.DataFrame]
+Table: TypeAlias = "pd.DataFrame | Callable[[], pd.DataFrame]"
 
 _RETURN = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|\breturn\b""")
 
@@ -77,7 +77,7 @@ class Episode:
             **(tables or {}),
         }
         for table_name, table in self._tables.items():
-            if isinstance(table, pd.DataFrame):
+            if not callable(table) and isinstance(table, pd.DataFrame):
                 self._check_columns(table_name, table)
 
     @property

@@ -91,7 +91,7 @@ class Instances(ExitStack):
 
 
 @dataclass
-class _Play:
+class Play:
     """An episode under way. ``rows`` has a plain environment's states and actions."""
 
     loop: Loop
@@ -126,18 +126,18 @@ def _plays(
     sample: bool | None,
     max_steps: int,
     record: bool,
-) -> Iterator[_Play]:
+) -> Iterator[Play]:
     """Each seed's play, as it ends. An instance then begins the next seed."""
     spec = policy.spec if isinstance(policy, Policy) else None
-    width = 1 if _model_to_batch(policy) is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
+    width = 1 if model_to_batch(policy) is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
     idle, waiting = [Loop(env, spec) for env in instances.up_to(width)], iter(seeds)
     if spec is not None:
         policy = [loop.sharing_delay(policy) for loop in idle][0]  # noqa: RUF015 (each is told)
-    trained = _model_to_batch(policy)
-    playing: list[_Play] = []
+    trained = model_to_batch(policy)
+    playing: list[Play] = []
     while True:
         for seed in itertools.islice(waiting, len(idle)):
-            playing.append(_Play(loop := idle.pop(), seed))
+            playing.append(Play(loop := idle.pop(), seed))
             if trained is None:
                 choose = _begin(policy, loop, seed, sample)
             loop.reset(seed, {"record": True} if record and loop.game is not None else None)
@@ -145,7 +145,7 @@ def _plays(
             return
         while not (ended := [p for p in playing if p.loop.over or len(p.rewards) >= max_steps]):
             if trained is not None:
-                choose = _decide_together(trained, playing, sample)
+                choose = decide_together(trained, playing, sample)
             for play in playing:
                 play.step(choose, record)
         yield from ended
@@ -153,7 +153,7 @@ def _plays(
         playing = [play for play in playing if play.loop not in idle]
 
 
-def _model_to_batch(policy: Player) -> Model | None:
+def model_to_batch(policy: Player) -> Model | None:
     """None for a player whose own code must be called, which keeps one episode's state."""
     if isinstance(policy, Policy) and all(
         getattr(policy, name) == method.__get__(policy) for name, method in _OWN_METHODS.items()
@@ -162,8 +162,8 @@ def _model_to_batch(policy: Player) -> Model | None:
     return None
 
 
-def _decide_together(
-    trained: Model, plays: Sequence[_Play], sample: bool | None
+def decide_together(
+    trained: Model, plays: Sequence[Play], sample: bool | None
 ) -> Callable[[Loop], Any]:
     """The ``choose`` of every loop that is due a decision."""
     loops, kept = [], []

@@ -90,7 +90,7 @@ def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
     try:
         return featurize(episodes, **options)
     except OnlyPolicyPlayError:
-        return featurize(episodes, **options | {"policy_play": True})
+        return featurize(episodes, **dict(options, policy_play=True))
 
 
 def examples_for(model: Model, source: Any, actor: Any, policy_play: bool = False) -> Examples:

@@ -45,6 +45,7 @@ def test_info_on_a_replay_imports_only_what_it_needs(command, cases):
     path = cases / "altitude/game.pb"
     command("info", path)  # So that the decoder is compiled.
     unwanted = {"numba.np.linalg", "rltoolkit.games.battle", "rltoolkit.games.xenon.reader"}
+    unwanted |= {"pandas", "pyarrow"}
     code = f"import sys, rltoolkit.cli; rltoolkit.cli.main(); print({unwanted} & set(sys.modules))"
     shown = subprocess.check_output([sys.executable, "-c", code, "info", path], encoding="utf-8")
     assert "altitude" in shown

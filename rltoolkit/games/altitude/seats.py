@@ -125,9 +125,9 @@ class _Flown(Cockpit):
         self.choose = self._chooser(seed)
         self.model: Any = None
         if _is_policy(self.player):
-            from rltoolkit.bc.rollout import _model_to_batch, _Play
+            from rltoolkit.bc.rollout import Play, model_to_batch
 
-            self.model, self.play = _model_to_batch(self.player), _Play(self.loop, seed)
+            self.model, self.play = model_to_batch(self.player), Play(self.loop, seed)
 
     def _chooser(self, seed: int) -> Callable[[Loop], Any]:
         player = self.player
@@ -183,9 +183,9 @@ def keys_together(crews: Sequence[Crew]) -> list[dict[int, int]]:
         if seat.model is not None:
             batches[id(seat.player)].append(seat)
     for batch in batches.values():
-        from rltoolkit.bc.rollout import _decide_together
+        from rltoolkit.bc.rollout import decide_together
 
-        choose = _decide_together(batch[0].model, [seat.play for seat in batch], None)
+        choose = decide_together(batch[0].model, [seat.play for seat in batch], None)
         choosers |= dict.fromkeys(batch, choose)
     keys = {seat: keys_of(seat.loop.decide(choose)) for seat, choose in choosers.items()}
     return [{number: keys.get(seat, 0) for number, seat in crew.seats.items()} for crew in crews]

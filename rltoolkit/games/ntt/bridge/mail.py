@@ -16,6 +16,8 @@ from rltoolkit.errors import check_format_version
 PROTOCOL = 1
 POLL_SECONDS = 0.001
 _STATE_FILES = 16
+# Between looks at every file only the next is watched, which leaves the processor to the game.
+_SWEEP_SECONDS = 0.02
 # A second copy of the game writes to the same files. It is heard once the first has been silent.
 _LOYAL_SECONDS = 0.5
 
@@ -88,17 +90,22 @@ class Mailbox:
     def wait(self, seconds: float) -> bool:
         """Until there is a letter. Returns whether there is."""
         deadline = time.monotonic() + seconds
-        self._collect()
-        while not self.letters and time.monotonic() < deadline:
+        self._collect(self._paths)
+        swept_at = time.monotonic()
+        while not self.letters and (now := time.monotonic()) < deadline:
             time.sleep(POLL_SECONDS)
-            self._collect()
+            if self._newest is None or now - swept_at > _SWEEP_SECONDS:
+                self._collect(self._paths)
+                swept_at = now
+            else:
+                self._collect([self._paths[(self._newest.tick + 1) % _STATE_FILES]])
         return bool(self.letters)
 
-    def _collect(self) -> None:
+    def _collect(self, paths: list[Path]) -> None:
         if self._unsent:
             self.send(self._unsent)
         found = []
-        for path in self._paths:
+        for path in paths:
             if (stamp := _stamp(path)) != self._stamps[path] and (letter := read_letter(path)):
                 self._stamps[path] = stamp
                 found.append(letter)

@@ -60,7 +60,12 @@ def add_ways(
 def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
     """Whether no wall lies between a place and another at this offset from it."""
     u, v = (x - ground.left) / CELL, (y - ground.top) / CELL
-    return _is_clear(ground.cells, u, v, dx / CELL, dy / CELL, 0.0)
+    return _is_in_sight(ground.cells, u, v, dx / CELL, dy / CELL)
+
+
+@compiled
+def _is_in_sight(cells: np.ndarray, u: float, v: float, du: float, dv: float) -> bool:
+    return _is_clear(cells, u, v, du, dv, 0.0)
 
 
 @inlined
