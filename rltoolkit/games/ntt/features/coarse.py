@@ -13,11 +13,13 @@ from rltoolkit.games.ntt.features.kernel import ENEMY, PORTAL, PROJECTILE, Colum
 SHOT_COLUMNS = ("x", "y", "hspeed", "vspeed", "damage")
 _SCALES = np.array([POSITION_SCALE] * 2 + [SPEED_SCALE] * 2 + [DAMAGE_SCALE], np.float32)
 _LIMITS = np.array([np.inf, np.inf, 1, 1, 1], np.float32)
+_FLOORS = -_LIMITS
 
 
 def scaled_shots(shots: ArrayLike) -> np.ndarray:
     """(N, `SHOT_COLUMNS`) as the original recorder divides and clips them, before it prints."""
-    return (np.reshape(shots, (-1, len(SHOT_COLUMNS))) / _SCALES).clip(-_LIMITS, _LIMITS)
+    scaled = np.asarray(shots).reshape(-1, len(SHOT_COLUMNS)) / _SCALES
+    return np.minimum(np.maximum(scaled, _FLOORS), _LIMITS)  # Much quicker than clip for a few.
 
 
 def coarse_shots(shots: ArrayLike) -> np.ndarray:

@@ -48,6 +48,31 @@ _SETS = {
     )
     for version, groups in GROUPS.items()
 }
+_STATE = (*PLAYER_COLUMNS, *VERSION_2_COLUMNS)
+_AMMO, _WALLS = (
+    slice(_STATE.index(names[0]), _STATE.index(names[-1]) + 1)
+    for names in (constants.AMMO[1:], constants.WALLS)
+)
+#: What `_derived` gives. Where a name comes twice, the feature is the later one.
+_DERIVED = (
+    *(*PLAYER_COLUMNS, *constants.AMMO[1:], "east", "north", "west", "south"),
+    *("health_share", "known", "gun_x", "gun_y", "reload"),
+    *("kind", "back_kind", "rounds", "back_rounds"),
+    *("automatic", "back_automatic", "can_pick", "enemies_left", "cleared"),
+)
+_ROW_OF = {name: row for row, name in enumerate(_DERIVED)}
+#: By version, for each group that describes the player: its columns, and their rows of those.
+_PLAIN = {
+    n: [
+        (
+            slice(STARTS[n][g.name], STARTS[n][g.name] + g.width),
+            np.array([*map(_ROW_OF.get, g.columns)]),
+        )
+        for g in groups
+        if g.name in ("player", "walls", "weapon", "level", "echo")
+    ]
+    for n, groups in GROUPS.items()
+}
 
 
 def item_group(name: str, version: int) -> int:
@@ -66,20 +91,29 @@ def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int)
         entities: (N,) float32 for each of `ENTITY_COLUMNS`, and an int8 ``group``.
         spans: (2, T), where each row's entities start and end.
     """
-    out = np.zeros((len(player["x"]), WIDTHS[version]), np.float32)
-    with np.errstate(all="ignore"):
-        for group in GROUPS[version]:
-            if group.name in _PLAIN:
-                values, start = _PLAIN[group.name](player), STARTS[version][group.name]
-                table = np.array([values[column] for column in group.columns], np.float32)
-                table[~np.isfinite(table)] = 0
-                out[:, start : start + group.width] = table.T
-    x, y, group_of = (frozen(each) for each in (player["x"], player["y"], entities["group"]))
+    state = np.array([player[name] for name in _STATE if name in player], np.float32)
     columns = tuple(frozen(entities[name]) for name in ENTITY_COLUMNS)
+    return observe_rows(frozen(state), columns, frozen(entities["group"]), spans, version)
+
+
+def observe_rows(
+    state: np.ndarray,
+    columns: tuple[np.ndarray, ...],
+    groups: np.ndarray,
+    spans: np.ndarray,
+    version: int,
+) -> np.ndarray:
+    """`observe` on `frozen` arrays: the player's columns in order as (C, T), and the entities'."""
+    out = np.zeros((state.shape[1], WIDTHS[version]), np.float32)
+    with np.errstate(all="ignore"):
+        table = np.concatenate(_derived(state, version))
+    table[~np.isfinite(table)] = 0
+    for place, rows in _PLAIN[version]:
+        out[:, place] = table[rows].T
     sets = _SETS[version]
     room = len(sets), 1 + sets[ENEMY, 1]  # The largest set.
     spare = np.empty(room, np.uint64), np.empty(room), np.empty(len(sets), np.int64)
-    _fill_sets(x, y, columns, group_of, np.ascontiguousarray(spans), sets, out, *spare)
+    _fill_sets(state[0], state[1], columns, groups, np.ascontiguousarray(spans), sets, out, *spare)
     return out
 
 
@@ -90,41 +124,25 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _player(player: Columns) -> Columns:
-    # Ammunition matters most when it is nearly gone.
-    ammo = {kind: np.log1p(player[kind]) for kind in constants.AMMO[1:]}
-    return {**player, **ammo, "health_share": player["health"] / player["max_health"]}
-
-
-def _walls(player: Columns) -> Columns:
-    # Nearness, so that no wall and no record are both 0 and a near wall stands out.
-    nearness = {w.removeprefix("wall_"): 32 / (32 + player[w]) for w in constants.WALLS}
-    return {"known": ~np.isnan(player["wall_east"]), **nearness}
-
-
-def _echo(player: Columns) -> Columns:
-    gun = np.radians(player["gun_angle"])
-    reload = np.maximum(player["reload"], 0)
-    return {**player, "gun_x": np.cos(gun), "gun_y": -np.sin(gun), "reload": reload}
-
-
-def _weapon(player: Columns) -> Columns:
-    values = dict(player)
-    ammo = np.array([player[kind] for kind in constants.AMMO[1:]])
-    for hand in ("", "back_"):
-        kind = player[f"{hand}weapon_kind"]
-        values[f"{hand}kind"] = kind + 1  # So that 0 is unknown.
-        own = np.where(kind == np.arange(1, len(ammo) + 1)[:, None], ammo, 0)
-        values[f"{hand}rounds"] = np.log1p(own.sum(axis=0))
-    return values
-
-
-def _level(player: Columns) -> Columns:
-    left = player["enemies_left"]
-    return {"enemies_left": np.log1p(left), "cleared": left == 0}
-
-
-_PLAIN = {"player": _player, "walls": _walls, "weapon": _weapon, "level": _level, "echo": _echo}
+def _derived(state: np.ndarray, version: int) -> list[np.ndarray]:
+    """The rows of `_DERIVED`, in few calls, since in play each has only one number to work on."""
+    health, max_health, _, _, gun_angle, reload = state[2:8]
+    ammo, walls, gun = state[_AMMO], state[_WALLS], np.radians(gun_angle)
+    rows = [
+        state[: len(PLAYER_COLUMNS)],
+        np.log1p(ammo),  # Ammunition matters most when it is nearly gone.
+        # Nearness, so that no wall and no record are both 0 and a near wall stands out.
+        32 / (32 + walls),
+        np.array([health / max_health, ~np.isnan(walls[0]), np.cos(gun), -np.sin(gun)]),
+        np.maximum(reload, 0)[None],
+    ]
+    if version > 1:
+        kind, automatic, back_kind, back_automatic, can_pick, left = state[len(PLAYER_COLUMNS) :]
+        kinds = np.array([kind, back_kind])
+        rounds = np.where(kinds[:, None] == np.arange(1, len(ammo) + 1)[:, None], ammo, 0)
+        further = np.array([automatic, back_automatic, can_pick, np.log1p(left), left == 0])
+        rows += [kinds + 1, np.log1p(rounds.sum(axis=1)), further]  # So a kind of 0 is unknown.
+    return rows
 
 
 @inlined

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -107,7 +106,7 @@ class ArenaEnv(ThroneEnv):
         """The play since a ``reset`` with ``options={"record": True}``, in our mod's format."""
         if self._recording is None:
             raise ValueError("Nothing was recorded. Reset with options={'record': True}.")
-        recording = self._with_this_frame(copy.deepcopy(self._recording))
+        recording = self._with_this_frame(self._recording.copy())
         recording.finish("death" if self.world.over else "quit")
         episode = episode_of_lines(recording.text(), recording.name)
         episode.steps.loc[: len(self._rewards) - 1, "reward"] = self._rewards

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from rltoolkit._files.atomic import write_bytes
@@ -23,6 +25,7 @@ _VIEW = (320, 240)
 _ITEM_LISTS = {"pickups": "Pickup", "chests": "Chest", "portals": "Portal"}
 
 
+@lru_cache(maxsize=4096)  # Most numbers were also in the frame before.
 def _text(value: float) -> str:
     """GameMaker's ``string()``: a whole number as it is, any other to two decimals."""
     return f"{value:.2f}" if value % 1 else str(int(value))
@@ -75,6 +78,12 @@ class Recorder:
                 break
             first = False
         self._frame += 1
+
+    def copy(self) -> Recorder:
+        """One that can go on without changing this one."""
+        twin = copy.copy(self)
+        twin._parts, twin._before = list(map(list, self._parts)), dict(self._before)
+        return twin
 
     def finish(self, ending: str) -> None:
         """``ending`` is "death", "restart", "quit" or the like; the original recorder has none."""

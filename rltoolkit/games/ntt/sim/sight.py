@@ -60,16 +60,14 @@ def observation(world: World, original: bool, version: int = 1, portal: bool = F
         min(left, constants.MOST_LOGGED) if original and not portal else left,
     )
     seen = _as_original(world, me, portal) if original else _as_ours(world, version)
-    values = np.array(state).round(2).astype(np.float32)[:, None]
-    player = dict(zip((*kernel.PLAYER_COLUMNS, *kernel.VERSION_2_COLUMNS), values, strict=True))
-    names = (*kernel.ENTITY_COLUMNS, "group")
-    table = np.array(seen).reshape(-1, len(names)).round(2)
-    entities = dict(zip(names, table.astype(np.float32).T, strict=True))
-    entities["group"] = entities["group"].astype(np.int8)
-    spans = np.array([[0], [len(seen)]])
-    out = kernel.observe(player, entities, spans, version)
+    player = kernel.frozen(np.array(state).round(2).astype(np.float32)[:, None])
+    table = np.array(seen).reshape(-1, len(kernel.ENTITY_COLUMNS) + 1).round(2)
+    *columns, groups = kernel.frozen(table.T.astype(np.float32, order="C"))
+    groups, spans = kernel.frozen(groups.astype(np.int8)), np.array([[0], [len(seen)]])
+    out = kernel.observe_rows(player, tuple(columns), groups, spans, version)
     if version > 1 and not original:
-        add_ways(out, world.ground, player, entities, spans)
+        entities = {"x": columns[0], "y": columns[1], "group": groups}
+        add_ways(out, world.ground, {"x": player[0], "y": player[1]}, entities, spans)
     return out[0]
 
 
