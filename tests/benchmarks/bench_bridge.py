@@ -3,8 +3,8 @@
 The clone has default settings, 30 demonstrations in ``Arena-v1`` and a delay of 4 steps, the least
 that the manual recommends. The bridge mod's source runs in the tests' interpreter, in
 real time, under the slower guess about when NTT reads a file. A real ``rltoolkit play`` process
-answers it through real files, for 20 runs of 60 seconds at each frame rate. The two rates run at
-once, so this takes over 20 minutes. Returns are read from the recordings that the mod saved, and
+answers it through real files, for 40 runs of 60 seconds at each frame rate. The two rates run at
+once, so this takes over 40 minutes. Returns are read from the recordings that the mod saved, and
 set against those of 96 episodes played directly. Lateness is as the command printed it.
 
 Python's part is all that one process does in a step, but for running the game: reading the files,
@@ -31,7 +31,7 @@ from tests.benchmarks.measure import Figure
 from tests.games.ntt.mod.bridging import Bridged, command, read_until
 from tests.games.ntt.mod.crowd import crowd
 
-DELAY, RATES, RUNS, SECONDS, DIRECT_EPISODES = 4, (30, 60), 20, 60, 96
+DELAY, RATES, RUNS, SECONDS, DIRECT_EPISODES = 4, (30, 60), 40, 60, 96
 BUDGET_MS = 1000 / 30 / 3
 
 
