@@ -34,8 +34,9 @@ def test_the_scripted_player_beats_chance_and_returns_match_the_recording():
     assert "level" in set(scripted[0].events["type"])
 
 
-def test_a_snapshot_goes_on_as_the_world_would_have():
-    env, copy = (gymnasium.make(ARENA).unwrapped for _ in range(2))
+@pytest.mark.parametrize("arena", [ARENA, "rltoolkit/Arena-v1"])
+def test_a_snapshot_goes_on_as_the_world_would_have(arena):
+    env, copy = (gymnasium.make(arena).unwrapped for _ in range(2))
     env.reset(seed=3)
     for _ in range(100):
         env.step(env.scripted_action())

@@ -1,7 +1,5 @@
 """``Arena-v1``."""
 
-import json
-
 import gymnasium
 import numpy as np
 import pytest
@@ -80,17 +78,6 @@ def test_live_and_offline_features_agree(played, recorder, portal):
     # Rounding twice moves a rare coarse shot across a cell's edge.
     same = np.isclose(offline[:-1], seen[recorder, portal], atol=1e-3).all(axis=1)
     assert same.mean() > (0.99 if recorder == "rltoolkit" else 0.9)
-
-
-def test_a_snapshot_goes_on_as_the_world_would_have():
-    env, copy = (gymnasium.make(ARENA).unwrapped for _ in range(2))
-    env.reset(seed=3)
-    for _ in range(100):
-        env.step(env.scripted_action())
-    copy.restore(json.loads(json.dumps(env.snapshot())))
-    for _ in range(100):
-        action = env.scripted_action()
-        np.testing.assert_array_equal(env.step(action)[0], copy.step(action)[0])
 
 
 def test_the_scripted_player_corrects_a_policy_and_only_its_steps_are_learned():
