@@ -25,7 +25,8 @@ def either_way(states, hold):
     return np.take_along_axis(signs, np.maximum.accumulate(drawn, axis=1), axis=1)
 
 
-@pytest.mark.parametrize("hold", [1, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("hold", [1, 1000])
 def test_a_player_who_goes_either_way_is_not_cloned_as_the_middle(states, hold):
     signs = either_way(states, hold)
     actions = signs + np.random.default_rng(0).normal(0, 0.05, signs.shape)

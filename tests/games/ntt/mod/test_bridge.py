@@ -18,6 +18,8 @@ from tests.games.ntt.mod.bridging import Bridged
 from tests.games.ntt.mod.session import load, strike
 from tests.places import ROOT
 
+pytestmark = pytest.mark.slow
+
 EAST, STILL, FIRE = [0, 0, 0, 0, 0, 0], [8, 0, 0, 0, 0, 0], [8, 0, 1, 0, 0, 0]
 HEADS = ["move", "aim", "fire", "spec", "swap", "pick"]
 
