@@ -27,10 +27,8 @@ from rltoolkit.games.ntt.live import episode_of_lines
 #: Steps that a state and its answer may need to get there and back.
 LEAST_DELAY = 2
 _END, _DEATH = b'{"end"', b'{"end":"death"'
-_WARM_UP = [
-    b'{"frame":0,"floor":[{"x":0,"y":0,"size":32}]}',
-    b'{"frame":0,"player":{"x":8,"y":8},"human_action":{"east":false}}',
-]
+_WARM_UP = [b'{"frame":0,"player":{"x":8,"y":8},"human_action":{"east":false}}']
+_WARM_UP_FLOOR = [b'{"frame":0,"floor":[{"x":0,"y":0,"size":32}]}']
 
 
 class BridgeEnv(ThroneEnv):
@@ -72,6 +70,7 @@ class BridgeEnv(ThroneEnv):
         self._mail: Mailbox | None = None
         self._letter: Letter | None = None
         self._kept: list[bytes] | None = None
+        self._read_floor: tuple[list[bytes], Any] = ([], None)
 
     def take_delay(self, steps: int) -> None:
         if steps < LEAST_DELAY:
@@ -87,7 +86,9 @@ class BridgeEnv(ThroneEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._observe(_WARM_UP)  # Compiling later would make the first actions late.
+        self._observe(
+            _WARM_UP, _WARM_UP_FLOOR
+        )  # Compiling later would make the first actions late.
         mail = self._mail = self._mail or Mailbox(self.folder)
         letter, deadline = self._letter, time.monotonic() + self._timeout
         while True:
@@ -155,7 +156,7 @@ class BridgeEnv(ThroneEnv):
         for letter in letters:
             if not _has_ended(letter):
                 self._timing.note(letter)
-        episode, self._observation = self._observe([header, *self._floor[1], *before, *lines])
+        episode, self._observation = self._observe([header, *before, *lines], self._floor[1])
         steps = episode.steps
         own = steps["actor"].to_numpy() == 0
         self._info = {
@@ -166,9 +167,15 @@ class BridgeEnv(ThroneEnv):
         # The newest row's own share is counted with what follows from it.
         return float(steps["reward"].to_numpy()[own].sum() - Rewards.row * own.any())
 
-    def _observe(self, lines: list[bytes]) -> tuple[Episode, np.ndarray]:
+    def _observe(self, lines: list[bytes], floor: list[bytes]) -> tuple[Episode, np.ndarray]:
         """The first player's last observation, which is all zeros if they lie dead in co-op."""
-        episode = episode_of_lines(b"\n".join(lines), str(self.folder / "state"))
+        known_floor, table = self._read_floor
+        unread = [] if floor is known_floor else floor  # It is as long as several rows.
+        episode = episode_of_lines(b"\n".join(unread + lines), str(self.folder / "state"))
+        if unread:
+            self._read_floor = floor, episode._tables.get("floor")
+        elif floor and table is not None:
+            episode._tables["floor"] = table
         for track in tracks_of(episode, features_at(FEATURES, self._version), self._view):
             if track.actor == 0:
                 return episode, track.observations[-1]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from rltoolkit.games.ntt.features.coarse import coarsened
 from rltoolkit.games.ntt.features.kernel import Columns
 from rltoolkit.games.ntt.features.way import add_ways, ground_of
 from rltoolkit.spec import category_code
+
+#: A table's columns, each a NumPy array or one of pandas'.
+Table = Mapping[str, Any]
 
 _KIND_NUMBERS = {name: number for number, name in enumerate(constants.WEAPON_KINDS)}
 
@@ -49,18 +53,24 @@ def _is_exact(episode: Episode) -> bool:
     return episode.meta.get("dialect") == "rltoolkit"
 
 
-def _mapped(column: pd.Series, number: Callable[[str], float], null: float = 0) -> np.ndarray:
-    names = column.array if isinstance(column.array, pd.Categorical) else pd.Categorical(column)
+def _arrays(table: pd.DataFrame) -> Table:
+    """Making a Series of each column would take a third of a step of live play."""
+    arrays = getattr(table, "_iter_column_arrays", lambda: (c.array for _, c in table.items()))
+    return dict(zip(table.columns.tolist(), arrays(), strict=True))
+
+
+def _mapped(column: Any, number: Callable[[str], float], null: float = 0) -> np.ndarray:
+    names = column if isinstance(column, pd.Categorical) else pd.Categorical(column)
     return np.array([*map(number, names.categories.tolist()), null], np.float32).take(names.codes)
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column.dtype):
-        with np.errstate(over="ignore"):
-            if isinstance(column.dtype, np.dtype):  # Several times as quick, which shows in play.
-                return column.to_numpy().astype(np.float32, copy=False)
-            return column.to_numpy(np.float32, na_value=np.nan)
-    return _mapped(column, category_code)
+def _numbers(column: Any) -> np.ndarray:
+    if column.dtype.kind not in "biuf":
+        return _mapped(column, category_code)
+    with np.errstate(over="ignore"):
+        if isinstance(column, np.ndarray):
+            return column.astype(np.float32, copy=False)
+        return column.to_numpy(np.float32, na_value=np.nan)
 
 
 def _tracks(
@@ -77,12 +87,12 @@ def _tracks(
         shows_portal = version > 1 and "enemies_left" in episode.steps and portal in (None, True)
     if version > 1:
         view["portal"] = shows_portal
-    entities = _entities(episode.entities, version, coarsen, shows_portal)
-    entity_frames = episode.entities["frame"].to_numpy()
-    actors = episode.steps["actor"].unique()
+    things, everyone = _arrays(episode.entities), _arrays(episode.steps)
+    entities = _entities(things, version, coarsen, shows_portal)
+    entity_frames, actors = np.asarray(things["frame"]), pd.unique(everyone["actor"])
     for actor in actors:
-        steps = episode.steps[episode.steps["actor"] == actor] if len(actors) > 1 else episode.steps
-        frames = steps["frame"].to_numpy()
+        steps = _arrays(episode.steps[everyone["actor"] == actor]) if len(actors) > 1 else everyone
+        frames = np.array(steps["frame"])
         player = {name: _numbers(steps[name]) for name in kernel.PLAYER_COLUMNS}
         spans = np.searchsorted(entity_frames, [frames, frames + 1])
         if version > 1:
@@ -91,7 +101,9 @@ def _tracks(
         seen, where = coarsened(player, entities, spans) if coarsen else (entities, spans)
         observations = kernel.observe(player, seen, where, version)
         if version > 1 and not coarsen and "floor" in episode.table_names:
-            _add_ways(observations, episode.table("floor"), frames, player, entities, spans)
+            _add_ways(
+                observations, _arrays(episode.table("floor")), frames, player, entities, spans
+            )
         actions = {head.name: _numbers(steps[head.name]) for head in HEADS}
         menu = _numbers(steps["menu"]) > 0 if "menu" in steps else _standing_in_menu(player, spans)
         yield Track(
@@ -107,7 +119,7 @@ def _tracks(
         )
 
 
-def _entities(table: pd.DataFrame, version: int, coarsen: bool, portal: bool) -> Columns:
+def _entities(table: Table, version: int, coarsen: bool, portal: bool) -> Columns:
     entities = {name: _numbers(table[name]) for name in kernel.ENTITY_COLUMNS}
     of_portal = kernel.item_group("Portal", version) if portal else kernel.UNSEEN
     of_kind = {"enemy": kernel.ENEMY, "projectile": kernel.PROJECTILE, "portal": of_portal}
@@ -119,18 +131,18 @@ def _entities(table: pd.DataFrame, version: int, coarsen: bool, portal: bool) ->
             weapons = _numbers(table["weapon"])
             entities["type"] = np.where(groups == kernel.WEAPON, weapons, entities["type"])
     if coarsen:
-        logged = table["type"].isin(constants.LOGGED_SHOTS).to_numpy()
+        logged = _mapped(table["type"], lambda name: name in constants.LOGGED_SHOTS) > 0
         groups[(groups == kernel.PROJECTILE) & ~logged] = kernel.UNSEEN
-        entities["type"] = _numbers(table["type_id"])
-        entities["type"][groups == kernel.PORTAL] = category_code("Portal")
+        code = np.float32(category_code("Portal"))
+        entities["type"] = np.where(groups == kernel.PORTAL, code, _numbers(table["type_id"]))
     return {**entities, "group": groups}
 
 
-def _weapons(steps: pd.DataFrame, recorded: bool) -> dict[str, np.ndarray]:
+def _weapons(steps: Table, recorded: bool) -> dict[str, np.ndarray]:
     """Where a weapon's facts were not ``recorded``, only the game's own weapons have them."""
-    columns = {"can_pick": np.zeros(len(steps), np.float32)}
+    columns = {"can_pick": np.zeros(len(steps["frame"]), np.float32)}
     if recorded:
-        columns["can_pick"] += steps["weapon_in_reach"].notna().to_numpy()
+        columns["can_pick"] += pd.notna(steps["weapon_in_reach"])
     known = np.array([*constants.WEAPON_FACTS, (np.nan, np.nan)], np.float32)
     for hand in ("", "back_"):
         kind, automatic = f"{hand}weapon_kind", f"{hand}automatic"
@@ -145,7 +157,7 @@ def _weapons(steps: pd.DataFrame, recorded: bool) -> dict[str, np.ndarray]:
 
 
 def _enemies_left(
-    steps: pd.DataFrame, entities: Columns, spans: np.ndarray, counts_all: bool
+    steps: Table, entities: Columns, spans: np.ndarray, counts_all: bool
 ) -> np.ndarray:
     before = np.r_[0, np.cumsum(entities["group"] == kernel.ENEMY)]
     listed = (before[spans[1]] - before[spans[0]]).astype(np.float32)
@@ -156,14 +168,14 @@ def _enemies_left(
 
 def _add_ways(
     out: np.ndarray,
-    floor: pd.DataFrame,
+    floor: Table,
     frames: np.ndarray,
     player: Columns,
     entities: Columns,
     spans: np.ndarray,
 ) -> None:
     """Each floor holds from its own frame until the next one's."""
-    begun, *tiles = (floor[name].to_numpy() for name in ("frame", "x", "y", "size"))
+    begun, *tiles = (np.asarray(floor[name]) for name in ("frame", "x", "y", "size"))
     firsts = np.flatnonzero(np.diff(begun, prepend=-1))
     edges = np.r_[np.searchsorted(frames, begun[firsts]), len(frames)]
     for level, own in enumerate(np.split(np.array(tiles), firsts[1:], axis=1)[: len(firsts)]):
@@ -173,7 +185,7 @@ def _add_ways(
             add_ways(out[rows], ground, place, entities, spans[:, rows])
 
 
-def _demonstrated(steps: pd.DataFrame, actions: Columns, menu: np.ndarray) -> np.ndarray | None:
+def _demonstrated(steps: Table, actions: Columns, menu: np.ndarray) -> np.ndarray | None:
     """In a run that a policy played, each of the person's turns from first touch to last.
 
     Before and after those they had the controls but were only watching, and a policy would learn
