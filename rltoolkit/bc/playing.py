@@ -130,6 +130,8 @@ class Loop:
         if isinstance(self.observation, dict):
             space: Any = self.env.observation_space
             parts = [np.ravel(self.observation[key]) for key in space.spaces]
+        elif not self._added:
+            return np.array(self.observation, np.float32).ravel()
         else:
             parts = [np.ravel(self.observation)]
         if self._added:

@@ -60,7 +60,6 @@ class ThroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         )
 
     def input_of(self, action: np.ndarray) -> Input:
-        move, aim, *buttons = np.asarray(action).tolist()
+        move, aim, fire, spec, swap, pick = np.asarray(action).tolist()
         degrees = aim * BIN_DEGREES if self._aims_in_bins else aim
-        fire, spec, swap, pick = (button > 0.5 for button in buttons)
-        return Input(round(move), float(degrees), fire, spec, swap, pick)
+        return Input(round(move), float(degrees), fire > 0.5, spec > 0.5, swap > 0.5, pick > 0.5)

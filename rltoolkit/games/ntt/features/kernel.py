@@ -48,30 +48,35 @@ _SETS = {
     )
     for version, groups in GROUPS.items()
 }
+_MOST_SLOTS = max(group.slots for groups in GROUPS.values() for group in groups)
 _STATE = (*PLAYER_COLUMNS, *VERSION_2_COLUMNS)
-_AMMO, _WALLS = (
-    slice(_STATE.index(names[0]), _STATE.index(names[-1]) + 1)
-    for names in (constants.AMMO[1:], constants.WALLS)
+_HEALTH, _GUN, _RELOAD, _AMMO, _WALLS, _KIND, _LEFT = map(
+    _STATE.index,
+    (
+        *("health", "gun_angle", "reload", constants.AMMO[1], constants.WALLS[0]),
+        *("weapon_kind", "enemies_left"),
+    ),
 )
-#: What `_derived` gives. Where a name comes twice, the feature is the later one.
+_AMMO_KINDS = len(constants.AMMO[1:])
+#: What `_fill_player` works out: a feature in the place of each of `_STATE`, and then more.
 _DERIVED = (
-    *(*PLAYER_COLUMNS, *constants.AMMO[1:], "east", "north", "west", "south"),
-    *("health_share", "known", "gun_x", "gun_y", "reload"),
-    *("kind", "back_kind", "rounds", "back_rounds"),
-    *("automatic", "back_automatic", "can_pick", "enemies_left", "cleared"),
+    *_STATE[:_WALLS],
+    *("east", "north", "west", "south", *NAMES),
+    *("kind", "automatic", "back_kind", "back_automatic", "can_pick", "enemies_left"),
+    *("health_share", "known", "gun_x", "gun_y", "rounds", "back_rounds", "cleared"),
 )
-_ROW_OF = {name: row for row, name in enumerate(_DERIVED)}
-#: By version, for each group that describes the player: its columns, and their rows of those.
+_MORE = len(_STATE)
+#: By version, for each feature that describes the player: its column, and its place in those.
 _PLAIN = {
-    n: [
-        (
-            slice(STARTS[n][g.name], STARTS[n][g.name] + g.width),
-            np.array([*map(_ROW_OF.get, g.columns)]),
-        )
-        for g in groups
-        if g.name in ("player", "walls", "weapon", "level", "echo")
-    ]
-    for n, groups in GROUPS.items()
+    version: np.array(
+        [
+            (column, _DERIVED.index(name))
+            for group in groups
+            if group.name in ("player", "walls", "weapon", "level", "echo")
+            for column, name in enumerate(group.columns, STARTS[version][group.name])
+        ]
+    )
+    for version, groups in GROUPS.items()
 }
 
 
@@ -105,13 +110,9 @@ def observe_rows(
 ) -> np.ndarray:
     """`observe` on `frozen` arrays: the player's columns in order as (C, T), and the entities'."""
     out = np.zeros((state.shape[1], WIDTHS[version]), np.float32)
-    with np.errstate(all="ignore"):
-        table = np.concatenate(_derived(state, version))
-    table[~np.isfinite(table)] = 0
-    for place, rows in _PLAIN[version]:
-        out[:, place] = table[rows].T
-    sets = _SETS[version]
-    room = len(sets), 1 + sets[ENEMY, 1]  # The largest set.
+    sets, derived = _SETS[version], np.zeros(len(_DERIVED), np.float32)
+    _fill_player(state, _PLAIN[version], out, derived)
+    room = len(sets), _MOST_SLOTS + 1
     spare = np.empty(room, np.uint64), np.empty(room), np.empty(len(sets), np.int64)
     _fill_sets(state[0], state[1], columns, groups, np.ascontiguousarray(spans), sets, out, *spare)
     return out
@@ -124,27 +125,6 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _derived(state: np.ndarray, version: int) -> list[np.ndarray]:
-    """The rows of `_DERIVED`, in few calls, since in play each has only one number to work on."""
-    health, max_health, _, _, gun_angle, reload = state[2:8]
-    ammo, walls, gun = state[_AMMO], state[_WALLS], np.radians(gun_angle)
-    rows = [
-        state[: len(PLAYER_COLUMNS)],
-        np.log1p(ammo),  # Ammunition matters most when it is nearly gone.
-        # Nearness, so that no wall and no record are both 0 and a near wall stands out.
-        32 / (32 + walls),
-        np.array([health / max_health, ~np.isnan(walls[0]), np.cos(gun), -np.sin(gun)]),
-        np.maximum(reload, 0)[None],
-    ]
-    if version > 1:
-        kind, automatic, back_kind, back_automatic, can_pick, left = state[len(PLAYER_COLUMNS) :]
-        kinds = np.array([kind, back_kind])
-        rounds = np.where(kinds[:, None] == np.arange(1, len(ammo) + 1)[:, None], ammo, 0)
-        further = np.array([automatic, back_automatic, can_pick, np.log1p(left), left == 0])
-        rows += [kinds + 1, np.log1p(rounds.sum(axis=1)), further]  # So a kind of 0 is unknown.
-    return rows
-
-
 @inlined
 def _finite(value: float) -> float:
     return value if abs(value) < 1e30 else 0.0
@@ -153,6 +133,35 @@ def _finite(value: float) -> float:
 @inlined
 def _ratio(top: float, bottom: float) -> float:
     return _finite(top / bottom) if bottom != 0 else 0.0
+
+
+@allocation_free
+def _fill_player(state: np.ndarray, plain: np.ndarray, out: np.ndarray, value: np.ndarray) -> None:
+    """``value`` is room for one row's `_DERIVED`."""
+    near = np.float32(32)
+    for row in range(len(out)):
+        for column in range(len(state)):
+            value[column] = state[column, row]
+        gun = math.radians(value[_GUN])
+        value[_MORE] = _ratio(value[_HEALTH], value[_HEALTH + 1])
+        value[_MORE + 1] = not math.isnan(value[_WALLS])
+        value[_MORE + 2], value[_MORE + 3] = math.cos(gun), -math.sin(gun)
+        value[_RELOAD] = value[_RELOAD] if value[_RELOAD] > 0 else 0
+        for at in range(_AMMO, _AMMO + _AMMO_KINDS):
+            value[at] = math.log1p(value[at])  # Ammunition matters most when it is nearly gone.
+        for at in range(_WALLS, _WALLS + 4):
+            # Nearness, so that no wall and no record are both 0 and a near wall stands out.
+            value[at] = _ratio(near, near + value[at])
+        for hand in range(2):
+            kind = value[_KIND + 2 * hand]
+            value[_MORE + 4 + hand] = (
+                value[_AMMO + int(kind) - 1] if 1 <= kind <= _AMMO_KINDS else 0
+            )
+            value[_KIND + 2 * hand] = kind + 1  # So a kind of 0 is unknown.
+        value[_MORE + 6], value[_LEFT] = value[_LEFT] == 0, math.log1p(value[_LEFT])
+        for feature in range(len(plain)):
+            found = value[plain[feature, 1]]
+            out[row, plain[feature, 0]] = found if math.isfinite(found) else 0
 
 
 @inlined

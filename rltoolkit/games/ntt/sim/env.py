@@ -75,7 +75,8 @@ class ArenaEnv(ThroneEnv):
             self._recording.record(world, given, self._played_by)
         kills, health, stage = world.kills, me.health, world.stage
         world.step(given)
-        reward = _REWARDS.row + _REWARDS.death * world.over
+        over = world.over
+        reward = _REWARDS.row + _REWARDS.death * over
         reward += constants.earned(
             _REWARDS,
             kills=world.kills - kills,
@@ -88,7 +89,7 @@ class ArenaEnv(ThroneEnv):
         if self._recording:
             self._rewards.append(reward)
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
-        return self._observe(), reward, world.over, out_of_time and not world.over, self._info()
+        return self._observe(), reward, over, out_of_time and not over, self._info()
 
     def _applied(self, action: np.ndarray) -> Input:
         return self.input_of(action)

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import orjson
+
 from rltoolkit._files.atomic import write_bytes
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.features.coarse import scaled_shots
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import TILE, floor_tiles
-from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Player
+from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Player, Shot
 from rltoolkit.games.ntt.sim.world import World
 
 FRAMES_A_PART = 60
@@ -22,10 +24,17 @@ FRAMES_A_PART = 60
 _KEYS = constants.MOVE_KEYS.tolist()
 _CURSOR_DISTANCE = 100
 _VIEW = (320, 240)
-_ITEM_LISTS = {"pickups": "Pickup", "chests": "Chest", "portals": "Portal"}
+_ITEM_LISTS = {
+    **{"AmmoPickup": "pickups", "HPPickup": "pickups", "AmmoChest": "chests"},
+    **{"Portal": "portals", "Rad": "rads"},
+}
 
 
-@lru_cache(maxsize=4096)  # Most numbers were also in the frame before.
+# Most of a row is as it was in the frame before, so its parts are cached.
+_remembered = lru_cache(maxsize=4096)
+
+
+@_remembered
 def _text(value: float) -> str:
     """GameMaker's ``string()``: a whole number as it is, any other to two decimals."""
     return f"{value:.2f}" if value % 1 else str(int(value))
@@ -118,39 +127,71 @@ def _floor_line(world: World, frame: int) -> str:
     return f'{{"frame":{frame},"floor":[{",".join(tiles)}]}}'
 
 
-def _player(world: World, me: Player, race: str, further: str = "") -> str:
-    walls = ",".join(
+@_remembered
+def _walls(distances: tuple[float, ...]) -> str:
+    return ",".join(
         f'"wall_dist_{side}":{_text(min(distance / constants.RAY_RANGE, 1))}'
-        for side, distance in zip("enws", sight.walls_round(world, me), strict=True)
+        for side, distance in zip("enws", distances, strict=True)
     )
+
+
+def _player(world: World, me: Player, race: str, further: str = "") -> str:
     return (
         f'"player":{{"x":{_text(me.x)},"y":{_text(me.y)},"my_health":{me.health},'
         f'"maxhealth":{me.max_health},"hspeed":{_text(me.hspeed)},"vspeed":{_text(me.vspeed)},'
         f'"gunangle":{_text(me.gun_angle)},"wep":{me.weapon},"bwep":{me.back_weapon},'
-        f'"ammo":[{",".join(map(str, me.ammo))}],"reload":{_text(me.reload)},'
+        f'"ammo":{str(me.ammo).replace(" ", "")},"reload":{_text(me.reload)},'
         f'"can_shoot":{_flag(me.reload <= 0)},"roll":false,"race":{race},'
-        f'"nexthurt":{me.next_hurt},{walls}{further}}}'
+        f'"nexthurt":{me.next_hurt},{_walls(sight.walls_round(world, me))}{further}}}'
     )
 
 
-def _enemy(enemy: Enemy) -> str:
+def _place(thing: Enemy | Shot) -> str:
+    return f'"x":{_text(thing.x)},"y":{_text(thing.y)}'
+
+
+def _health(name: str, health: int) -> str:
+    return f'"my_health":{health},"maxhealth":{SPECIES[name].health}'
+
+
+@_remembered
+def _about_enemy(number: int, name: str, health: int, hspeed: float, vspeed: float) -> str:
     return (
-        f'"x":{_text(enemy.x)},"y":{_text(enemy.y)},"my_health":{enemy.health},'
-        f'"maxhealth":{SPECIES[enemy.name].health}'
+        f'{_health(name, health)},"type_id":{SPECIES[name].object_number},"id":{number},'
+        f'"name":"{name}","hspeed":{_text(hspeed)},"vspeed":{_text(vspeed)}'
     )
+
+
+@_remembered
+def _item(number: int, name: str, x: float, y: float) -> str:
+    named = "" if name == "Rad" else f'"id":{number},"name":"{name}",'
+    return f'{{{named}"x":{_text(x)},"y":{_text(y)}}}'
 
 
 def _game(world: World) -> str:
-    return '"game":{' + ",".join(f'"{key}":{value}' for key, value in world.progress.items()) + "}"
+    return '"game":' + orjson.dumps(world.progress).decode()
 
 
-def _buttons(given: Input) -> str:
-    return ",".join(f'"{name}":{_flag(getattr(given, name))}' for name in constants.BUTTONS)
+@_remembered
+def _buttons(*pressed: bool) -> str:
+    pairs = zip(constants.BUTTONS, pressed, strict=True)
+    return ",".join(f'"{name}":{_flag(each)}' for name, each in pairs)
+
+
+@_remembered
+def _move(move: int) -> str:
+    east, south = _KEYS[move]
+    return (
+        f'"move_dir":{move % constants.NO_MOVE * 45},"moving":{_flag(east or south)},'
+        f'"nort":{_flag(south < 0)},"sout":{_flag(south > 0)},'
+        f'"west":{_flag(east < 0)},"east":{_flag(east > 0)}'
+    )
 
 
 def _original_row(world: World, me: Player, given: Input) -> str:
     enemies = ",".join(
-        f'{{{_enemy(enemy)},"type_id":ref object {SPECIES[enemy.name].object_number}}}'
+        f"{{{_place(enemy)},{_health(enemy.name, enemy.health)},"
+        f'"type_id":ref object {SPECIES[enemy.name].object_number}}}'
         for enemy in sight.nearest_first(world.enemies, me)[: constants.MOST_LOGGED]
     )
     projectiles = ",".join(
@@ -163,7 +204,7 @@ def _original_row(world: World, me: Player, given: Input) -> str:
     return (
         f'{_player(world, me, me.race)},"enemies":[{enemies}],"projectiles":[{projectiles}],'
         f'{_game(world)},"human_action":{{"move_dir":{180 * (east < 0)},"moving":{_flag(east)},'
-        f'"aim_dir":{_text(me.gun_angle)},{_buttons(given)}}}'
+        f'"aim_dir":{_text(me.gun_angle)},{_buttons(*given[2:])}}}'
     )
 
 
@@ -176,7 +217,6 @@ def _weapons(me: Player) -> str:
 
 
 def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str:
-    east, south = _KEYS[given.move]
     cursor_x = me.x + _CURSOR_DISTANCE * math.cos(math.radians(given.aim))
     cursor_y = me.y - _CURSOR_DISTANCE * math.sin(math.radians(given.aim))
     race = f'"{me.race}"'
@@ -187,33 +227,24 @@ def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str
         f'"menu":{menu},{died}{_player(world, me, race, further)},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
-        f'"human_action":{{"move_dir":{given.move % constants.NO_MOVE * 45},'
-        f'"moving":{_flag(east or south)},"nort":{_flag(south < 0)},"sout":{_flag(south > 0)},'
-        f'"west":{_flag(east < 0)},"east":{_flag(east > 0)},"aim_dir":{_text(me.gun_angle)},'
-        f'"cursor_x":{_text(cursor_x)},"cursor_y":{_text(cursor_y)},{_buttons(given)}}}'
+        f'"human_action":{{{_move(given.move)},"aim_dir":{_text(me.gun_angle)},'
+        f'"cursor_x":{_text(cursor_x)},"cursor_y":{_text(cursor_y)},{_buttons(*given[2:])}}}'
     )
 
 
 def _our_entities(world: World) -> str:
-    lists = {
-        "enemies": [
-            f'{{{_enemy(e)},"type_id":{SPECIES[e.name].object_number},"id":{e.id},'
-            f'"name":"{e.name}","hspeed":{_text(e.hspeed)},"vspeed":{_text(e.vspeed)}}}'
-            for e in world.enemies
-        ],
-        "shots": [
-            f'{{"id":{s.id},"name":"{sight.SHOT_NAME}","x":{_text(s.x)},"y":{_text(s.y)},'
-            f'"hspeed":{_text(s.hspeed)},"vspeed":{_text(s.vspeed)},"damage":{s.damage}}}'
-            for s in sight.hostile_shots(world)
-        ],
-    }
-    for key, suffix in _ITEM_LISTS.items():
-        lists[key] = [
-            f'{{"id":{item.id},"name":"{item.name}","x":{_text(item.x)},"y":{_text(item.y)}}}'
-            for item in world.items
-            if item.name.endswith(suffix)
-        ]
+    enemies = [
+        f"{{{_place(e)},{_about_enemy(e.id, e.name, e.health, e.hspeed, e.vspeed)}}}"
+        for e in world.enemies
+    ]
+    shots = [
+        f'{{"id":{s.id},"name":"{sight.SHOT_NAME}",{_place(s)},'
+        f'"hspeed":{_text(s.hspeed)},"vspeed":{_text(s.vspeed)},"damage":{s.damage}}}'
+        for s in sight.hostile_shots(world)
+    ]
+    lists = {"enemies": enemies, "shots": shots, "pickups": [], "chests": [], "portals": []}
     if world.format_version > 1:
-        rads = (sight.recorded_place(item) for item in world.items if item.name == "Rad")
-        lists["rads"] = [f'{{"x":{x},"y":{y}}}' for x, y in rads]
-    return "".join(f'"{key}":[{",".join(things)}],' for key, things in lists.items())
+        lists["rads"] = []
+    for item in world.items:
+        lists[_ITEM_LISTS[item.name]].append(_item(item.id, item.name, *sight.recorded_place(item)))
+    return "".join([f'"{key}":[{",".join(things)}],' for key, things in lists.items()])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import cache
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +21,7 @@ from rltoolkit.spec import category_code
 T = TypeVar("T", Enemy, Shot)
 
 SHOT_NAME = "EnemyBullet1"
+_code = cache(category_code)
 
 
 def nearest_first(things: list[T], player: Player) -> list[T]:
@@ -54,15 +57,17 @@ def observation(world: World, original: bool, version: int = 1, portal: bool = F
     state = (
         *(me.x, me.y, me.health, me.max_health, me.hspeed, me.vspeed, me.gun_angle),
         *(me.reload, me.reload <= 0, False, *me.ammo[1:], *walls_round(world, me)),
-        *(me.weapon, me.back_weapon, category_code(me.race)),
-        category_code(constants.AREAS[world.progress["area"]]),
+        *(me.weapon, me.back_weapon, _code(me.race)),
+        _code(constants.AREAS[world.progress["area"]]),
         *(held.ammo_kind, held.automatic, back.ammo_kind, back.automatic, False),
         min(left, constants.MOST_LOGGED) if original and not portal else left,
     )
     seen = _as_original(world, me, portal) if original else _as_ours(world, version)
-    player = kernel.frozen(np.array(state).round(2).astype(np.float32)[:, None])
-    table = np.array(seen).reshape(-1, len(kernel.ENTITY_COLUMNS) + 1).round(2)
-    *columns, groups = kernel.frozen(table.T.astype(np.float32, order="C"))
+    # In one array, since with so few numbers each call costs more than its arithmetic.
+    values = np.fromiter(chain(state, *zip(*seen, strict=True)), float).round(2).astype(np.float32)
+    values = kernel.frozen(values)
+    player = values[: len(state), None]
+    *columns, groups = values[len(state) :].reshape(len(kernel.ENTITY_COLUMNS) + 1, -1)
     groups, spans = kernel.frozen(groups.astype(np.int8)), np.array([[0], [len(seen)]])
     out = kernel.observe_rows(player, tuple(columns), groups, spans, version)
     if version > 1 and not original:
@@ -91,7 +96,7 @@ def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
     seen: list[tuple[float, ...]] = []
     for e in world.enemies:
         life = (e.health, SPECIES[e.name].health)
-        kind = category_code(e.name)
+        kind = _code(e.name)
         seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, kernel.ENEMY))
     for s in hostile_shots(world):
         seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, kernel.PROJECTILE))
@@ -99,4 +104,4 @@ def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
 
 
 def _item(x: float, y: float, name: str, version: int) -> tuple[float, ...]:
-    return x, y, 0, 0, 0, 0, 0, category_code(name), False, kernel.item_group(name, version)
+    return x, y, 0, 0, 0, 0, 0, _code(name), False, kernel.item_group(name, version)
