@@ -6,6 +6,7 @@ import html
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -70,6 +71,8 @@ class Episode:
         self._definition: Any = None
         # A digest of the files that `load` read it from, which its copies share.
         self._content: str | None = None
+        # Frees what the reader keeps for building lazy tables, which it can make again.
+        self._let_go: Callable[[], None] | None = None
         self._tables: dict[str, Table | None] = {
             "steps": steps,
             "entities": entities,
@@ -138,7 +141,8 @@ class Episode:
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy tables are closures, which cannot travel to an executor's workers.
-        return {**self.__dict__, "_tables": {name: self.table(name) for name in self._tables}}
+        tables = {name: self.table(name) for name in self._tables}
+        return {**self.__dict__, "_tables": tables, "_let_go": None}
 
     def __repr__(self) -> str:
         rate = f" at {self.fps:g} fps" if self.fps else ""
@@ -159,6 +163,21 @@ class Episode:
             for key, value in rows.items()
         )
         return f"<table>{cells}</table>{_problem_list(self.problems)}"
+
+
+@contextmanager
+def borrowed(episode: Episode) -> Iterator[Episode]:
+    """``episode`` for one pass over many. Tables that are built meanwhile are not kept."""
+    let_go = getattr(episode, "_let_go", None)  # One that an earlier release pickled has none.
+    if let_go is None:
+        yield episode
+        return
+    twin = object.__new__(type(episode))
+    twin.__dict__ = {**episode.__dict__, "_tables": dict(episode._tables)}
+    try:
+        yield twin
+    finally:
+        let_go()
 
 
 class Demos(Sequence[Episode]):

@@ -25,7 +25,7 @@ from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.selection import described, nicks_in
 from rltoolkit.dataset.store import Notes, build_store, finish_folder, mapped
 from rltoolkit.dataset.tracks import added_groups, tracks_of
-from rltoolkit.episode import Episode
+from rltoolkit.episode import Episode, borrowed
 from rltoolkit.errors import DataWarning
 from rltoolkit.game import Features, Game, Track, features_at, version_needed
 from rltoolkit.loading.discovery import Job
@@ -180,6 +180,11 @@ def _featurize_read(request: _Request, job: Job, episode: Episode) -> Featurized
 
 def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized:
     request, game, episode = job
+    with borrowed(episode) as own:
+        return _featurize_with(request, game, own)
+
+
+def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> Featurized:
     if game is None or game.features is None:
         raise ValueError(
             f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "
@@ -196,9 +201,7 @@ def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized
     if request.like is None or (features.later and request.like.game == episode.game):
         needed = version_needed(features, episode) if request.version is None else request.version
         features = features_at(features, needed)
-    spec = _spec_of(episode, features, request)
-    nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
-    result = Featurized(episode.name, spec, Notes(nicks, _null_shares(episode, spec)))
+    result = Featurized(episode.name, _spec_of(episode, features, request))
     for track in tracks_of(episode, features, request.options):
         actions = _actions_of(track, result)
         result.spec = replace(result.spec, view=dict(track.view))
@@ -209,6 +212,8 @@ def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized
                 result.only_policy_play = True
                 continue
         result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
+    nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
+    result.notes = Notes(nicks, _null_shares(episode, result.spec))
     return result
 
 

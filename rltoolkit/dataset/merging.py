@@ -37,7 +37,7 @@ class Featurized:
 
     name: str
     spec: Spec
-    notes: Notes
+    notes: Notes = field(default_factory=Notes)
     pieces: list[Piece] = field(default_factory=list)
     classes: dict[int, dict[str, int]] = field(default_factory=dict)
     #: Whether an actor was left out because a policy played all their steps.

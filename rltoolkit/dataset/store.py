@@ -99,7 +99,7 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
     actor_numbers: dict[Any, int] = {}
     observations: list[list[np.ndarray]] = []
     small: dict[str, list[np.ndarray]] = {name: [] for name in _SMALL_ARRAYS}
-    total = width = 0
+    total = width = tidied = 0
     with ExitStack() as stack:
         sink = stack.enter_context((folder / _OBSERVATIONS).open("wb")) if folder else None
         for name, pieces in episodes:
@@ -120,15 +120,17 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
                 )
                 total += count
             names.append(name)
+            if not sink and len(names) > 1 and (total - tidied) * width > _MANY_VALUES:
+                _give_back_freed_memory()  # That of the episodes' tables.
+                tidied = total
     if not total:
         raise NoExamplesError(
             "There are no steps to learn from. Check the episodes and the options."
         )
     del pieces, piece, kept  # They would keep the last episode whole while it is copied.
-    joined = _joined(observations, width)
-    arrays = {name: np.concatenate(parts) for name, parts in small.items()}
+    arrays = {name: np.concatenate(small.pop(name)) for name in _SMALL_ARRAYS}
     return Store(
-        joined,
+        _joined(observations, width),
         **arrays,
         episode_names=names,
         actor_names=list(actor_numbers),

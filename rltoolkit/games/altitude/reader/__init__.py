@@ -94,8 +94,11 @@ class _Builder:
             self._match = match
             self._kept.append(weakref.ref(self))
             if len(self._kept) > self._MOST_KEPT and (oldest := self._kept.popleft()()):
-                oldest._match = None
+                oldest.let_go()
         return match
+
+    def let_go(self) -> None:
+        self._match = None
 
     def table(
         self, build: Callable[..., pd.DataFrame], *options: Any
@@ -120,8 +123,9 @@ def episode_of(
     ]
     scores = match.final_scores()
     winner = NONE if problems else _leader(scores)  # What was lost may have held a goal.
-    lazy = _Builder(match, again).table
-    return Episode(
+    builder = _Builder(match, again)
+    lazy = builder.table
+    episode = Episode(
         "altitude",
         name,
         frames=match.frames[-1],
@@ -144,6 +148,8 @@ def episode_of(
         meta=_meta(match, scores, winner, sources),
         problems=problems,
     )
+    episode._let_go = builder.let_go
+    return episode
 
 
 def _leader(scores: dict[int, int]) -> int:

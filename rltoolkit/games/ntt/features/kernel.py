@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -138,7 +139,7 @@ def _ratio(top: float, bottom: float) -> float:
 @allocation_free
 def _fill_player(state: np.ndarray, plain: np.ndarray, out: np.ndarray, value: np.ndarray) -> None:
     """``value`` is room for one row's `_DERIVED`."""
-    near = np.float32(32)
+    near: Any = np.float32(32)
     for row in range(len(out)):
         for column in range(len(state)):
             value[column] = state[column, row]
