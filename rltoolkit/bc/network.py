@@ -101,7 +101,7 @@ class _Encoders(nn.Module):
                 parts.append(each.sum(dim=1) / encoder.slots)
                 encoded = encoded[:, :_NEAREST_SLOTS]
             parts.append(encoded.flatten(1))
-        return torch.cat(parts, dim=1).reshape(-1, self.width)
+        return (torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]).reshape(-1, self.width)
 
 
 # Each body gives (outputs, encoded features, its last hidden layer).

@@ -43,7 +43,8 @@ def _columns(data: Examples) -> Iterator[_Column]:
         episodes = data.episode_numbers[positions].repeat(max(group.slots, 1))
         if group.slots:
             rows, episodes = rows[rows[:, 0] > 0], episodes[rows[:, 0] > 0]
-        for column, values in zip(group.columns, rows.T if len(rows) else (), strict=False):
+        columns = np.ascontiguousarray(rows.T) if len(rows) else ()
+        for column, values in zip(group.columns, columns, strict=False):
             coded, pooled = column in group.categories, bool(group.slots)
             yield _Column(f"{group.name}.{column}", values.astype(float), episodes, coded, pooled)
 

@@ -109,10 +109,11 @@ class Trainer:
         def mean(losses: torch.Tensor) -> torch.Tensor:
             return (losses if self.weights is None else losses * self.weights[positions]).mean()
 
-        outputs, context = network.read(self._tensor(self.train.windows(batch)))
+        windows = self._tensor(self.train.windows(batch))
+        outputs, context = network.read(windows) if self.model.recipe else (network(windows), None)
         inputs = self.inputs[positions]
         loss = mean(network.heads.loss(outputs, inputs, self.class_weights, self.losses))
-        if self.model.recipe is None:
+        if context is None:
             return loss, 0.0
         actions = self._actions(self.train, batch)
         actions[random.random(len(batch)) < _BLANK_MEMORY, :MEMORY] = np.nan

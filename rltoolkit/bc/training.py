@@ -62,6 +62,7 @@ def clone(
     loss: objective.Losses = None,
     optimizer: objective.MakeOptimizer = None,
     weight_decay: float | None = None,
+    decoders: bool = True,
 ) -> Run:
     """Train a policy to give the inputs in ``train``, keeping the epoch that does best on ``val``.
 
@@ -84,6 +85,8 @@ def clone(
         loss: a function of a head's (outputs, targets), for all heads or for some by name.
         optimizer: a function from parameters to a torch optimizer, such as ``torch.optim.SGD``.
         weight_decay: by default it falls as the dataset grows.
+        decoders: False trains the network alone, several times as fast. The policy then gives its
+            likeliest input, which does for a program's play but not for a person's.
     """
     taught, held_out = examples_of(train), examples_of(val)
     _check_data(taught, held_out, init)
@@ -96,7 +99,8 @@ def clone(
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
     path = None if folder is None else Path(folder).expanduser()
     # A run that was begun in version 1 goes on without them.
-    decoders = (runs.stored_config(path) if path and resume else {}).get("decoders", True)
+    stored = runs.stored_config(path) if path and resume else {}
+    decoders = bool(decoders and stored.get("decoders", True))
     if init is not None:
         taught = replace(taught, spec=replace(taught.spec, heads=init.spec.heads))
     scaling = stored_scaling(path / "best") if path and resume else None
@@ -195,7 +199,7 @@ def _model(
     init: Policy | None,
     decoders: bool,
 ) -> Player:
-    if init is not None and model_of(init).player.recipe is not None:
+    if decoders and init is not None and model_of(init).player.recipe is not None:
         return copy.deepcopy(model_of(init).player)
     with seeded(seed):
         if init is None:

@@ -8,9 +8,12 @@ _WILD, _USUAL_SHARE = 20, 0.9
 
 
 def _median_and_limit(values: np.ndarray) -> tuple[float, float]:
-    median = np.median(values)
-    away = np.abs(values - median)
-    usual = np.quantile(away[away > 0], _USUAL_SHARE, method="lower") if away.any() else np.inf
+    # numpy sorts several times as fast as it takes a median or a quantile.
+    middle = slice((len(values) - 1) // 2, len(values) // 2 + 1)
+    median = np.sort(values)[middle].mean()
+    away = np.sort(np.abs(values - median))
+    away = away[np.searchsorted(away, 0, "right") :]
+    usual = away[int((len(away) - 1) * _USUAL_SHARE)] if len(away) else np.inf
     return median, _WILD * float(usual)
 
 

@@ -34,6 +34,19 @@ def test_init_learns_the_new_teacher_even_without_the_highest_class(run):
     assert play(policy, observations[:1]).max() == 1
 
 
+def test_without_decoders_the_network_is_the_same_and_plays_its_likeliest(run, split, tmp_path):
+    whole, alone = quick(*split), quick(*split, decoders=False, folder=tmp_path / "run")
+    assert torch.equal(weights(whole), weights(alone))
+    assert "val_decoder_loss" not in alone.history
+    states = compass()[0][:1]
+    stored = rl.load_policy(tmp_path / "run")
+    assert np.array_equal(play(stored, states), play(whole.policy, states, sample=False))
+    assert "val_decoder_loss" not in quick(*split, decoders=False, init=run.policy).history
+    quick(*split, folder=tmp_path / "whole")
+    with pytest.raises(ValueError, match="decoders"):
+        quick(*split, decoders=False, folder=tmp_path / "whole", resume=True)
+
+
 def test_init_must_fit(run, ntt_split, split):
     with pytest.raises(ValueError, match="other features than train"):
         quick(*ntt_split, init=run.policy)

@@ -13,7 +13,7 @@ and a figure is a ratio of their medians.
   core, and on one.
 - Their memory: one process's peak on ten such replays. The features are 1.0 GB.
 - Training: all of `clone`, on 239 random features and heads of 9, 24, 2 and 2 classes, with the
-  default two layers of 256. The release trained no decoder, so it is also timed without one.
+  default two layers of 256. The release trained no decoder, so ours is also timed without one.
 """
 
 import compileall
@@ -58,9 +58,7 @@ print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) *
 """
 _TRAINING = """
 import sys, time, numpy as np, rltoolkit as rl
-if sys.argv[1] == "alone":
-    from rltoolkit.bc.player import Player
-    Player.for_data = lambda data, network: Player(data.spec, data.history, network, None)
+options = {"decoders": False} if sys.argv[1] == "alone" else {}
 random = np.random.default_rng(0)
 states = random.standard_normal((64_000, 239), np.float32)
 scores = np.split(states @ random.standard_normal((239, 37)), [9, 33, 35], axis=1)
@@ -70,7 +68,7 @@ train, val = data.split(0.2)
 import torch
 torch.optim.AdamW([torch.zeros(1)])  # The first optimizer imports much of torch.
 began = time.perf_counter()
-rl.clone(train, val, epochs=3, device="cpu")
+rl.clone(train, val, epochs=3, device="cpu", **options)
 print(time.perf_counter() - began)
 """
 
