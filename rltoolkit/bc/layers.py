@@ -12,13 +12,14 @@ from torch import nn
 from rltoolkit.spec import Head
 
 EMBEDDING = 16
-# Narrower layers lose more in converting to bfloat16 than they gain.
-_NARROWEST_IN_BFLOAT16 = 128
+# With fewer outputs a batch, a layer loses more in converting to bfloat16 than it gains.
+_FEWEST_IN_BFLOAT16 = 20_000
+# Whether this processor multiplies bfloat16 itself, about four times as fast as float32.
+_HAS_BFLOAT16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def _has_bfloat16() -> bool:
-    """Whether this processor multiplies bfloat16 itself, about four times as fast as float32."""
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+def bfloat16_pays(batch: int, width: int) -> bool:
+    return _HAS_BFLOAT16 and batch * width >= _FEWEST_IN_BFLOAT16
 
 
 class _LinearOfTwo(torch.autograd.Function):
@@ -53,10 +54,9 @@ class Residual(nn.Module):
             )
             for _ in range(blocks)
         )
-        self._trains_in_bfloat16 = width >= _NARROWEST_IN_BFLOAT16 and _has_bfloat16()
 
     def forward(self, first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
-        if self.training and self._trains_in_bfloat16:
+        if self.training and bfloat16_pays(len(first), self.first.out_features):
             with torch.autocast("cpu", torch.bfloat16):
                 hidden = self._through_blocks(self.first(torch.cat([first, *others], dim=1)))
         elif self.training and others and not first.requires_grad:

@@ -11,7 +11,7 @@ import copy
 import math
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from rltoolkit._progress import progress
 from rltoolkit.bc.chunk_decoder import CHUNK
 from rltoolkit.bc.class_decoder import MEMORY
 from rltoolkit.bc.heads import Loss
+from rltoolkit.bc.layers import bfloat16_pays
 from rltoolkit.bc.model import outputs_of, readings
 from rltoolkit.bc.objective import Optimizing
 from rltoolkit.bc.player import Player, actions_around
@@ -68,6 +69,15 @@ class Trainer:
             self.weights = self._tensor(train.weights / train.weights.mean())
         self.rows: list[dict[str, float]] = []
 
+    def _precision(self) -> AbstractContextManager[object]:
+        """Three digits do for classes, but perhaps not for a value or for a user's module."""
+        network = self.model.network
+        rows = min(self.config["batch_size"], len(self.train))
+        coarse = network.heads.discrete and network.recipe["body"] != "custom"
+        if coarse and bfloat16_pays(rows, min(network.recipe["hidden"], default=0)):
+            return torch.autocast("cpu", torch.bfloat16)
+        return nullcontext()
+
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
 
@@ -110,9 +120,10 @@ class Trainer:
             return (losses if self.weights is None else losses * self.weights[positions]).mean()
 
         windows = self._tensor(self.train.windows(batch))
-        outputs, context = network.read(windows) if self.model.recipe else (network(windows), None)
-        inputs = self.inputs[positions]
-        loss = mean(network.heads.loss(outputs, inputs, self.class_weights, self.losses))
+        with self._precision():
+            read = network.read(windows) if self.model.recipe else (network(windows), None)
+        (outputs, context), inputs = read, self.inputs[positions]
+        loss = mean(network.heads.loss(outputs.float(), inputs, self.class_weights, self.losses))
         if context is None:
             return loss, 0.0
         actions = self._actions(self.train, batch)
