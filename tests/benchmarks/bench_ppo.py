@@ -13,9 +13,11 @@ observations and no reaction delay. It has that library's settings, but for the 
 and batches. It is scored both sampled and likeliest, and the better counts.
 
 The arena: there are two clones of seed 0. The good one is of the sample's 30 episodes. The poor one
-is of its first three, one of which is held out. PPO plays 100,000 steps, in 32 arenas at once.
-Every player is scored on the same 48 episodes. The teacher is the scripted player that made the
-recordings, who aims at any angle. It is also scored with the clones' 24 bins of aim.
+is of its first three, one of which is held out. PPO plays 1,500,000 steps, in 32 arenas at once.
+That number is from clones of other episodes, which gained little in fewer. Every player is scored
+on the same 48 episodes. The targets are for a policy's own way of playing; its likeliest input is
+scored too. The teacher is the scripted player that made the recordings, who aims at any angle. It
+is also scored with the clones' 24 bins of aim.
 
 Clones and results are kept in the scratch folder, so a benchmark that was stopped goes on.
 """
@@ -34,12 +36,13 @@ from stable_baselines3.common.vec_env import VecNormalize
 import rltoolkit as rl
 from rltoolkit.bc.ppo_envs import FromGymnasium
 from rltoolkit.bc.rollout import Instances, rewards_of
+from rltoolkit.bc.sampling import Sampling
 from tests.benchmarks.bench_rollout import ARENA, arena_clone
 from tests.benchmarks.measure import Figure
 from tests.people import haxball, scoring
 
 SEEDS, POINTS, EPISODES = (0, 1, 2), 1000, 48
-HAXBALL_STEPS, ARENA_STEPS = 500_000, 100_000
+HAXBALL_STEPS, ARENA_STEPS = 500_000, 1_500_000
 # A vector gives each member the next seed, so a run's seed must be far from those that score it.
 _FIRST_SCORED = 100_000
 
@@ -99,14 +102,20 @@ def _returns(player, env=ARENA):
         return [sum(rewards) for rewards in rewards_of(player, instances, seeds)]
 
 
+def _in_both_ways(policy):
+    own = _returns(policy)
+    policy._player.use(Sampling())
+    return {"own": own, "likeliest": _returns(policy)}
+
+
 def _arena_before(scratch, episodes):
-    return _returns(arena_clone(scratch, episodes))
+    return _in_both_ways(arena_clone(scratch, episodes))
 
 
 def _arena(scratch, episodes, seed):
     model = arena_clone(scratch, episodes).to_ppo(gymnasium.make_vec(ARENA, 32), seed=1000 * seed)
     minutes = _minutes_to_learn(model, ARENA_STEPS)
-    return {"minutes": minutes, "after": _returns(rl.Policy.from_ppo(model))}
+    return {"minutes": minutes, **_in_both_ways(rl.Policy.from_ppo(model))}
 
 
 def _teacher(scratch, aim):
@@ -146,8 +155,10 @@ def _arena_figures(scratch):
         yield _mean(f"arena: the teacher, aim={aim}", returns)
     for name, episodes in ("good", 30), ("poor", 3):
         trials = [_kept(scratch, _arena, episodes, seed) for seed in SEEDS]
-        before = np.array([_kept(scratch, _arena_before, episodes)])
-        after = np.array([trial["after"] for trial in trials])
+        cloned = [_kept(scratch, _arena_before, episodes)]
+        for when, each in ("before", cloned), ("after", trials):
+            yield _mean(f"arena, {name} clone: {when}, likeliest", [t["likeliest"] for t in each])
+        before, after = (np.array([trial["own"] for trial in each]) for each in (cloned, trials))
         took = f"; {np.mean([trial['minutes'] for trial in trials]):.1f} minutes"
         yield _mean(f"arena, {name} clone: before", before)
         yield _mean(f"arena, {name} clone: after", after)
