@@ -53,6 +53,7 @@ def test_a_leak_of_a_continuous_action():
     )
 
 
+@pytest.mark.slow
 def test_ntt_s_echo_is_flagged_and_its_default_features_are_not(ntt):
     def suspects(**options):
         table = rl.audit(*rl.featurize(ntt, **options).split())

@@ -9,6 +9,7 @@ from tests.bc.toys import compass
 QUICK = {"epochs": 1, "hidden": 4}
 
 
+@pytest.mark.slow
 def test_runs_on_other_data_are_not_seeds(split, tmp_path):
     train, val = split
     kinds = [
@@ -61,6 +62,7 @@ def test_a_sweep_over_the_amount_of_data(split, tmp_path):
         rl.sweep(*split, {"share": [50]})
 
 
+@pytest.mark.slow
 def test_a_sweep_over_the_delay_and_the_history_finds_the_player_s():
     states, labels = compass(delay=4, noise=0)
     parts = rl.Dataset.from_arrays(states, labels, delay=2).split()

@@ -171,6 +171,7 @@ def test_play_is_checked_before_any_training(split):
 
 
 @pytest.mark.parametrize("network", ["set", with_dropout])
+@pytest.mark.slow
 def test_a_threaded_sweep_repeats_from_its_seeds(split, network):
     sweep = partial(rl.sweep, *split, seeds=range(4), epochs=3, hidden=16, network=network)
     together = threading.Barrier(2, timeout=60)

@@ -96,6 +96,7 @@ CROWD = rl.Group("crowd", ("things", "x"))
         (altitude.Altitude, "altitude", gymnasium.make(FLIGHT, ticks=30), {"nick": "agent"}),
     ],
 )
+@pytest.mark.slow
 def test_an_added_feature_is_the_same_in_play(game, folder, env, options, tmp_path, monkeypatch):
     demos = rl.load(DATA / folder)
     plain = tiny_clone(demos)

@@ -6,6 +6,8 @@ import pytest
 import rltoolkit as rl
 from tests.bc.toys import change_rate, compass, keyboard_player, play
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def person():
@@ -62,7 +64,6 @@ def test_the_way_of_sampling_is_stored_and_repeats_from_a_seed(played, policy, p
     assert (first != second).any()
 
 
-@pytest.mark.slow
 def test_a_head_that_the_state_decides_is_not_sampled(person):
     observations, actions = compass(episodes=20, steps=500, noise=0)
     both = np.stack([actions, person[1][..., 2]], axis=-1)

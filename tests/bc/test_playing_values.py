@@ -64,6 +64,7 @@ def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
     assert (fire == (east > 0)).mean() > 0.95
 
 
+@pytest.mark.slow
 def test_a_smooth_hand_plays_several_steps_of_a_chunk(states):
     phases = np.random.default_rng(0).uniform(0, 7, (len(states), 1))
     actions = np.sin(phases + np.arange(states.shape[1]) / 20)

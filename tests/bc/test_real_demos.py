@@ -14,6 +14,7 @@ def suspicions(demos):
     return set(table.query("flagged and check in ('leak', 'copycat')")["check"])
 
 
+@pytest.mark.slow
 def test_the_audit_on_real_demonstrations(third_party):
     assert suspicions(mountain_car(third_party)) == set()
     assert suspicions(mountain_car(third_party, with_previous_action=True)) == {"copycat"}

@@ -68,6 +68,7 @@ def test_sample(command, tmp_path):
     assert len(rl.load(tmp_path / "copy")) == len(rl.load(rl.sample("battle")))
 
 
+@pytest.mark.slow
 def test_train_then_evaluate(command, cases, tmp_path):
     source = cases / "ntt/chunked"
     shown = command("train", source, "--delay", 4, "--epochs", 2, "--out", tmp_path)

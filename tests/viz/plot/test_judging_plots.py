@@ -37,6 +37,7 @@ def test_calibration_draws_the_full_bins(policy, parts):
     np.testing.assert_allclose(line.get_xydata(), table[["confidence", "accuracy"]])
 
 
+@pytest.mark.slow
 def test_a_sweep_has_a_line_for_each_other_setting(parts):
     runs = rl.sweep(*parts, {"share": [1, 0.25], "hidden": [4, 8]}, seeds=[0, 1], epochs=1)
     table = rl.compare(runs).sort_values(["share", "hidden"])
