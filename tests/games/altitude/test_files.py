@@ -138,6 +138,8 @@ def test_an_unfinished_match_has_no_winner(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [b"", gzip.compress(b""), b"\x1f\x8b", bytes(1000), b"<html>404</html>", b"\xff" * 50],
+    # Named, since gzip holds the time: workers that collect a second apart must agree on the ids.
+    ids=["empty", "empty gzip", "cut gzip", "zeros", "web page", "ones"],
 )
 def test_what_is_no_replay_is_refused_by_name(tmp_path, content):
     (tmp_path / "model.pb").write_bytes(content)
