@@ -8,20 +8,20 @@ from tests.bc import faults
 from tests.benchmarks.bench_cloning import ARENA, flown, mean_return, recorded
 from tests.third_party import cartpole, mountain_car
 
+pytestmark = pytest.mark.slow
+
 
 def suspicions(demos):
     table = rl.audit(*rl.Dataset.from_arrays(*demos).split())
     return set(table.query("flagged and check in ('leak', 'copycat')")["check"])
 
 
-@pytest.mark.slow
 def test_the_audit_on_real_demonstrations(third_party):
     assert suspicions(mountain_car(third_party)) == set()
     assert suspicions(mountain_car(third_party, with_previous_action=True)) == {"copycat"}
     assert suspicions(cartpole(third_party)) == set()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", faults.REAL)
 def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, name):
     demos = faults.REAL[name](third_party)
@@ -29,7 +29,6 @@ def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, 
     assert faults.flagged("state logged a step late", demos) == {"late_state"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("demos", "env", "least"),
     [(mountain_car, "MountainCar-v0", -130), (cartpole, "CartPole-v1", 475)],
@@ -39,7 +38,6 @@ def test_clones_of_real_players_play_well(third_party, demos, env, least):
     assert mean_return(policy, env, episodes=30) >= least
 
 
-@pytest.mark.slow
 def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
     train, val = rl.featurize(rl.load(rl.sample("ntt")), delay="auto").split()
     policy = rl.clone(train, val).policy
@@ -51,7 +49,6 @@ def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
     assert (mean_return(policy, ARENA) - floor) / (ceiling - floor) >= 0.8
 
 
-@pytest.mark.slow
 def test_a_simple_player_is_learned_closely(tmp_path):
     train, val = rl.featurize(
         recorded(tmp_path / "runs", 65_000, simple=True), delay="auto"
@@ -60,7 +57,6 @@ def test_a_simple_player_is_learned_closely(tmp_path):
     assert (accuracy[["move", "aim", "fire"]] >= [0.86, 0.80, 0.96]).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 3, 8])
 def test_the_delay_is_recovered_in_both_games_with_echo_features_present(tmp_path, delay):
     for demos in recorded(tmp_path / "arena", 15_000, delay=delay), flown(tmp_path / "air", delay):
