@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from rltoolkit import plot, scene
     from rltoolkit._files.inputs import File
     from rltoolkit.bc.audit import audit
+    from rltoolkit.bc.clone import clone
     from rltoolkit.bc.comparison import compare, sweep
     from rltoolkit.bc.evaluation import evaluate
     from rltoolkit.bc.explanation import explain
     from rltoolkit.bc.policy import Policy, load_policy
     from rltoolkit.bc.rollout import rollout
     from rltoolkit.bc.run import Run
-    from rltoolkit.bc.training import clone
     from rltoolkit.dataset.conversion import convert
     from rltoolkit.dataset.dataset import Dataset
     from rltoolkit.dataset.featurize import featurize
@@ -101,7 +101,7 @@ _HOMES = {
     "Track": "game",
     "audit": "bc.audit",
     "category_code": "spec",
-    "clone": "bc.training",
+    "clone": "bc.clone",
     "compare": "bc.comparison",
     "convert": "dataset.conversion",
     "evaluate": "bc.evaluation",

@@ -140,9 +140,9 @@ def test_every_episode_is_indexed_and_found_again(example, tmp_path):
 def test_features_train_or_are_refused_clearly(game, demos):
     if game.features is None:
         with pytest.raises(ValueError, match="no features"):
-            rl.featurize(demos)
+            rl.featurize(demos, delay=0)
         return
-    data = rl.featurize(demos[:2], omit=())
+    data = rl.featurize(demos[:2], omit=(), delay=0)
     observations, actions = data.arrays()
     assert observations.shape == (len(data), len(set(data.spec.names)))
     assert np.isfinite(observations).all()

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import matplotlib
 import pytest
@@ -60,3 +62,12 @@ def test_the_api_page_lists_every_public_name():
 def test_notebooks_are_small_and_have_their_outputs(notebook):
     assert notebook.stat().st_size < 1_000_000
     assert '"image/png"' in notebook.read_text("utf-8")
+
+
+def test_public_modules_are_reached_either_way():
+    program = (
+        "import rltoolkit as rl; rl.scene.Scene; rl.games.ntt.NTT;"
+        "import rltoolkit.plot; from rltoolkit.plot import campaign_timeline;"
+        "print(rl.plot.campaign_timeline is campaign_timeline)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"

@@ -3,14 +3,18 @@
 import gzip
 import shutil
 import warnings
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from gymnasium import spaces
 
 import rltoolkit as rl
+from rltoolkit.bc.policy import fingerprint_of
 from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
-from tests.bc.toys import play
+from tests.bc.toys import Script, keyboard_player, play
 
 V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
 
@@ -22,33 +26,71 @@ def test_a_policy_gives_the_scores_that_it_gave(cases, folder):
     assert scores["nll"].tolist() == pytest.approx(expected, abs=2e-3)
 
 
-def test_a_run_opens_and_resumes(cases, tmp_path):
+def test_a_run_keeps_its_history_and_resumes_from_its_policy(cases, tmp_path):
     assert rl.compare([V1 / "run"])["seeds"].item() == 1
+    old, folder = rl.Run.load(V1 / "run"), shutil.copytree(V1 / "run", tmp_path / "run")
     parts = rl.featurize(rl.load(cases / "ntt/chunked"), delay=4, history=2).split()
-    folder = shutil.copytree(V1 / "run", tmp_path / "run")
-    settings = {"patience": 60, "hidden": 8, "batch_size": 32}
+    resume = partial(rl.clone, *parts, hidden=8, batch_size=32, folder=folder, resume=True)
+    assert fingerprint_of(resume().policy) == fingerprint_of(old.policy)  # It had finished.
     for epochs in 61, 63:  # The second goes on from what this release wrote.
-        resumed = rl.clone(*parts, epochs=epochs, folder=folder, resume=True, **settings)
-    assert resumed.history[:60].equals(rl.Run.load(V1 / "run").history)
-    # As release 06587a3 goes on.
-    last = resumed.history.loc[63, ["train_loss", "val_loss"]]
-    assert last.tolist() == pytest.approx([0.77194, 13.17383], rel=1e-3)
-    assert repr(rl.load_policy(folder)).endswith("sampling: likeliest>")
+        resumed = resume(epochs=epochs)
+    assert resumed.history.loc[:60, old.history.columns].equals(old.history)
+    assert (len(resumed.history), resumed.kept > 60) == (63, True)
+    first = resumed.history["val_loss"][61]
+    assert first == pytest.approx(old.history["val_loss"][old.kept], rel=0.1)
+    assert fingerprint_of(rl.load_policy(folder / f"epoch{old.kept}")) == fingerprint_of(old.policy)
 
 
-def test_a_policy_acts_as_it_did(cases):
-    policy = rl.load_policy(V1 / "policy")
-    states = rl.featurize(rl.load(cases / "ntt/chunked")).arrays()[0][None, ::20]
-    assert play(policy, states)[0, :, 0].tolist() == [5] * 7 + [8] * 3
-    assert play(policy, states, sample=True)[0, :, 1].tolist() == [2] * 5 + [9, 22, 18, 23, 8]
+def test_a_policy_acts_as_it_did_even_when_saved_again(cases, tmp_path):
+    rl.load_policy(V1 / "policy").save(tmp_path)
+    states = rl.featurize(rl.load(cases / "ntt/chunked"), delay=0).arrays()[0][None, ::20]
+    for folder in V1 / "policy", tmp_path:
+        assert play(rl.load_policy(folder), states)[0, :, 0].tolist() == [5] * 7 + [8] * 3
 
 
-def test_a_policy_without_decoders_gains_them_in_fine_tuning(cases):
+def test_fine_tuning_begins_where_the_policy_was(cases):
     old = rl.load_policy(V1 / "policy")
     data = rl.featurize(rl.load(cases / "ntt/chunked"), like=old)
     scores = rl.evaluate(rl.clone(data, data, init=old, epochs=1).policy, data)
     assert scores["nll"].tolist() == pytest.approx(rl.evaluate(old, data)["nll"].tolist(), abs=0.05)
-    assert scores["nll_with_memory"].notna().all()
+    assert scores["habit_nll"].notna().all()
+
+
+STATES = keyboard_player(1, 60)[0]
+
+
+def directions(policy):
+    return "".join(map(str, play(policy, STATES)[0] @ [3, 1, 0]))
+
+
+@pytest.mark.filterwarnings("ignore:The policy was trained on")
+def test_a_policy_that_samples_keys_plays_and_scores_as_it_did():
+    policy = rl.load_policy(V2 / "policy")
+    assert directions(policy) == "555541111111111555555515511155557775" + "5" * 24
+    scores = rl.evaluate(policy, rl.Dataset.from_arrays(*keyboard_player(6, 300), like=policy))
+    assert scores["nll"].tolist() == pytest.approx([0.3115, 0.0905, 0.0861], abs=1e-3)
+
+
+def test_a_saved_ppo_gives_up_its_policy_unopened(monkeypatch):
+    pytest.importorskip("stable_baselines3")
+    monkeypatch.setattr("cloudpickle.loads", pytest.fail)
+    keys = rl.Policy.from_ppo(V2 / "ppo-keys.zip")
+    assert directions(keys) == "333333311111111555555515511155557775" + "5" * 24
+    assert play(keys, STATES)[..., 2].sum() == 7
+    stick = play(rl.Policy.from_ppo(str(V2 / "ppo-stick")), STATES)[0, :30:6, 0]
+    assert stick.tolist() == pytest.approx([5.182, 5.044, 5.053, 5.164, 5.052], abs=1e-3)
+
+
+def test_an_earlier_policy_goes_on_to_ppo():
+    pytest.importorskip("stable_baselines3")
+    keys, settings = rl.load_policy(V2 / "policy"), {"n_steps": 32, "n_epochs": 1, "warmup": 0}
+    model = keys.to_ppo(Script(STATES[0], spaces.MultiDiscrete([3, 3, 2])), **settings)
+    assert directions(rl.Policy.from_ppo(model)) == directions(keys)
+    assert fingerprint_of(rl.Policy.from_ppo(model.learn(1))) != fingerprint_of(keys)
+    stick = rl.Policy.from_ppo(V2 / "ppo-stick.zip")
+    back = rl.Policy.from_ppo(stick.to_ppo(Script(STATES[0], spaces.Box(0, 9, (1,))), **settings))
+    back.guidance = 0
+    np.testing.assert_allclose(play(back, STATES, sample=False), play(stick, STATES), atol=0.05)
 
 
 def parts_of_the_second_version(cases):
@@ -68,8 +110,11 @@ def test_a_run_with_both_decoders_resumes(cases, tmp_path):
     folder = shutil.copytree(V2 / "run", tmp_path / "run")
     parts = parts_of_the_second_version(cases)
     resumed = rl.clone(*parts, epochs=21, hidden=[8], batch_size=32, folder=folder, resume=True)
-    last = resumed.history.loc[21, ["val_loss", "val_decoder_loss"]]
-    assert last.tolist() == pytest.approx([5.86264, 5.45585], rel=1e-3)
+    old = rl.Run.load(V2 / "run")
+    assert resumed.history.loc[:20, old.history.columns].equals(old.history)
+    assert rl.Run.load(folder).kept == 21
+    with pytest.raises(ValueError, match="data or split was different"):
+        rl.clone(*parts[::-1], folder=shutil.copytree(V2 / "run", tmp_path / "other"), resume=True)
 
 
 def test_datasets():
@@ -104,7 +149,7 @@ def test_converting_again_replaces_an_npz_of_the_first_version(cases, tmp_path):
 def test_an_episode_as_parquet():
     (episode,) = rl.load(V1 / "parquet", strict=True)
     assert (episode.steps.loc[0, "weapon"], len(episode.entities)) == ("laser-gun", 64)
-    assert len(rl.featurize(episode)) == 7
+    assert len(rl.featurize(episode, delay=0)) == 7
 
 
 def test_a_recording_of_our_mod_s():
@@ -145,7 +190,7 @@ def test_a_recording_that_says_who_played():
     steps = episode.steps
     assert steps["played_by"].value_counts().to_dict() == {"person": 30, "policy": 25}
     assert steps.loc[0, ["mutations", "weapon_in_reach"]].tolist() == ["throne butt", "4"]
-    data = rl.featurize(episode)
+    data = rl.featurize(episode, delay=0)
     assert list(data.steps["frame"]) == list(range(20, 32))
     # Version 2 of the features, which stored policies have learned.
     way = data[0][0][[data.spec.names.index(f"way.{name}") for name in ("toward_x", "length")]]

@@ -20,10 +20,9 @@ import torch
 from rltoolkit._files.atomic import StrPath
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
+from rltoolkit.bc.clone import clone
 from rltoolkit.bc.run import Run, read_progress
-from rltoolkit.bc.training import clone
 from rltoolkit.dataset.dataset import Dataset, examples_of, origin_of, varied
-from rltoolkit.episode import count_of
 
 # Runs that differ only in these are repeats of one experiment.
 _NOT_SETTINGS = ("seed", "device", "examples", "automatic", "options")
@@ -100,15 +99,14 @@ def _share_of(data: Dataset, share: float, seed: int) -> Dataset:
 
 
 def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPath) -> pd.DataFrame:
-    """A row for each experiment: the mean over its seeds of each run's best epoch.
+    """A row for each experiment: the mean over its seeds of each run's kept epoch.
 
     ``runs`` holds runs or their folders, perhaps by name, or is a folder of such folders. Runs are
     seeds of one experiment if they differ only in the seeds of training and of the split.
 
     The columns are the settings that differ, among them ``data``, which says how the training data
     was made. Then come ``seeds``, ``val_loss`` and its ``val_loss_std``, each head's accuracy or
-    error, the lowest ``val_decoder_loss``, ``best_epoch``, ``seconds``, the training ``examples``
-    and ``val_decoder_loss_std``.
+    error, ``best_epoch``, ``seconds`` and the training ``examples``.
     """
     if isinstance(runs, str | os.PathLike):
         runs = sorted(found.parent for found in Path(runs).expanduser().rglob("run.json"))
@@ -116,14 +114,12 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
     settings, scores = [], []
     for name, run in named:
         if isinstance(run, Run):
-            history, config = run.history, run.config
+            history, config, best = run.history, run.config, run.kept
         else:
-            history, config, *_ = read_progress(Path(run).expanduser())
+            config, stored = read_progress(Path(run).expanduser())
+            history, best = stored.table(), stored.kept
         if len(history):
-            best = history["val_loss"].idxmin()
             score = history.loc[best].drop("train_loss").to_dict()
-            if "val_decoder_loss" in history:
-                score["val_decoder_loss"] = history["val_decoder_loss"].min()
             score |= {"best_epoch": best, "seconds": history["seconds"].sum()}
             scores.append({**score, "examples": config["examples"]})
             settings.append({"run": name, **_settings_of(config)})
@@ -137,16 +133,12 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
     means = grouped.mean()
     means.insert(0, "seeds", grouped.size())
     means.insert(2, "val_loss_std", grouped["val_loss"].std())
-    if "val_decoder_loss" in means:
-        means["val_decoder_loss_std"] = grouped["val_decoder_loss"].std()
     return means.reset_index()
 
 
 def _settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """What the user chose. A default that follows the amount of data is no choice of theirs."""
     settings = {
-        # A run of version 1 has no more than this to say of its data.
-        "data": count_of(config["examples"], "example"),
         **config.get("options", {}),
         **config,
         **dict.fromkeys(config.get("automatic", ()), "auto"),

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import pandas as pd
 
 from rltoolkit.bc.evaluation import PRESS_TOLERANCE, cautions, prepared
+from rltoolkit.bc.evaluation.breakdowns import rise_when_shuffled
 from rltoolkit.bc.evaluation.heads import head_table
 from rltoolkit.bc.evaluation.style import style_table
 from rltoolkit.bc.policy import Policy
@@ -21,6 +21,9 @@ _LEAD_NATS, _LEAD_SHARE = 0.05, 0.05
 _FEWEST_CHANGES, _FEWEST_EPISODES = 20, 3
 # It is frozen, or jitters, if it changes this many times less, or more, often than the player.
 _STYLE_RATIO = 2
+# It also freezes if, in a state that is held still, it waits this many times as long.
+_WAIT_RATIO = 2.5
+_HIGH_GUIDANCE = 3
 # The audit's checks that undo a score, in the order in which to mend them.
 _UNDOING = ("late_state", "leak", "copycat", "shared", "shift", "null_feature")
 
@@ -49,12 +52,14 @@ def explain(
         findings: the table that `audit` gave for its training data.
         played: its rollouts, by which its style is then judged.
     """
-    model, examples = prepared(policy, data, {})
-    scores = head_table(Scored.of(model, examples), PRESS_TOLERANCE)
-    scores = scores.join(style_table(model, examples, played, None))
+    examples = prepared(policy, data, {})
+    scored = Scored.of(policy, examples)
+    scores = head_table(scored, PRESS_TOLERANCE)
+    scores["learned"] = _uses_the_state(scored, scores)
+    scores = scores.join(style_table(policy, examples, played, None))
     unused, scores = scores.index[scores["changes"] == 0].tolist(), scores[scores["changes"] > 0]
     flagged = [] if findings is None else _flagged(findings)
-    warned = cautions(model, examples)
+    warned = cautions(policy, examples)
     if (episodes := len(examples.episodes())) < _FEWEST_EPISODES:
         warned.append(f"They rest on only {count_of(episodes, 'episode')}, so they are rough.")
     cannot = [
@@ -66,7 +71,9 @@ def explain(
     paragraphs = {
         "What the scores support": _supported(scores, unused, played is not None),
         "What they cannot show": cannot,
-        "What to try next": _advice(scores, flagged, findings is not None, played is not None),
+        "What to try next": _advice(
+            policy, scores, flagged, findings is not None, played is not None
+        ),
     }
     return Explanation("\n".join(f"{k}: {' '.join(v)}" for k, v in paragraphs.items()))
 
@@ -81,56 +88,84 @@ def _flagged(findings: pd.DataFrame) -> list[str]:
     return named
 
 
-def _leads(scores: pd.DataFrame, own: str, baseline: str) -> pd.Series:
-    needed = (_LEAD_SHARE * scores[baseline].abs()).clip(upper=_LEAD_NATS)
-    return scores[own] < scores[baseline] - needed
+def _uses_the_state(scored: Scored, scores: pd.DataFrame) -> pd.Series:
+    """By head, whether it beats its habit.
+
+    Values are trained until they are too sure of themselves, and may lose to the habit for that
+    alone. They, and a policy without a habit, are compared with the same policy on wrong states.
+    """
+    shuffled = scores["nll"] + rise_when_shuffled(scored, slice(None))
+    classes = [head.discrete for _, head in scored.heads()]
+    blind = scores["habit_nll"].where(classes).fillna(shuffled)
+    return scores["nll"] < blind - (_LEAD_SHARE * blind.abs()).clip(upper=_LEAD_NATS)
 
 
-def _styles(scores: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """The policy's rate of changes over the player's, for the frozen heads and the jittering."""
-    ratios = (scores["policy_changes"] / scores["player_changes"])[
-        (scores["changes"] >= _FEWEST_CHANGES) & (scores["player_changes"] > 0)
-    ]
-    return ratios[ratios < 1 / _STYLE_RATIO], ratios[ratios > _STYLE_RATIO]
+def _styles(scores: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """The policy's figure over the player's, for heads that are still, jitter or wait."""
+    scores = scores[(scores["changes"] >= _FEWEST_CHANGES) & (scores["player_changes"] > 0)]
+    rates, waits = (scores[f"policy_{m}"] / scores[f"player_{m}"] for m in ("changes", "wait"))
+    return rates[rates < 1 / _STYLE_RATIO], rates[rates > _STYLE_RATIO], waits[waits > _WAIT_RATIO]
 
 
 def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterator[str]:
-    def heads(chosen: Any) -> str:
-        return some_of(scores.index[chosen], 6)
+    def times(ratios: pd.Series) -> str:
+        return some_of(f"{head} {ratio:.2g} times" for head, ratio in ratios.items())
 
-    learned = _leads(scores, "nll", "majority_nll")
+    learned = scores["learned"]
     if learned.any():
-        yield f"From the state alone, it predicts {heads(learned)} better than a constant guess."
+        heads = some_of(scores.index[learned], 6)
+        yield f"It uses the state: it predicts {heads} better with it than from past actions alone."
     if not learned.all():
-        yield f"It has learned little or nothing about {heads(~learned)}."
-    ahead = _leads(scores, "nll_with_memory", "repeat_last_nll")
-    if ahead.any():
-        yield f"With its memory, it predicts {heads(ahead)} better than the last action alone does."
-    frozen, jittering = _styles(scores)
+        yield f"The state tells it little or nothing about {some_of(scores.index[~learned], 6)}."
+    still, jittering, waiting = _styles(scores)
     where = "In its rollouts" if played else "Along the recordings"
-    for ratios, word in (frozen, "is frozen"), (jittering, "jitters"):
+    for ratios, word in (still, "is frozen"), (jittering, "jitters"):
         if len(ratios):
-            each = (f"{head} {ratio:.2g} times" for head, ratio in ratios.items())
-            yield f"{where} it {word}: it changes {some_of(each)} as often as the player."
-    if not (len(frozen) or len(jittering)) and (scores["changes"] >= _FEWEST_CHANGES).any():
-        fitted = "" if played else ", though only rollouts can show it freezing"
-        yield f"{where} it changes its actions about as often as the player{fitted}."
+            yield f"{where} it {word}: it changes {times(ratios)} as often as the player."
+    if len(waiting):
+        yield (
+            "It is likely to freeze in play: in states that the player answered, it leaves "
+            f"{times(waiting)} as long as they did."
+        )
+    elif not (len(still) or len(jittering)) and (scores["changes"] >= _FEWEST_CHANGES).any():
+        yield (
+            f"{where} it changes its actions about as often as the player, and it does not freeze "
+            "when a state is held still."
+        )
     if unused:
         yield f"The player never changes {some_of(unused, 8)} here, so those are not judged."
 
 
-def _advice(scores: pd.DataFrame, flagged: list[str], audited: bool, played: bool) -> Iterator[str]:
-    frozen, jittering = _styles(scores)
+def _why_frozen(policy: Policy, scores: pd.DataFrame) -> str:
+    if scores["habit_nll"].isna().all():
+        return "The likely cause is that it has no habit to be guided against. Clone it again."
+    if policy.guidance > _HIGH_GUIDANCE:
+        return (
+            f"The likely cause is its guidance of {policy.guidance:g}, which can turn a pause into "
+            "a stop. Lower policy.guidance."
+        )
+    if echoes := [g.name for g, _ in policy.spec.layout() if not g.default]:
+        return f"The likely cause is {some_of(echoes)}, which echoes its last action. Omit it."
+    return (
+        "The likely cause is a feature that echoes its last action, such as its own velocity, with "
+        f"a delay ({policy.delay}) that is too short to hide it. Omit that, or raise the delay."
+    )
+
+
+def _advice(
+    policy: Policy, scores: pd.DataFrame, flagged: list[str], audited: bool, played: bool
+) -> Iterator[str]:
+    still, jittering, waiting = _styles(scores)
     if flagged:
         yield "Mend what the audit flags, as its details say, and train again."
         return
+    if len(still) or len(waiting):
+        yield _why_frozen(policy, scores)
+    elif len(jittering):
+        yield "A jittering clone often needs more epochs, to learn to hold its keys."
     if not audited:
         yield "Run audit(train, val), which finds faults in the data that flatter these scores."
-    if len(frozen):
-        yield "A frozen clone often has too short a delay, or a feature that echoes its action."
-    elif len(jittering):
-        yield "A jittering clone often needs more epochs, for its decoders to learn to hold keys."
-    if not _leads(scores, "nll", "majority_nll").all():
+    if not scores["learned"].all():
         yield "Check that the features show what the player reacts to, and try a longer history."
     if not played:
         yield "Let it play, with rollout(policy, env), beside a random player."

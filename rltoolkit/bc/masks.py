@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
-from rltoolkit.bc.heads import Heads
+from rltoolkit.spec import Head
 
 Mask = Mapping[str, ArrayLike] | Sequence[ArrayLike | None] | ArrayLike
 
 
-def penalties_of(mask: Mask, heads: Heads) -> np.ndarray:
-    """(outputs,) to add to the network's: minus infinity at each forbidden class, and else 0."""
-    places = {h.name: at for h, at in zip(heads.specs, heads.places, strict=True) if h.discrete}
-    sizes = {name: place.stop - place.start for name, place in places.items()}
-    penalties = np.zeros(heads.width, np.float32)
+def penalties_of(mask: Mask, heads: Sequence[Head]) -> dict[int, torch.Tensor]:
+    """By head's position, what to add to its logits: minus infinity at each forbidden class."""
+    columns = {head.name: n for n, head in enumerate(heads) if head.discrete}
+    sizes, penalties = {name: heads[n].size for name, n in columns.items()}, {}
     for name, given in _by_name(mask, sizes).items():
         if given is None:
             continue
@@ -26,7 +26,7 @@ def penalties_of(mask: Mask, heads: Heads) -> np.ndarray:
             raise _misfit(sizes)
         if not allowed.any():
             raise ValueError(f"mask forbids every class of {name}. Allow at least one.")
-        penalties[places[name]] = np.where(allowed, 0, -np.inf)
+        penalties[columns[name]] = torch.from_numpy(np.where(allowed, 0, -np.inf)).float()
     return penalties
 
 

@@ -1,4 +1,4 @@
-"""The policy's network: scaling, then a body, then one output vector for all heads."""
+"""The part of a model that reads the state: the encoder, then a perceptron or a user's module."""
 
 from __future__ import annotations
 
@@ -11,111 +11,30 @@ from typing import Any
 import torch
 from torch import nn
 
-from rltoolkit.bc.heads import Heads
-from rltoolkit.bc.scaling import Scaling
-from rltoolkit.spec import Group, Spec
+from rltoolkit.bc.encoder import CLIP, Encoder, Scaling
+from rltoolkit.spec import Spec
 
 #: ``"set"``, ``"flat"``, a module, or a function that makes one from (inputs, outputs) or from
 #: (history, inputs, outputs).
 Body = str | nn.Module | Callable[..., nn.Module]
 
-_CLIP = 10.0
-_ENTITY_WIDTH = 32
-_NEAREST_SLOTS = 2
-
-
-class _Encoder(nn.Module):
-    """One group's columns as scaled magnitudes and one-hot categories; empty slots stay zero."""
-
-    centre: torch.Tensor
-    gain: torch.Tensor
-    coded: torch.Tensor
-    codes: torch.Tensor
-
-    def __init__(self, group: Group, place: slice, scaling: Scaling) -> None:
-        super().__init__()
-        self.slots, self.place = group.slots, place
-        first = slice(place.start, place.start + len(group.columns))
-        centre, gain = torch.tensor(scaling.centre[first]), torch.tensor(scaling.gain[first])
-        pairs = [
-            (group.columns.index(name), code)
-            for name in group.categories
-            for code in scaling.vocabularies.get(f"{group.name}.{name}", ())
-        ]
-        self.width = len(group.columns) + len(pairs)
-        #: False if the training part gave nothing to learn from, as for a set that stayed empty.
-        self.used = bool(gain.any() or pairs)
-        buffers = {
-            "centre": centre,
-            "gain": gain,
-            "coded": torch.tensor([column for column, _ in pairs], dtype=torch.int64),
-            "codes": torch.tensor([code for _, code in pairs]),
-        }
-        for name, tensor in buffers.items():
-            self.register_buffer(name, tensor, persistent=False)
-
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        """(B, D) to (B, width), or to (B, slots, width) for a set."""
-        raw = states[:, self.place]
-        if self.slots:
-            raw = raw.reshape(-1, self.slots, len(self.gain))
-        encoded = ((raw - self.centre) * self.gain).clamp(-_CLIP, _CLIP)
-        if len(self.codes):
-            encoded = torch.cat([encoded, (raw[..., self.coded] == self.codes).float()], dim=-1)
-        return encoded * raw[..., :1] if self.slots else encoded
-
-
-def _perceptron(widths: Sequence[int]) -> nn.Sequential:
-    layers = [(nn.Linear(*pair), nn.ReLU()) for pair in itertools.pairwise(widths)]
-    return nn.Sequential(*list(itertools.chain.from_iterable(layers))[:-1])
-
-
-class _Encoders(nn.Module):
-    """Every group of a state side by side. With ``pool``, a set is its nearest slots and a summary.
-
-    Pooling alone would blur the nearest enemy into the crowd, and it matters most.
-    """
-
-    def __init__(self, spec: Spec, scaling: Scaling, history: int, pool: bool) -> None:
-        super().__init__()
-        encoders = [_Encoder(group, place, scaling) for group, place in spec.layout()]
-        encoders = [encoder for encoder in encoders if encoder.used] or encoders[:1]
-        self.encoders = nn.ModuleList(encoders)
-        self.entities = nn.ModuleDict()
-        width = 0
-        for number, encoder in enumerate(encoders):
-            if pool and encoder.slots:
-                self.entities[str(number)] = nn.Linear(encoder.width, _ENTITY_WIDTH)
-                width += encoder.width * min(encoder.slots, _NEAREST_SLOTS) + _ENTITY_WIDTH
-            else:
-                width += encoder.width * max(encoder.slots, 1)
-        self.width = width * history
-
-    def encode(self, windows: torch.Tensor) -> torch.Tensor:
-        """(B, history, D) to (B, width)."""
-        states, parts = windows.flatten(0, 1), []
-        for number, encoder in enumerate(self.encoders):
-            encoded = encoder(states)
-            if str(number) in self.entities:
-                each = self.entities[str(number)](encoded).relu() * encoded[..., :1]
-                parts.append(each.sum(dim=1) / encoder.slots)
-                encoded = encoded[:, :_NEAREST_SLOTS]
-            parts.append(encoded.flatten(1))
-        return (torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]).reshape(-1, self.width)
-
-
-# Each body gives (outputs, encoded features, its last hidden layer).
+# Each body gives (its read-out, the encoded features, its last hidden layer).
 _Read = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
-class _Standard(_Encoders):
-    """A perceptron on the encoders."""
+def perceptron(*widths: int) -> nn.Sequential:
+    layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in itertools.pairwise(widths)]
+    return nn.Sequential(*list(itertools.chain.from_iterable(layers))[:-1])
+
+
+class _Standard(Encoder):
+    """A perceptron on the encoder."""
 
     def __init__(
         self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], pool: bool
     ) -> None:
         super().__init__(spec, scaling, history, pool)
-        self.layers = _perceptron([self.width, *widths])
+        self.layers = perceptron(self.width, *widths)
 
     def forward(self, windows: torch.Tensor) -> _Read:
         *layers, last = self.layers
@@ -125,8 +44,8 @@ class _Standard(_Encoders):
         return last(hidden), encoded, hidden
 
 
-class _OnEncoders(_Encoders):
-    """A user's module between the encoders and a linear layer, given (B, history, encoded)."""
+class _OnEncoder(Encoder):
+    """A user's module between the encoder and a linear layer, given (B, history, encoded)."""
 
     def __init__(
         self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], make: Any
@@ -164,57 +83,53 @@ class _Custom(nn.Module):
         self.register_buffer("codes", codes, persistent=False)
 
     def forward(self, windows: torch.Tensor) -> _Read:
-        scaled = ((windows - self.centre) * self.gain).clamp(-_CLIP, _CLIP)
+        scaled = ((windows - self.centre) * self.gain).clamp(-CLIP, CLIP)
         for rank, codes in enumerate(self.codes, 1):
             scaled = scaled + rank * (windows == codes)
         outputs = self.module(scaled.flatten(1))
-        return outputs, scaled.flatten(1).clamp(max=_CLIP), outputs
+        return outputs, scaled.flatten(1).clamp(max=CLIP), outputs
 
 
 class Network(nn.Module):
-    """From unscaled (B, history, D) observations to (B, outputs), which `heads` interprets."""
+    """From unscaled (B, history, D) observations to the read-out: a guess from the state alone.
+
+    That has, for each head in turn, a logit a class, a standardised value, or an angle's vector
+    (east, north).
+
+    Attributes:
+        places: each head's columns in the read-out.
+        recipe: all that is needed, beside the spec, to build it again, as JSON values.
+    """
 
     def __init__(
-        self,
-        spec: Spec,
-        history: int,
-        scaling: Scaling,
-        ranges: Sequence[Sequence[float]],
-        body: Body,
-        hidden: Sequence[int],
+        self, spec: Spec, history: int, scaling: Scaling, body: Body, hidden: Sequence[int]
     ) -> None:
         super().__init__()
-        self.heads = Heads(spec.heads, ranges)
-        widths = [*hidden, self.heads.width]
+        ends = [0, *itertools.accumulate(2 if h.kind == "angle" else h.size for h in spec.heads)]
+        self.places = [slice(*pair) for pair in itertools.pairwise(ends)]
+        widths = [*hidden, ends[-1]]
         self.body: nn.Module
         if isinstance(body, str):
             if body not in ("set", "flat"):
                 raise ValueError(f"network is 'set', 'flat' or a torch module, not {body!r}.")
             self.body = _Standard(spec, scaling, history, widths, body == "set")
         elif _takes_history(body):
-            self.body = _OnEncoders(spec, scaling, history, widths, body)
+            self.body = _OnEncoder(spec, scaling, history, widths, body)
         else:
-            inputs, outputs = history * spec.width, self.heads.width
+            inputs, outputs = history * spec.width, ends[-1]
             module = copy.deepcopy(body) if isinstance(body, nn.Module) else body(inputs, outputs)
             self.body = _Custom(spec, scaling, _checked(module, (inputs,), outputs))
-        #: All that is needed, beside the spec, to build it again, as JSON values.
+        with torch.no_grad():
+            _, encoded, last = self.eval().body(torch.zeros(2, history, spec.width))
+        self.encoded_width, self.hidden_width = encoded.shape[1], last.shape[1]
         self.recipe: dict[str, Any] = {
             "body": body if isinstance(body, str) else "custom",
             "hidden": list(hidden),
             "scaling": vars(scaling),
-            "ranges": [list(each) for each in ranges],
         }
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         return self.body(windows)[0]
-
-    def read(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The outputs, and for the decoders the encoded features and the last hidden layer.
-
-        No gradient comes back through those, so the network learns as it would alone.
-        """
-        outputs, *context = self.body(windows)
-        return outputs, torch.cat(context, dim=1).detach()
 
 
 def _takes_history(body: Any) -> bool:

@@ -6,27 +6,30 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
 from rltoolkit.bc.heads import Loss
 from rltoolkit.dataset.examples import Examples
+from rltoolkit.spec import Head
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.model import Model
 
 ClassWeights = Literal["balanced"] | Mapping[str, Sequence[float] | Literal["balanced"]] | None
 Losses = Loss | Mapping[str, Loss] | None
 Rate = float | Callable[[float], float] | None
 MakeOptimizer = Callable[..., torch.optim.Optimizer] | None
 
-_RATE, _FINE_TUNING_RATE = 6e-3, 1e-3
+_RATE, _FINE_TUNING_RATE = 3e-3, 1e-3
 _WARM_UP_UPDATES = 30
-# The decoders are deeper than the network, and need smaller steps.
-_DECODER_RATE_SHARE = 1 / 3
 # Weight decay, as a time constant in epochs, so that more data means less decay.
 _DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 2, 0.5
-_CHUNK_WEIGHT_DECAY = 0.2
+# Values are played best by a model that fits its demonstrations closely.
+_MOST_VALUE_DECAY = 0.05
 _HEAVIEST_CLASS = 20.0
 
 
@@ -47,7 +50,7 @@ def _settings_of(values: Mapping[str, Any]) -> str:
     )
 
 
-def class_weights_by_column(train: Examples, asked: ClassWeights) -> dict[int, torch.Tensor]:
+def _class_weights(train: Examples, asked: ClassWeights) -> dict[int, torch.Tensor]:
     """By head's position, scaled so that the mean weight over ``train`` is 1."""
     columns = {head.name: n for n, head in enumerate(train.spec.heads) if head.discrete}
     by_head: Any = dict.fromkeys(columns, asked) if isinstance(asked, str) else asked or {}
@@ -95,7 +98,7 @@ def _own_loss(function: Any, weighted: bool) -> OwnLoss:
     return OwnLoss(function, name, weighted)
 
 
-def losses_by_column(train: Examples, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
+def _own_losses(train: Examples, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
     columns = {head.name: n for n, head in enumerate(train.spec.heads)}
     if asked is None:
         return {}
@@ -108,27 +111,40 @@ def losses_by_column(train: Examples, asked: Losses, weighted: bool) -> dict[int
     return {columns[name]: _own_loss(function, weighted) for name, function in by_head.items()}
 
 
-class Optimizing:
-    """The optimizer, with a group for each of ``parts``, and its learning rate at each update.
+@dataclass(frozen=True)
+class Objective:
+    """What a user has asked for in place of the plain likelihood, by head's position."""
 
-    ``parts`` is the network, the class decoder and the chunk decoder, or None for one that is not
-    there. ``updates`` is how many make an epoch.
-    """
+    class_weights: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    losses: Mapping[int, OwnLoss] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, train: Examples, class_weights: ClassWeights, loss: Losses, device: torch.device
+    ) -> Objective:
+        weights = {n: each.to(device) for n, each in _class_weights(train, class_weights).items()}
+        return cls(weights, _own_losses(train, loss, bool(weights) or train.weights is not None))
+
+    def settings(self, heads: Sequence[Head]) -> dict[str, Any]:
+        """For the run's config."""
+        weights = {heads[n].name: each.tolist() for n, each in self.class_weights.items()}
+        losses = {heads[n].name: each.name for n, each in self.losses.items()}
+        return {"loss": losses or None, "class_weights": weights or None}
+
+
+class Optimizing:
+    """The optimizer, and its learning rate at each update. So many ``updates`` make an epoch."""
 
     def __init__(
         self,
-        parts: Sequence[torch.nn.Module | None],
+        model: Model,
         make: MakeOptimizer,
         rate: Rate,
         weight_decay: float | None,
         updates: int,
         fine_tuning: bool,
     ) -> None:
-        groups = [
-            {"params": [p for p in part.parameters() if p.requires_grad], "part": number}
-            for number, part in enumerate(parts)
-            if part is not None
-        ]
+        groups = [{"params": [each for each in model.parameters() if each.requires_grad]}]
         self.optimizer = (make or functools.partial(torch.optim.AdamW, fused=True))(groups)
         if rate is None:
             default = _FINE_TUNING_RATE if fine_tuning else _RATE
@@ -139,12 +155,13 @@ class Optimizing:
             raise ValueError("learning_rate must be positive, and weight_decay not negative.")
         if weight_decay is not None and "weight_decay" not in self.optimizer.defaults:
             raise ValueError(f"{type(self.optimizer).__name__} has no weight_decay. Leave it out.")
-        decay = min(1 / (max(rates) * updates * _DECAY_EPOCHS), _MOST_WEIGHT_DECAY)
+        most = _MOST_VALUE_DECAY if model.value_columns else _MOST_WEIGHT_DECAY
+        decay = min(1 / (max(rates) * updates * _DECAY_EPOCHS), most)
         for group in self.optimizer.param_groups:
             if weight_decay is not None:
                 group["weight_decay"] = weight_decay
             elif make is None:
-                group["weight_decay"] = _CHUNK_WEIGHT_DECAY if group["part"] == 2 else decay
+                group["weight_decay"] = decay
         own = f"{type(self.optimizer).__name__}({_settings_of(self.optimizer.defaults)})"
         #: For the run's config. A schedule is its rate at each tenth of the training.
         self.settings = {
@@ -158,7 +175,7 @@ class Optimizing:
         rate = self._rate((update - 1) / total) if callable(self._rate) else self._rate
         rate *= min(update / _WARM_UP_UPDATES, 1)
         for group in self.optimizer.param_groups:
-            group["lr"] = rate * _DECODER_RATE_SHARE if group["part"] else rate
+            group["lr"] = rate
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()

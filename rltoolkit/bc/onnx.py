@@ -2,67 +2,66 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import logging
 import math
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, atomic_file
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.network import Network
-from rltoolkit.bc.player import remember
+from rltoolkit.bc.model import remember
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.policy import Policy
 
 
-class _ByHead(nn.Module):
-    """Takes observations as `Dataset.arrays` gives them, and gives an output for each head."""
-
-    def __init__(self, network: Network, history: int) -> None:
-        super().__init__()
-        self.network, self.history = network, history
-
-    def forward(self, observation: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        heads = self.network.heads
-        outputs = self.network(observation[:, None] if self.history == 1 else observation)
-        return tuple(
-            outputs[:, place] * limits[1] + limits[0] if limits else outputs[:, place]
-            for place, limits in zip(heads.places, heads.ranges, strict=True)
-        )
-
-
-class WholePlayer(nn.Module):
+class Player(nn.Module):
     """`Policy.act` for B episodes at once, with all that it keeps in one (B, state_width) tensor.
 
-    That holds the last observations, the memory and the plan. It is all NaN as an episode begins.
+    That holds the last states and the model's memory. It is all NaN as an episode begins.
     """
 
-    def __init__(self, trained: Model) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.player, self.history = copy.deepcopy(trained.player), trained.history
-        if self.player.sampling.likeliest:
-            self.player.network = trained.network
+        self.model, self.guidance, self.history = policy.model, policy.guidance, policy.history
         self.shapes = [
-            (trained.delay + trained.history, trained.spec.width),
-            *(tuple(each.shape[1:]) for each in self.player.start(1)),
+            (policy.delay + policy.history, policy.spec.width),
+            self.model.start(1)[0].shape,
         ]
         self.sizes = [math.prod(shape) for shape in self.shapes]
-        self.state_width, self.noise_width = sum(self.sizes), max(self.player.noise_width, 1)
+        self.state_width, self.noise_width = sum(self.sizes), self.model.noise_width
 
     def forward(
         self, observation: torch.Tensor, state: torch.Tensor, noise: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         parts = zip(state.split(self.sizes, dim=1), self.shapes, strict=True)
-        seen, memory, plan = (part.unflatten(1, shape) for part, shape in parts)
+        seen, memory = (part.unflatten(1, shape) for part, shape in parts)
         seen = remember(torch.where(seen.isnan(), observation[:, None], seen), observation)
-        action, *kept = self.player(seen[:, : self.history], memory, plan, noise)
-        return action, torch.cat(
-            [part.flatten(1) for part in (seen, *kept) if part.shape[2]], dim=1
+        step = self.model.step(seen[:, : self.history], memory, noise, self.guidance)
+        return step.actions, torch.cat([seen.flatten(1), step.memory.flatten(1)], dim=1)
+
+
+class _Readout(nn.Module):
+    """Takes observations as `Dataset.arrays` gives them, and gives an output for each head."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.network, self.history = policy.network, policy.history
+        fitted = zip(
+            policy.model.value_columns, policy.model.recipe["model"]["values"], strict=True
         )
+        self.scales = {n: each for n, each in fitted if policy.spec.heads[n].kind == "continuous"}
+
+    def forward(self, observation: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        readout = self.network(observation[:, None] if self.history == 1 else observation)
+        outputs = [readout[:, place] for place in self.network.places]
+        for column, each in self.scales.items():
+            outputs[column] = outputs[column] * each["spread"] + each["mean"]
+        return tuple(outputs)
 
 
 def _unbind(self: Any, dim: int = 0) -> list[Any]:
@@ -74,25 +73,26 @@ def _unbind(self: Any, dim: int = 0) -> list[Any]:
     return [op.Gather(self, op.Constant(value_int=n), axis=dim) for n in range(self.shape[dim])]
 
 
-def write_onnx(trained: Model, path: StrPath, whole: bool) -> None:
-    """The input is ``observation``, unscaled, with any batch size. Each output has its head's name.
+def write_onnx(policy: Policy, path: StrPath, player: bool) -> None:
+    """The ``player`` takes ``observation``, ``state`` and ``noise``, with any batch size, and gives
+    ``action`` and ``next_state``.
 
-    Classes give logits, a continuous head its value, and an angle the vector (east, north). The
-    ``whole`` player also takes ``state`` and ``noise``, and gives ``action`` and ``next_state``.
-    The model's metadata holds the spec, delay and history as JSON under ``rltoolkit``.
+    The read-out takes only ``observation``, and gives an output by each head's name: logits, a
+    value, or an angle's vector (east, north). Either has the spec, delay, history and guidance in
+    its metadata, as JSON under ``rltoolkit``.
     """
     onnx = import_extra("onnx", "onnx")
     import_extra("onnxscript", "onnx")
     module: nn.Module
-    shapes: dict[str, tuple[int, ...]] = {"observation": (trained.spec.width,)}
-    if whole:
-        module, outputs = WholePlayer(trained), ["action", "next_state"]
+    shapes: dict[str, tuple[int, ...]] = {"observation": (policy.spec.width,)}
+    if player:
+        module, outputs = Player(policy), ["action", "next_state"]
         shapes |= {"state": (module.state_width,), "noise": (module.noise_width,)}
     else:
-        module = _ByHead(trained.network, trained.history)
-        outputs = [head.name for head in trained.spec.heads]
-        if trained.history > 1:
-            shapes["observation"] = (trained.history, trained.spec.width)
+        module = _Readout(policy)
+        outputs = [head.name for head in policy.spec.heads]
+        if policy.history > 1:
+            shapes["observation"] = (policy.history, policy.spec.width)
     batch = torch.export.Dim("batch")
     exporter_log = logging.getLogger("torch.onnx")
     level = exporter_log.level
@@ -119,7 +119,8 @@ def write_onnx(trained: Model, path: StrPath, whole: bool) -> None:
     model = program.model_proto
     for node in model.graph.node:  # Stack traces, with the paths of this machine.
         del node.metadata_props[:]
-    about = {"spec": trained.spec.to_json(), "delay": trained.delay, "history": trained.history}
+    about = {"spec": policy.spec.to_json(), "delay": policy.delay, "history": policy.history}
+    about["guidance"] = policy.guidance
     onnx.helper.set_model_props(model, {"rltoolkit": json.dumps(about)})
     with atomic_file(path) as partial:
         partial.write_bytes(model.SerializeToString())

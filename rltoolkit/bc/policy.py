@@ -1,10 +1,11 @@
-"""`Policy`: a trained network with all that is needed to play, and its stored form."""
+"""`Policy`: a trained model with all that is needed to play, and its stored form."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
 import hashlib
+import math
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,27 +20,24 @@ from numpy.typing import ArrayLike
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, sole_writer, write_bytes, write_json
 from rltoolkit._files.documents import check_replaceable, read_stored_json
-from rltoolkit.bc.acting import EpisodeState, act_together, kept_features
+from rltoolkit.bc import migrate
+from rltoolkit.bc.encoder import Scaling
 from rltoolkit.bc.masks import Mask, penalties_of
 from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Body, Network
 from rltoolkit.bc.onnx import write_onnx
-from rltoolkit.bc.player import Player
-from rltoolkit.bc.playing import moved_on
-from rltoolkit.bc.sampling import Sampling
-from rltoolkit.bc.scaling import Scaling
+from rltoolkit.bc.past import Past, act_together, kept_features
+from rltoolkit.bc.provenance import Provenance
 from rltoolkit.bc.scores import predictions
-from rltoolkit.bc.training_data import TrainingData
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.named_columns import in_order_of
 from rltoolkit.dataset.probe import seeded
-from rltoolkit.episode import Episode
+from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import FormatError
 from rltoolkit.spec import Spec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DOCUMENT = "policy.json"
-_PLAYER = "player/"
 
 
 class Policy:
@@ -48,8 +46,8 @@ class Policy:
     Attributes:
         spec: the features and heads that it was trained on, with their version and rate.
         delay, history: as in its dataset.
-        network: the torch module, from unscaled (B, history, D) to every head's outputs. It sees
-            the state alone. The decoders that play by default also see their own last actions.
+        model: the torch module, which sees the state and the policy's own last actions.
+        provenance: what it remembers of its training data.
     """
 
     def __init__(
@@ -57,26 +55,40 @@ class Policy:
         spec: Spec,
         delay: int,
         history: int,
-        network: Network,
-        trained_on: TrainingData,
-        player: Player | None = None,
+        model: Model,
+        guidance: float,
+        provenance: Provenance,
     ) -> None:
         self.spec, self.delay, self.history = spec, delay, history
-        self.network = network.cpu().eval()
-        self._player = (player or Player(spec, history, network, None)).cpu().eval()
-        self._trained_on = trained_on
-        self._widths = spec.width, spec.full_width
+        self.model, self.guidance, self.provenance = model.cpu().eval(), guidance, provenance
         self._random = np.random.default_rng()
         self.reset()
 
+    @property
+    def guidance(self) -> float:
+        """How much play strengthens what the state adds to the player's habits.
+
+        0 draws from the model as it was trained. You may change it, and it is saved.
+        """
+        return self._guidance
+
+    @guidance.setter
+    def guidance(self, guidance: float) -> None:
+        self._guidance = checked_guidance(guidance)
+
+    @property
+    def network(self) -> Network:
+        """The part of the model that reads the state. Its own outputs are only a diagnostic."""
+        return self.model.network
+
     def reset(self, seed: int | None = None) -> None:
-        """Forget the last episode. ``seed`` makes sampled actions repeatable."""
+        """Forget the last episode. ``seed`` makes its draws repeatable."""
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        self._episode = EpisodeState(model_of(self), self._random)
+        self._past = Past(self.model, self.delay, self.history, self._random)
 
     def act(
-        self, observation: ArrayLike, *, sample: bool | None = None, mask: Mask | None = None
+        self, observation: ArrayLike, *, sample: bool | None = True, mask: Mask | None = None
     ) -> Any:
         """The input to apply now, decided on the observation of ``delay`` calls ago, or the first.
 
@@ -85,94 +97,71 @@ class Policy:
 
         Args:
             observation: one unscaled state, with or without the omitted groups.
-            sample: None plays in the policy's own way. False gives the network's likeliest input
-                for the state alone, and True draws from the network's distribution.
+            sample: False takes the likeliest class, or the median value, in place of a draw.
             mask: the classes that this result may have, as booleans: for some heads by name, for
                 each head in turn, or in one array for all heads side by side.
         """
-        state = self._state(observation)
-        penalties = None if mask is None else penalties_of(mask, self.network.heads)
-        (action,) = act_together(model_of(self), [self._episode], state[None], sample, penalties)
-        return int(action[0]) if self.network.heads.discrete and len(action) == 1 else action
+        states = self._state(observation)[None]
+        penalties = None if mask is None else penalties_of(mask, self.spec.heads)
+        (action,) = act_together(self.model, self.guidance, [self._past], states, sample, penalties)
+        return int(action[0]) if len(action) == 1 and self.spec.heads[0].discrete else action
 
     def probabilities(self, observation: ArrayLike) -> dict[str, np.ndarray]:
-        """For each head of classes, by name, the network's probabilities from the state alone.
+        """For each head of classes, by name, what the next decision is drawn from.
 
+        That is the decision on ``observation``, which `act` gives ``delay`` steps later. It takes
+        the guidance and the policy's memory into account, and leaves the policy as it was.
         ``observation`` is a state, which follows those that `act` has seen, or (history, D) states.
-        They are for the input ``delay`` steps later. The policy is left as it was.
         """
         states = np.asarray(in_order_of(self.spec, observation), np.float32)
-        if self.history > 1 and states.size in np.multiply(self.history, self._widths):
-            window = np.array([list(map(self._state, states.reshape(self.history, -1)))])
+        whole = self.history * self.spec.width, self.history * self.spec.full_width
+        if self.history > 1 and states.size in whole:
+            window = kept_features(self.spec, states.reshape(self.history, -1))
         else:
-            window = moved_on(self._episode.window, self._state(states), self.history)[None]
+            window = self._past.window_with(self._state(states))
+        memory = self._past.memory_after_pending(self.model, self.guidance)
         with torch.inference_mode():
-            outputs = self.network(torch.from_numpy(window))[0]
-        return {
-            head.name: outputs[place].softmax(dim=0).numpy()
-            for head, place in zip(self.spec.heads, self.network.heads.places, strict=True)
-            if head.discrete
-        }
+            given = torch.tensor(window[None]), torch.tensor(memory[None])
+            chances = self.model.chances(*given, self.guidance)
+        return {self.spec.heads[column].name: each[0].numpy() for column, each in chances.items()}
 
     def _state(self, observation: ArrayLike) -> np.ndarray:
         state = np.asarray(in_order_of(self.spec, observation), np.float32).reshape(1, -1)
         return kept_features(self.spec, state)[0]
 
     def predict(self, source: Episode | Dataset, actor: Any = None) -> pd.DataFrame:
-        """What it would have done, beside what the player did, for all actors or one.
+        """What it would have done after the recorded past, for all actors or one.
 
         A row an example and head: ``episode``, ``frame`` (of the input), ``actor``, ``head``,
-        ``human`` and ``policy`` (classes or values), ``likelihood`` (of the human's input, with 1
-        the best possible) and ``probabilities`` (an array; None for a continuous head).
+        ``human`` and ``policy`` (the likeliest class or the median value), ``likelihood`` (of the
+        human's input, with 1 the best possible) and ``probabilities`` (what it would draw from, as
+        an array; None for a continuous head).
         """
-        return predictions(model_of(self), source, actor)
+        return predictions(self, source, actor)
 
     def save(self, path: StrPath) -> None:
         """Write a folder of ``policy.json`` and safetensors weights, replacing an earlier one."""
-        folder = Path(path).expanduser()
-        document, weights = self._stored()
+        folder, weights = Path(path).expanduser(), _weights(self.model)
         # The document goes last and names its weights, so a crash leaves one policy or the other.
-        name = document["weights"]
+        name = f"weights-{_digest(weights)}.safetensors"
         with sole_writer(folder):
             check_replaceable(folder / _DOCUMENT, "rltoolkit-policy")
             write_bytes(folder / name, weights)
-            write_json(folder / _DOCUMENT, document)
+            write_json(folder / _DOCUMENT, {**_document(self), "weights": name})
             for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
                 if earlier.name != name:
                     with suppress(PermissionError):  # It is open on Windows, and goes next time.
                         earlier.unlink()
 
-    def _stored(self) -> tuple[dict[str, Any], bytes]:
-        weights = self._weights()
-        document = {
-            "format": "rltoolkit-policy",
-            "version": FORMAT_VERSION,
-            "weights": f"weights-{_digest(weights)}.safetensors",
-            "delay": self.delay,
-            "history": self.history,
-            "spec": self.spec.to_json(),
-            "network": self.network.recipe,
-            "decoders": self._player.recipe,
-            "sampling": dataclasses.asdict(self._player.sampling),
-            **self._trained_on.to_json(),
-        }
-        return document, weights
+    def to_onnx(self, path: StrPath, *, player: bool = True) -> None:
+        """Write all that `act` does, for onnxruntime. Needs the ``onnx`` extra.
 
-    def _weights(self) -> bytes:
-        tensors = self.network.state_dict()
-        if self._player.recipe is not None:
-            tensors |= self._player.state_dict(prefix=_PLAYER)
-        return safetensors.torch.save(plain_tensors(tensors))
-
-    def to_onnx(self, path: StrPath, *, player: bool = False) -> None:
-        """Write the network, scaling included, for onnxruntime. Needs the ``onnx`` extra.
-
-        With ``player`` it is all that `act` does by default: history, delay, memory and sampling.
+        ``player=False`` writes only `network`, as a diagnostic.
         """
-        write_onnx(model_of(self), path, player)
+        write_onnx(self, path, player)
 
     def to_ppo(self, env: Any, **options: Any) -> Any:
-        """A Stable-Baselines3 PPO that starts as its network. Needs the ``sb3`` extra.
+        """A Stable-Baselines3 PPO that starts as this policy. Needs the ``sb3`` extra.
 
         Args:
             env: an environment, its id, or a vector of them, which is many times quicker.
@@ -184,51 +173,47 @@ class Policy:
         import_extra("stable_baselines3", "sb3")
         from rltoolkit.bc.ppo import warm_start
 
-        return warm_start(model_of(self), self._stored(), env, **options)
+        start = copy.copy(self)
+        start.model = self.model.to_learn(from_rewards=True)
+        return warm_start(start, _document(start), env, **options)
 
     @staticmethod
-    def from_ppo(model: Any) -> Policy:
-        """A new policy with all that the PPO from `to_ppo` has learned so far.
+    def from_ppo(model: Any, *, network: Body | None = None) -> Policy:
+        """A new policy that plays as the PPO from `to_ppo` does now.
 
-        It plays keys in the clone's own way, with its memory and sampling, steered by the new
-        network. It plays continuous heads as that network's mean. ``sample=True`` plays as PPO did.
+        ``model`` is that PPO, or the file that it was saved to, which is read without running any
+        of its code. ``network`` is for a file, as in `load_policy`.
         """
         import_extra("stable_baselines3", "sb3")
         from rltoolkit.bc import ppo
 
-        clone = _assembled(*ppo.stored_clone(model))
-        ppo.teach(model, model_of(clone))
-        clone.reset()
-        return clone
+        if isinstance(model, str | os.PathLike):
+            return _assembled(*ppo.read_saved(Path(model).expanduser()), network)
+        return _with_model(*ppo.actor_of(model))
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
-        size = sum(parameter.numel() for parameter in self._player.parameters())
+        size = sum(parameter.numel() for parameter in self.model.parameters())
         return (
-            f"<Policy {self.spec.game}: {self.spec.width} features to ({heads}), "
-            f"delay {self.delay}, history {self.history}, {size:,} parameters, "
-            f"sampling: {self._player.sampling.describe(self.network.heads)}>"
+            f"<Policy {self.spec.game}: {count_of(self.spec.width, 'feature')} to ({heads}), "
+            f"delay {self.delay}, history {self.history}, guidance {self.guidance:g}, "
+            f"{size:,} parameters>"
         )
 
 
-def _digest(weights: bytes) -> str:
-    return hashlib.sha256(weights).hexdigest()[:12]
+def checked_guidance(guidance: float) -> float:
+    if not (isinstance(guidance, int | float | np.number) and 0 <= guidance < math.inf):
+        raise ValueError(f"guidance must be a number, 0 or more, not {guidance!r}.")
+    return float(guidance)
 
 
-def model_of(policy: Policy) -> Model:
-    """The form in which the rest of the package reads a policy."""
+def checked_policy(policy: Policy) -> Policy:
     if not isinstance(policy, Policy):
         raise TypeError(
             f"This takes a Policy, such as run.policy or load_policy(path), not a "
             f"{type(policy).__name__}."
         )
-    parts = policy.network, policy._player, policy._trained_on
-    return Model(policy.spec, policy.delay, policy.history, *parts)
-
-
-def fingerprint_of(policy: Policy) -> str:
-    """The same as in the name of its stored weights."""
-    return _digest(policy._weights())
+    return policy
 
 
 def plain_tensors(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -236,37 +221,72 @@ def plain_tensors(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in state.items()}
 
 
-def stored_scaling(folder: Path) -> Scaling | None:
-    """That of the policy in ``folder``, if there is one: a resumed run must keep its own."""
-    if not (folder / _DOCUMENT).exists():
-        return None
-    document = read_stored_json(folder / _DOCUMENT, "rltoolkit-policy", FORMAT_VERSION)
-    return Scaling(**document["network"]["scaling"])
+def _weights(model: Model) -> bytes:
+    return safetensors.torch.save(plain_tensors(model.state_dict()))
 
 
-def _read_stored(folder: Path, tries: int = 10) -> tuple[dict[str, Any], bytes]:
+def _digest(weights: bytes) -> str:
+    return hashlib.sha256(weights).hexdigest()[:12]
+
+
+def fingerprint_of(policy: Policy) -> str:
+    """The same as in the name of its stored weights."""
+    return _digest(_weights(policy.model))
+
+
+def _document(policy: Policy) -> dict[str, Any]:
+    return {
+        "format": "rltoolkit-policy",
+        "version": FORMAT_VERSION,
+        "delay": policy.delay,
+        "history": policy.history,
+        "guidance": policy.guidance,
+        "spec": policy.spec.to_json(),
+        **policy.model.recipe,
+        **policy.provenance.to_json(),
+    }
+
+
+def _with_model(document: Mapping[str, Any], model: Model) -> Policy:
+    window = document["delay"], document["history"]
+    spec, provenance = Spec.from_json(document["spec"]), Provenance.from_json(document)
+    return Policy(spec, *window, model, document["guidance"], provenance)
+
+
+def _assembled(
+    source: Path, document: dict[str, Any], tensors: dict[str, torch.Tensor], own: Body | None
+) -> Policy:
+    try:
+        document, tensors, build = migrate.upgraded_policy(document, tensors)
+        recipe, spec = document["network"], Spec.from_json(document["spec"])
+        body = own if recipe["body"] == "custom" else recipe["body"]
+        if body is None:
+            remedy = "Pass the same module again, as network=..."
+            raise FormatError(source, "network", "it was trained with a module of your own", remedy)
+        with seeded(0):
+            scaling = Scaling(**recipe["scaling"])
+            network = Network(spec, document["history"], scaling, body, recipe["hidden"])
+            model = build(spec.heads, network, document["model"])
+        model.load_state_dict(tensors)
+        return _with_model(document, model)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise _incomplete(source, error) from error
+
+
+def _incomplete(source: Path, error: Exception) -> FormatError:
+    what = f"the policy is incomplete or does not fit its network ({error!r})"
+    return FormatError(source, "weights", what, "Copy the whole folder again.")
+
+
+def _read_stored(folder: Path, tries: int = 10) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     document = read_stored_json(folder / _DOCUMENT, "rltoolkit-policy", FORMAT_VERSION)
     try:
-        return document, (folder / Path(document["weights"]).name).read_bytes()
-    except FileNotFoundError:  # Another process may just have saved a later policy.
-        if tries > 1:
-            return _read_stored(folder, tries - 1)
-        raise
-
-
-def _assembled(document: Mapping[str, Any], weights: bytes, network: Network) -> Policy:
-    """``network`` has the right shape, and is given its weights here."""
-    spec, history = Spec.from_json(document["spec"]), document["history"]
-    tensors = safetensors.torch.load(weights)
-    of_player = {n[len(_PLAYER) :]: tensors.pop(n) for n in [*tensors] if n.startswith(_PLAYER)}
-    player = None
-    if decoders := document.get("decoders"):  # Version 1 has none.
-        with seeded(0):
-            player = Player(spec, history, copy.deepcopy(network), decoders)
-        player.use(Sampling(**document["sampling"])).load_state_dict(of_player)
-    network.load_state_dict(tensors)
-    trained_on = TrainingData.from_json(document)
-    return Policy(spec, document["delay"], history, network, trained_on, player)
+        weights = (folder / Path(document["weights"]).name).read_bytes()
+        return document, safetensors.torch.load(weights)
+    except (KeyError, TypeError, OSError, safetensors.SafetensorError) as error:
+        if isinstance(error, FileNotFoundError) and tries > 1:
+            return _read_stored(folder, tries - 1)  # Another process may just have saved anew.
+        raise _incomplete(folder, error) from error
 
 
 def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
@@ -279,17 +299,4 @@ def load_policy(path: StrPath, *, network: Body | None = None) -> Policy:
         folder = folder.parent
     elif not (folder / _DOCUMENT).exists() and (folder / "best").is_dir():
         folder /= "best"
-    try:
-        document, weights = _read_stored(folder)
-        recipe, spec = document["network"], Spec.from_json(document["spec"])
-        body = network if recipe["body"] == "custom" else recipe["body"]
-        if body is None:
-            remedy = "Pass the same module again: load_policy(path, network=...)."
-            raise FormatError(folder, "network", "it was trained with a module of your own", remedy)
-        scaling, history = Scaling(**recipe["scaling"]), document["history"]
-        with seeded(0):
-            built = Network(spec, history, scaling, recipe["ranges"], body, recipe["hidden"])
-        return _assembled(document, weights, built)
-    except (KeyError, TypeError, OSError, RuntimeError, safetensors.SafetensorError) as error:
-        what = f"the policy is incomplete or does not fit its network ({error!r})"
-        raise FormatError(folder, "weights", what, "Copy the whole folder again.") from error
+    return _assembled(folder, *_read_stored(folder), network)

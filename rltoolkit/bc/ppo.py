@@ -1,166 +1,157 @@
-"""A Stable-Baselines3 PPO that starts from a cloned policy, and stays near it.
-
-A saved PPO names `ClonedFeatures`, `ClonedPolicy`, `DelayedBuffer` and `falling_rate`, and holds
-the classes' arguments and weights. None of those may be renamed.
-"""
+"""A Stable-Baselines3 PPO that trains the very distribution that a policy plays from."""
 
 from __future__ import annotations
 
 import copy
+import io
+import json
 import math
-from typing import Any
+import pickle
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
-from torch.distributions import kl_divergence
 
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.network import Network
-from rltoolkit.bc.ppo_envs import as_the_policy_plays
-from rltoolkit.bc.sampling import Sampling
-from rltoolkit.dataset.arrays import class_limits
+from rltoolkit.bc import migrate
+from rltoolkit.bc.encoder import CLIP
+from rltoolkit.bc.model import Model, Step
+from rltoolkit.bc.ppo_envs import PolicyView, as_the_policy_plays
+from rltoolkit.errors import FormatError
 
-# The logit of a class that the environment has and the demonstrations never reached.
-_NEVER = -30.0
+if TYPE_CHECKING:
+    from rltoolkit.bc.policy import Policy
+
 _KL_COEF = 0.01
-_FIRST_RATE, _LAST_RATE = 4e-4, 2e-5
+_FIRST_RATE, _LAST_RATE = 2e-4, 2e-5
 _ROLLOUT_STEPS, _FEWEST_STEPS, _BATCH = 4096, 32, 512
 _WARMUP_SHARE, _MOST_WARMUP = 0.2, 40_000
-_CRITIC_WIDTHS, _CRITIC_LEARNING_RATE = [256, 256], 5e-4
+_CRITIC_WIDTHS, _CRITIC_RATE = [256, 256], 5e-4
 
 
-class ClonedFeatures(BaseFeaturesExtractor):
-    """The cloned network's outputs, for the actor, then its scaled inputs, for the critic."""
+class _Critic(nn.Module):
+    """From (B, D) states to values. It learns in units of the returns' size, whatever that is."""
 
-    columns: torch.Tensor
     centre: torch.Tensor
     gain: torch.Tensor
-
-    def __init__(
-        self, observation_space: spaces.Space, network: Network, columns: list[int], history: int
-    ) -> None:
-        super().__init__(observation_space, network.heads.width + len(columns))
-        self.network, self.history = copy.deepcopy(network), history
-        self.register_buffer("columns", torch.tensor(columns))
-        for name in ("centre", "gain"):
-            self.register_buffer(name, torch.tensor(network.recipe["scaling"][name]))
-
-    def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        windows = observations.reshape(len(observations), self.history, -1)
-        if windows.shape[2] > len(self.columns):  # A dataset's states have only these already.
-            windows = windows[..., self.columns]
-        scaled = ((windows[:, -1] - self.centre) * self.gain).clamp(-10, 10)
-        return torch.cat([self.network(windows), scaled], dim=1)
-
-
-class _Value(nn.Linear):
-    """The critic's last layer. It learns in units of the returns' size, whatever the rewards'.
-
-    Otherwise large returns take it long to reach, and their gradient crowds out the actor's when
-    both are clipped together.
-    """
-
     scale: torch.Tensor
 
-    def __init__(self, inputs: int) -> None:
-        super().__init__(inputs, 1)
-        self.register_buffer("scale", torch.tensor(1e-6))
+    def __init__(self, scaling: dict[str, Any], widths: list[int], activation: Any) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*create_mlp(len(scaling["gain"]), 1, widths, activation))
+        for name, given in (
+            ("centre", scaling["centre"]),
+            ("gain", scaling["gain"]),
+            ("scale", 1e-6),
+        ):
+            self.register_buffer(name, torch.tensor(given))
 
-    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        values = super().forward(hidden) * self.scale
-        if values.requires_grad:
-            values.register_hook(lambda gradient: gradient / self.scale**2)
-        return values
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return self.layers(((states - self.centre) * self.gain).clamp(-CLIP, CLIP)) * self.scale
 
     @torch.no_grad()
-    def cover(self, returns: np.ndarray) -> None:
-        """Grow the scale to that of ``returns``, and leave the values as they are."""
+    def cover(self, returns: np.ndarray) -> float:
+        """Grow the scale to that of ``returns``, leaving the values as they are, and return it."""
         growth = max(math.sqrt(np.square(returns, dtype=float).mean()) / self.scale.item(), 1)
         self.scale *= growth
-        self.weight.div_(growth)
-        self.bias.div_(growth)
+        for parameter in self.layers[-1].parameters():
+            parameter.div_(growth)
+        return self.scale.item()
 
 
-class _WithPenalty(torch.autograd.Function):
-    """Gives a tensor back, and adds ``penalty`` to whatever loss is made from it.
-
-    PPO's loss has no place for another term, and this spares us a copy of its training loop.
-    """
-
-    @staticmethod
-    def forward(context: Any, tensor: torch.Tensor, penalty: torch.Tensor) -> torch.Tensor:
-        return tensor.clone()
-
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> Any:
-        return gradient, gradient.new_ones(())
-
-
-class ClonedPolicy(ActorCriticPolicy):
-    """The actor is the clone's network and nothing more, so that it can become a `Policy` again.
+class ClonedPolicy(BasePolicy):
+    """The actor is a policy's model, with its guidance, and nothing more.
 
     Attributes:
-        stored: the clone as `Policy.save` writes it: its document, and its weights' bytes.
-        kl_coef: the weight in the loss of the divergence from the clone.
+        document: the policy as `Policy.save` describes it.
+        clone: the model as it began.
         warming_up: while it is true, only the critic learns.
-        divergence: that of the last batch, in nats a step.
+        divergence: from the clone on the last batch, in nats a step.
     """
 
-    value_net: _Value
+    observation_space: PolicyView
 
     def __init__(
-        self, *arguments: Any, stored: tuple[Any, np.ndarray], kl_coef: float, **options: Any
+        self,
+        observation_space: PolicyView,
+        action_space: Any,
+        lr_schedule: Any,
+        *,
+        model: Model,
+        document: dict[str, Any],
+        kl_coef: float,
+        ent_coef: float,
+        net_arch: Any = _CRITIC_WIDTHS,
+        activation_fn: Any = nn.ReLU,
+        use_sde: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(*arguments, **options)
-        self.stored, self.kl_coef = stored, kl_coef
-        self.warming_up, self.divergence = False, 0.0
-        self.clone = copy.deepcopy(self.features_extractor).requires_grad_(False)
-
-    def _build(self, lr_schedule: Any) -> None:
-        super()._build(lr_schedule)
-        self.action_net.requires_grad_(False)
-        self.value_net = _Value(self.mlp_extractor.latent_dim_vf)
-        critic = [*self.mlp_extractor.parameters(), *self.value_net.parameters()]
-        actor = [each for each in self.parameters() if not any(each is c for c in critic)]
-        settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class([{"params": actor}, {"params": critic}], **settings)
-        # PPO gives every group its one rate, which is far too low for a critic that knows nothing.
-        self.optimizer.register_step_pre_hook(
-            lambda optimizer, *_: optimizer.param_groups[1].update(lr=_CRITIC_LEARNING_RATE)
+        if use_sde:
+            raise ValueError("The policy explores by its own draws. Leave use_sde out.")
+        options.setdefault(
+            "optimizer_kwargs", {} if "optimizer_class" in options else {"eps": 1e-5}
         )
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        own = {"stored": self.stored, "kl_coef": self.kl_coef}
-        return super()._get_constructor_parameters() | own
+        super().__init__(observation_space, action_space, **options)
+        self.document, self.kl_coef, self.ent_coef = document, kl_coef, ent_coef
+        self.actor, self.clone = copy.deepcopy(model), copy.deepcopy(model).requires_grad_(False)
+        widths = net_arch.get("vf", []) if isinstance(net_arch, dict) else net_arch
+        self.critic = _Critic(model.network.recipe["scaling"], widths, activation_fn)
+        groups = [{"params": part.parameters()} for part in (self.actor, self.critic)]
+        settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        self.optimizer = self.optimizer_class(groups, **settings)
+        self.warming_up, self.divergence = False, 0.0
 
     def set_training_mode(self, mode: bool) -> None:
-        """A user's dropout or batch norm stays as in play. cuDNN's RNNs learn only in this mode."""
+        """Dropout and batch norm stay as in play. cuDNN's RNNs learn only in training mode."""
         for module in self.modules():
             module.training = mode and isinstance(module, nn.RNNBase)
 
-    def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> Any:
+    def _step(self, model: Model, obs: Any, sample: bool = False, given: Any = None) -> Step:
+        windows, memory = self.observation_space.parts(obs.float())
+        noise = torch.randn(len(obs), model.noise_width, device=obs.device) if sample else None
+        return model.step(windows, memory, noise, self.document["guidance"], given=given)
+
+    def _in_space(self, actions: torch.Tensor) -> torch.Tensor:
+        actions = actions if self.actor.value_columns else actions.long()
+        return actions.reshape(-1, *self.action_space.shape or ())
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> torch.Tensor:
+        return self._in_space(self._step(self.actor, observation, not deterministic).actions)
+
+    def forward(self, obs: torch.Tensor, deterministic: bool = False) -> tuple[torch.Tensor, ...]:
+        step = self._step(self.actor, obs, not deterministic)
+        return self._in_space(step.actions), self.predict_values(obs), step.log_prob()
+
+    def predict_values(self, obs: torch.Tensor) -> torch.Tensor:
+        """The critic sees only the newest state, so it also takes a dataset's observations."""
+        obs, view = obs.float().flatten(1), self.observation_space
+        if obs.shape[1:] == view.shape:
+            return self.critic(view.parts(obs)[0][:, -1])
+        return self.critic(obs.unflatten(1, view.window_shape)[:, -1])
+
+    def evaluate_actions(self, obs: torch.Tensor, actions: torch.Tensor) -> Any:
+        """The third result is what PPO adds to its objective, as it would an entropy bonus.
+
+        Here that is the entropy relative to the clone: minus the KL divergence, head by head.
+        """
+        given = actions.float().reshape(len(obs), -1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.warming_up):
-            features: Any = self.extract_features(obs)
-            with torch.no_grad():
-                cloned = self._get_action_dist_from_latent(self.clone(obs.float())).distribution
-            actor = self._get_action_dist_from_latent(features)
-            heads = actor.distribution
-            pairs = (
-                zip(heads, cloned, strict=True) if isinstance(heads, list) else [(heads, cloned)]
-            )
-            divergence = torch.stack([kl_divergence(*pair).sum() for pair in pairs]).sum() / len(
-                obs
-            )
-            log_prob = _WithPenalty.apply(actor.log_prob(actions), self.kl_coef * divergence)
-            entropy, self.divergence = actor.entropy(), divergence.item()
-        values = self.value_net(self.mlp_extractor.forward_critic(features.detach()))
-        return values, log_prob, entropy
+            step = self._step(self.actor, obs, given=given)
+        cloned = step if self.warming_up else self._step(self.clone, obs, given=given)
+        entropy = divergence = obs.new_zeros(len(obs))
+        for column, logits in step.logits.items():
+            own, other = logits.log_softmax(dim=1), cloned.logits[column].log_softmax(dim=1)
+            entropy = entropy - (own.exp() * own).sum(dim=1)
+            divergence = divergence + (own.exp() * (own - other)).sum(dim=1)
+        self.divergence = divergence.mean().item()
+        bonus = self.ent_coef * entropy - self.kl_coef * divergence
+        return self.predict_values(obs), step.log_prob(), bonus
 
 
 class DelayedBuffer(RolloutBuffer):
@@ -169,13 +160,11 @@ class DelayedBuffer(RolloutBuffer):
     What happens before that is not its doing, and would only add noise to its advantage.
     """
 
-    def __init__(self, *arguments: Any, delay: int, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.delay = delay
+    observation_space: PolicyView
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: np.ndarray) -> None:
         super().compute_returns_and_advantage(last_values, dones)
-        if delay := self.delay:
+        if delay := self.observation_space.delay:
             episodes = self.episode_starts.cumsum(axis=0)
             applied = episodes[delay:] == episodes[:-delay]
             self.advantages[:-delay] = self.advantages[delay:] * applied
@@ -184,15 +173,22 @@ class DelayedBuffer(RolloutBuffer):
 class WarmedPPO(PPO):
     """PPO whose actor waits for ``warmup`` more steps. None is a share of the first `learn`."""
 
-    policy: ClonedPolicy
+    policy: Any
     warmup: float | None = None
+    critic_coef = 0.5
+
+    def _update_learning_rate(self, optimizers: Any) -> None:
+        super()._update_learning_rate(optimizers)
+        # The actor's rate is far too low for a critic that knows nothing.
+        self.policy.optimizer.param_groups[1]["lr"] = _CRITIC_RATE
 
     def train(self) -> None:
         if self.warmup is None:
             self.warmup = min(_WARMUP_SHARE * self._total_timesteps, _MOST_WARMUP)
         self.policy.warming_up = self.warmup > 0
         self.warmup = max(self.warmup - self.n_steps * self.n_envs, 0)
-        self.policy.value_net.cover(self.rollout_buffer.returns)
+        # With large returns, the critic's gradient would crowd out the actor's as both are clipped.
+        self.vf_coef = self.critic_coef / self.policy.critic.cover(self.rollout_buffer.returns) ** 2
         try:
             super().train()
         finally:
@@ -206,111 +202,66 @@ def falling_rate(share_left: float) -> float:
 
 
 def warm_start(
-    trained: Model,
-    stored: tuple[dict[str, Any], bytes],
+    policy: Policy,
+    document: dict[str, Any],
     env: Any,
     *,
     kl_coef: float = _KL_COEF,
     warmup: int | None = None,
+    ent_coef: float = 0.0,
+    policy_kwargs: dict[str, Any] | None = None,
     **options: Any,
 ) -> PPO:
     """``options`` go to ``PPO``."""
-    spec = trained.spec
-    if any(head.kind == "angle" for head in spec.heads):
-        raise ValueError("PPO has no distribution for an angle. Clone with aim as bins.")
-    if len({head.discrete for head in spec.heads}) > 1:
-        raise ValueError("PPO takes classes or continuous heads, not both. Clone with one kind.")
     if not (0 <= kl_coef < math.inf and (warmup is None or warmup >= 0)):
         raise ValueError(f"kl_coef and warmup must be 0 or more, not {kl_coef} and {warmup}.")
-    env = as_the_policy_plays(env, trained)
-    width = math.prod(env.observation_space.shape) // trained.history
-    columns = range(spec.width) if width == spec.width else spec.kept_columns.tolist()
-    given = options.pop("policy_kwargs", None) or {}
-    critic = given.get("net_arch", _CRITIC_WIDTHS)
-    architecture = {
-        "features_extractor_class": ClonedFeatures,
-        "features_extractor_kwargs": {
-            "network": trained.network,
-            "columns": list(columns),
-            "history": trained.history,
-        },
-        "activation_fn": nn.ReLU,
-        "ortho_init": False,  # It would overwrite the cloned weights.
-        # As an array, since a saved PPO also holds each argument as text, and cuts arrays short.
-        "stored": (stored[0], np.frombuffer(stored[1], np.uint8)),
-        "kl_coef": kl_coef,
-        **given,
-        "share_features_extractor": True,
-        "net_arch": {"pi": [], "vf": critic.get("vf", []) if isinstance(critic, dict) else critic},
-    }
+    env = as_the_policy_plays(env, policy)
     count = getattr(env, "num_envs", 1)
     steps = options.setdefault("n_steps", max(_ROLLOUT_STEPS // count, _FEWEST_STEPS)) * count
-    options.setdefault("batch_size", math.ceil(steps / math.ceil(steps / _BATCH)))
-    if not options.keys() & {"rollout_buffer_class", "rollout_buffer_kwargs"}:
-        options["rollout_buffer_class"] = DelayedBuffer
-        options["rollout_buffer_kwargs"] = {"delay": trained.delay}
-    options = {"learning_rate": falling_rate, "n_epochs": 4, "gae_lambda": 0.9, **options}
-    model = WarmedPPO(ClonedPolicy, env, policy_kwargs=architecture, **options)
-    model.warmup = warmup
-    _pass_outputs_through(trained, model.policy, env.action_space)
+    defaults: dict[str, Any] = {
+        "batch_size": math.ceil(steps / math.ceil(steps / _BATCH)),
+        "rollout_buffer_class": DelayedBuffer,
+        "learning_rate": falling_rate,
+        "n_epochs": 4,
+        "gae_lambda": 0.9,
+    }
+    own = {"model": policy.model, "document": document, "kl_coef": kl_coef, "ent_coef": ent_coef}
+    arguments: Any = {"policy_kwargs": own | (policy_kwargs or {}), **defaults, **options}
+    # The actor weighs its own bonus.
+    model = WarmedPPO(ClonedPolicy, env, ent_coef=1.0, **arguments)  # type: ignore[arg-type]
+    model.warmup, model.critic_coef = warmup, model.vf_coef
     return model
 
 
-@torch.no_grad()
-def _pass_outputs_through(trained: Model, actor: Any, space: spaces.Space) -> None:
-    heads, layer = trained.network.heads, actor.action_net
-    layer.weight.zero_()
-    if isinstance(space, spaces.Box):
-        for column, (mean, spread, _, _) in enumerate(heads.ranges):
-            layer.weight[column, column], layer.bias[column] = spread, mean
-            actor.log_std[column] = heads.log_spread(column).item() + math.log(spread)
-        return
-    layer.bias.fill_(_NEVER)
-    row = 0
-    for place, limit in zip(heads.places, class_limits(space), strict=True):
-        if isinstance(space, spaces.MultiBinary):  # One logit a head: yes against no.
-            if place.stop - place.start == 2:
-                layer.weight[row, place], layer.bias[row] = torch.tensor([-1.0, 1.0]), 0
-            row += 1
-            continue
-        for offset, output in enumerate(range(place.start, place.stop)):
-            layer.weight[row + offset, output], layer.bias[row + offset] = 1, 0
-        row += limit
-
-
-def stored_clone(model: Any) -> tuple[dict[str, Any], bytes, Network]:
-    """The document and the weights of the clone that ``model`` began as, and a network for them."""
-    actor = getattr(model, "policy", None)
-    if not isinstance(actor, ClonedPolicy):
-        if isinstance(getattr(actor, "features_extractor", None), ClonedFeatures):
-            raise ValueError(
-                "This PPO is from an earlier rltoolkit, whose actor had layers that a Policy "
-                "lacks. Play it with model.predict, or train a new one from policy.to_ppo(env)."
-            )
+def actor_of(model: Any) -> tuple[dict[str, Any], Model]:
+    """The policy's document, and a copy of its model as it is now."""
+    if not isinstance(policy := getattr(model, "policy", None), ClonedPolicy):
         raise TypeError(
-            "from_ppo takes the PPO that policy.to_ppo(env) made, or PPO.load(path) of it, not "
-            f"this {type(model).__name__}."
+            "from_ppo takes the PPO that policy.to_ppo(env) made, or the path that it was saved "
+            f"to, not this {type(model).__name__}."
         )
-    cloned: Any = actor.clone.network
-    network = copy.deepcopy(cloned).cpu().requires_grad_()
-    return actor.stored[0], actor.stored[1].tobytes(), network
+    actor = copy.deepcopy(policy.actor)
+    actor.zero_grad()
+    return policy.document, actor
 
 
-@torch.no_grad()
-def teach(model: Any, clone: Model) -> None:
-    """Change ``clone``, which ``model`` began as, by what that has learned."""
-    actor, heads, player = model.policy, clone.network.heads, clone.player
-    learned = actor.features_extractor.network.parameters()
-    # The decoders' network may be from another epoch, and they read its hidden layer. So it moves
-    # as the other did, and does not become it.
-    for new, old, own in zip(
-        learned, clone.network.parameters(), player.network.parameters(), strict=True
-    ):
-        own.copy_(new if own.equal(old) else own + (new.cpu() - old))
-        old.copy_(new)
-    if not heads.discrete and not actor.use_sde:
-        for column, (_, spread, _, _) in enumerate(heads.ranges):
-            heads.set_log_spread(column, actor.log_std[column].item() - math.log(spread))
-    # Only guidance lets the network steer a decoder, and chunks have none.
-    if not (player.sampling.guidance and heads.discrete):
-        player.use(Sampling())
+def read_saved(path: Path) -> tuple[Path, dict[str, Any], dict[str, torch.Tensor]]:
+    """A saved PPO's file, and its policy's document and weights. Its pickles are left shut."""
+    path = path if path.is_file() else Path(f"{path}.zip")  # As ``save`` completes a name.
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arguments = json.loads(archive.read("data"))["policy_kwargs"]
+            tensors = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
+        if "document" not in arguments:
+            return path, *migrate.policy_in_ppo(arguments, tensors)
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        KeyError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        what = f"it is not a whole PPO from policy.to_ppo ({error!r})"
+        raise FormatError(path, "contents", what, "Give the file that model.save wrote.") from error
+    actor = {n.removeprefix("actor."): t for n, t in tensors.items() if n.startswith("actor.")}
+    return path, arguments["document"], actor

@@ -1,16 +1,17 @@
-"""An environment, or a vector of them, as a policy plays it: at its rate, delay and history."""
+"""An environment, or a vector of them, as a policy plays it: at its rate, with its past."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv, VectorEnv
-from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -19,64 +20,107 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_normalize,
 )
 
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.playing import DelayLine, Loop, make_env, moved_on
+from rltoolkit.bc.model import MEMORY
+from rltoolkit.bc.past import kept_features
+from rltoolkit.bc.play import Loop, in_space, make_env
 from rltoolkit.spec import Spec
 
+if TYPE_CHECKING:
+    from rltoolkit.bc.policy import Policy
 
-def as_the_policy_plays(env: Any, trained: Model) -> gymnasium.Env | VecEnv:
+
+def as_the_policy_plays(env: Any, policy: Policy) -> gymnasium.Env | VecEnv:
     """``env`` is an id, an environment, or a vector of Gymnasium's or Stable-Baselines3's."""
     if type(env) is SyncVectorEnv:
-        return DummyVecEnv([partial(Monitor, _Played(each, trained)) for each in env.envs])
+        return DummyVecEnv([partial(Monitor, _Played(each, policy)) for each in env.envs])
     if type(env) is DummyVecEnv:
-        played = DummyVecEnv([partial(_Played, each, trained) for each in env.envs])
+        played = DummyVecEnv([partial(_Played, each, policy) for each in env.envs])
         played._seeds, played._options = env._seeds, env._options
         return played
     if isinstance(env, VectorEnv):
-        return _PlayedTogether(FromGymnasium(env), trained)
+        return _PlayedTogether(FromGymnasium(env), policy)
     if isinstance(env, VecEnv):
-        return _PlayedTogether(env, trained)
-    return _Played(make_env(env), trained)
+        return _PlayedTogether(env, policy)
+    return _Played(make_env(env), policy)
 
 
-class _Past:
-    """The history and the delay that `Policy.act` keeps, for one episode or life."""
+class PolicyView(spaces.Box):
+    """PPO's observations: the last states, the last decisions, and how many of those there are.
 
-    def __init__(self, trained: Model) -> None:
-        self.actions: DelayLine[np.ndarray] = DelayLine(trained.delay)
-        self._history = trained.history
-        self._window: np.ndarray | None = None
+    It equals no plain space, so Stable-Baselines3 refuses an environment without the policy's past.
+    """
 
-    def seeing(self, state: np.ndarray, space: Any) -> np.ndarray:
-        self._window = moved_on(self._window, state, self._history)
-        return self._window.reshape(space.shape).astype(space.dtype)
+    def __init__(self, policy: Policy) -> None:
+        self.window_shape, self.delay = (policy.history, policy.spec.width), policy.delay
+        self._sizes = [policy.history * policy.spec.width, MEMORY * len(policy.spec.heads), 1]
+        super().__init__(-np.inf, np.inf, (sum(self._sizes),))
+
+    def parts(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The windows and memories, as a `Model` takes them."""
+        windows, memory, count = observations.split(self._sizes, dim=1)
+        unknown = torch.arange(MEMORY, device=count.device) < MEMORY - count
+        memory = memory.unflatten(1, (MEMORY, -1)).masked_fill(unknown[..., None], torch.nan)
+        return windows.unflatten(1, self.window_shape), memory
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PolicyView) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        return (
+            f"<a policy's {self.window_shape} states and its memory, with delay {self.delay}, as "
+            "in the environment that policy.to_ppo(env).get_env() gives>"
+        )
 
 
-def _observation_space(space: spaces.Space, added_width: int, trained: Model) -> spaces.Space:
-    spec = trained.spec
-    width = space.low.size + added_width if isinstance(space, spaces.Box) else 0
+class _Life:
+    """The states and decisions of one episode or life, as `Policy.act` keeps them."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._spec, self._history = policy.spec, policy.history
+        self._states: deque[np.ndarray] = deque(maxlen=policy.history)
+        self._pending: deque[np.ndarray] = deque(maxlen=policy.delay + 1)
+        self._memory, self._count = np.zeros((MEMORY, len(policy.spec.heads)), np.float32), 0
+
+    def due_after(self, decision: np.ndarray) -> np.ndarray:
+        """The action to apply now: the decision of ``delay`` steps ago, or the first."""
+        self._memory[:-1], self._memory[-1] = self._memory[1:], np.ravel(decision)
+        self._count = min(self._count + 1, MEMORY)
+        self._pending.append(np.copy(decision))
+        return self._pending[0]
+
+    def seeing(self, state: np.ndarray) -> np.ndarray:
+        (state,) = kept_features(self._spec, np.array(state, np.float32).reshape(1, -1))
+        self._states.extend([state] * (1 if self._states else self._history))
+        return np.concatenate(
+            [*self._states, self._memory.ravel(), [self._count]], dtype=np.float32
+        )
+
+
+def _spaces(env: Any, added_width: int, policy: Policy) -> tuple[PolicyView, spaces.Space]:
+    """Values are left unclipped until they are applied, so that PPO remembers what it drew."""
+    spec, seen, actions = policy.spec, env.observation_space, env.action_space
+    width = seen.low.size + added_width if isinstance(seen, spaces.Box) else 0
     if width not in (spec.width, spec.full_width):
-        raise ValueError(f"The observations must be a Box of {spec.width} features, not {space}.")
-    if added_width:
-        space = spaces.Box(-np.inf, np.inf, (width,))
-    return batch_space(space, trained.history) if trained.history > 1 else space
+        raise ValueError(f"The observations must be a Box of {spec.width} features, not {seen}.")
+    if isinstance(actions, spaces.Box):
+        actions = spaces.Box(-1e30, 1e30, actions.shape)
+    return PolicyView(policy), actions
 
 
 class _Played(gymnasium.Wrapper):
-    def __init__(self, env: gymnasium.Env, trained: Model) -> None:
+    def __init__(self, env: gymnasium.Env, policy: Policy) -> None:
         super().__init__(env)
-        self._loop, self._trained = Loop(env, trained.spec), trained
-        added_width = self._loop.added_width
-        self.observation_space = _observation_space(env.observation_space, added_width, trained)
+        self._loop, self._policy = Loop(env, policy.spec), policy
+        self.observation_space, self.action_space = _spaces(env, self._loop.added_width, policy)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._loop.reset(**arguments)
         return self._observation(forget=True), self._loop.info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        loop, delayed, reward = self._loop, self._past.actions.push(np.copy(action)), 0.0
+        loop, due, reward = self._loop, self._life.due_after(action), 0.0
         while True:
-            loop.decide(lambda _: delayed)
+            loop.decide(lambda _: due)
             reward += loop.advance()
             if loop.due or loop.over:
                 break
@@ -84,50 +128,47 @@ class _Played(gymnasium.Wrapper):
 
     def _observation(self, forget: bool) -> np.ndarray:
         if forget:
-            self._past = _Past(self._trained)
-        return self._past.seeing(self._loop.state(), self.observation_space)
+            self._life = _Life(self._policy)
+        return self._life.seeing(self._loop.state())
 
 
 class _PlayedTogether(VecEnvWrapper):
     """A vector whose members step only all at once, so that none can have a `Loop` of its own."""
 
-    def __init__(self, vector: VecEnv, trained: Model) -> None:
+    def __init__(self, vector: VecEnv, policy: Policy) -> None:
         if (normalized := unwrap_vec_normalize(vector)) and normalized.norm_obs:
             raise ValueError(
                 "The policy scales its own features: use VecNormalize(norm_obs=False)."
             )
         self._is_game = vector.has_attr("feature_spec")
         member = _GameMember(vector) if self._is_game else _Member(vector)
-        if not Loop(member, trained.spec).direct:
+        if not Loop(member, policy.spec).direct:
             raise ValueError(
                 "The policy has added features or a lower rate than this game. Give a plain "
                 "DummyVecEnv or SyncVectorEnv, as make_vec_env(id, n_envs) makes."
             )
-        super().__init__(vector, _observation_space(vector.observation_space, 0, trained))
-        self._trained = trained
+        super().__init__(vector, *_spaces(vector, 0, policy))
+        self._policy = policy
 
     def reset(self) -> np.ndarray:
-        self._pasts = [_Past(self._trained) for _ in range(self.num_envs)]
-        return self._windows(self.venv.reset())
+        self._lives = [_Life(self._policy) for _ in range(self.num_envs)]
+        return self._observations(self.venv.reset())
 
     def step_async(self, actions: np.ndarray) -> None:
-        pairs = zip(self._pasts, np.copy(actions), strict=True)
-        self.venv.step_async(np.array([past.actions.push(action) for past, action in pairs]))
+        due = map(_Life.due_after, self._lives, actions)
+        self.venv.step_async(np.array([in_space(each, self.venv.action_space) for each in due]))
 
     def step_wait(self) -> Any:
         states, rewards, ended, infos = self.venv.step_wait()
         for number, info in enumerate(infos):
             if (last := info.get("terminal_observation")) is not None:
-                info["terminal_observation"] = self._window(self._pasts[number], last)
+                info["terminal_observation"] = self._lives[number].seeing(last)
             if ended[number] or (self._is_game and info.get("respawned")):
-                self._pasts[number] = _Past(self._trained)
-        return self._windows(states), rewards, ended, infos
+                self._lives[number] = _Life(self._policy)
+        return self._observations(states), rewards, ended, infos
 
-    def _window(self, past: _Past, state: np.ndarray) -> np.ndarray:
-        return past.seeing(state.ravel(), self.observation_space)
-
-    def _windows(self, states: Any) -> np.ndarray:
-        return np.array(list(map(self._window, self._pasts, states)))
+    def _observations(self, states: Any) -> np.ndarray:
+        return np.array(list(map(_Life.seeing, self._lives, states)))
 
 
 class _Member(gymnasium.Env):

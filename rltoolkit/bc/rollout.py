@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.acting import EpisodeState, act_together, kept_features
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.playing import Loop, make_env, policy_choice
-from rltoolkit.bc.policy import Policy, model_of
+from rltoolkit.bc.past import Past, act_together, kept_features
+from rltoolkit.bc.play import Loop, make_env, policy_choice
+from rltoolkit.bc.policy import Policy
 from rltoolkit.environment import Scripted
 from rltoolkit.episode import Demos, Episode
 
@@ -32,7 +31,7 @@ def rollout(
     *,
     episodes: int = 10,
     seed: int = 0,
-    sample: bool | None = None,
+    sample: bool | None = True,
     max_steps: int = _MOST_STEPS,
 ) -> Demos:
     """Play, and return the episodes. Their `summary` has ``return``, ``seed`` and ``terminated``.
@@ -43,7 +42,7 @@ def rollout(
         env: an environment, which is left open, or its id. Given an id, a `Policy` plays up to 32
             episodes at once, unless the id is registered as ``nondeterministic``. See `GameEnv`.
         seed: the first episode's; each later one takes the next.
-        sample: as for `Policy.act`; by default the policy plays in its own way.
+        sample: as for `Policy.act`.
         max_steps: cut an episode here, in case the environment never does.
     """
     with Instances(env) as instances:
@@ -56,7 +55,7 @@ def rollout(
 
 def rewards_of(policy: Player, instances: Instances, seeds: range) -> list[list[float]]:
     """Those of each seed's episode in `rollout`, without the work of recording it."""
-    played = {p.seed: p.rewards for p in _plays(policy, instances, seeds, None, _MOST_STEPS, False)}
+    played = {p.seed: p.rewards for p in _plays(policy, instances, seeds, True, _MOST_STEPS, False)}
     return [played[seed] for seed in seeds]
 
 
@@ -98,7 +97,7 @@ class Play:
     seed: int
     rewards: list[float] = field(default_factory=list)
     rows: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
-    kept: EpisodeState | None = None
+    past: Past | None = None
 
     def step(self, choose: Callable[[Loop], Any], record: bool) -> None:
         action = self.loop.decide(choose)
@@ -128,24 +127,23 @@ def _plays(
     record: bool,
 ) -> Iterator[Play]:
     """Each seed's play, as it ends. An instance then begins the next seed."""
-    spec = policy.spec if isinstance(policy, Policy) else None
-    width = 1 if model_to_batch(policy) is None else int(np.clip(len(seeds), 1, _MOST_TOGETHER))
+    spec, batched = policy.spec if isinstance(policy, Policy) else None, can_batch(policy)
+    width = int(np.clip(len(seeds), 1, _MOST_TOGETHER)) if batched else 1
     idle, waiting = [Loop(env, spec) for env in instances.up_to(width)], iter(seeds)
     if spec is not None:
         policy = [loop.sharing_delay(policy) for loop in idle][0]  # noqa: RUF015 (each is told)
-    trained = model_to_batch(policy)
     playing: list[Play] = []
     while True:
         for seed in itertools.islice(waiting, len(idle)):
             playing.append(Play(loop := idle.pop(), seed))
-            if trained is None:
+            if not batched:
                 choose = _begin(policy, loop, seed, sample)
             loop.reset(seed, {"record": True} if record and loop.game is not None else None)
         if not playing:
             return
         while not (ended := [p for p in playing if p.loop.over or len(p.rewards) >= max_steps]):
-            if trained is not None:
-                choose = decide_together(trained, playing, sample)
+            if batched:
+                choose = decide_together(policy, playing, sample)
             for play in playing:
                 play.step(choose, record)
         yield from ended
@@ -153,32 +151,30 @@ def _plays(
         playing = [play for play in playing if play.loop not in idle]
 
 
-def model_to_batch(policy: Player) -> Model | None:
-    """None for a player whose own code must be called, which keeps one episode's state."""
-    if isinstance(policy, Policy) and all(
+def can_batch(policy: Player) -> bool:
+    """False for a player whose own code must be called, which keeps one episode's state."""
+    return isinstance(policy, Policy) and all(
         getattr(policy, name) == method.__get__(policy) for name, method in _OWN_METHODS.items()
-    ):
-        return model_of(policy)
-    return None
+    )
 
 
 def decide_together(
-    trained: Model, plays: Sequence[Play], sample: bool | None
+    policy: Any, plays: Sequence[Play], sample: bool | None = True
 ) -> Callable[[Loop], Any]:
     """The ``choose`` of every loop that is due a decision."""
-    loops, kept = [], []
+    loops, pasts = [], []
     for play in plays:
-        if play.kept is None:
-            play.kept = EpisodeState(trained, np.random.default_rng(play.seed))
-        elif play.loop.respawned:
-            play.kept = EpisodeState(trained, play.kept.random)
+        if play.past is None or play.loop.respawned:
+            random = play.past.random if play.past else np.random.default_rng(play.seed)
+            play.past = Past(policy.model, policy.delay, policy.history, random)
         if play.loop.due:
             loops.append(play.loop)
-            kept.append(play.kept)
+            pasts.append(play.past)
     actions: dict[Loop, np.ndarray] = {}
     if loops:
-        states = kept_features(trained.spec, np.array([loop.state() for loop in loops]))
-        actions = dict(zip(loops, act_together(trained, kept, states, sample), strict=True))
+        states = kept_features(policy.spec, np.array([loop.state() for loop in loops]))
+        chosen = act_together(policy.model, policy.guidance, pasts, states, sample)
+        actions = dict(zip(loops, chosen, strict=True))
     return actions.__getitem__
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from rltoolkit.bc.model import Model, outputs_of
+from rltoolkit.bc.model import Model, recorded
+from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.dataset import Dataset, examples_of
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.featurize import featurize
@@ -18,6 +21,11 @@ from rltoolkit.dataset.labels import angle_between, as_labels
 from rltoolkit.dataset.merging import OnlyPolicyPlayError
 from rltoolkit.episode import Episode
 from rltoolkit.spec import Head
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.policy import Policy
+
+_BATCH = 1024
 
 
 def class_name(head: Head, number: int) -> str:
@@ -53,36 +61,66 @@ def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarra
     return wrong, error
 
 
+def check_fit(policy: Policy, data: Examples, what: str) -> None:
+    """Refuse examples of another kind than the policy was trained on."""
+    check_features(policy.spec, data.spec, what)
+    own = policy.delay, policy.history, policy.spec.fps
+    if (data.delay, data.history, data.spec.fps or policy.spec.fps) != own:
+        raise ValueError(
+            f"The policy has delay {policy.delay}, history {policy.history} and fps "
+            f"{policy.spec.fps}, but {what} {data.delay}, {data.history} and "
+            f"{data.spec.fps}. Make it with like=policy, in featurize or from_arrays."
+        )
+
+
+def batches(data: Examples, positions: np.ndarray | None = None) -> Iterator[list[torch.Tensor]]:
+    """`recorded`, for ``positions`` or all, a batch at a time."""
+    positions = np.arange(len(data)) if positions is None else positions
+    for start in range(0, len(positions), _BATCH):
+        yield recorded(data, positions[start : start + _BATCH])
+
+
 @dataclass(frozen=True)
 class Scored:
-    """A policy's outputs for N examples. The arrays are (N, heads)."""
+    """A policy on N examples, each after the player's own last actions. Arrays are (N, heads).
 
-    model: Model
+    Attributes:
+        actions: the player's, with circular heads in degrees.
+        chosen, confidence: its likeliest action, and for classes the chance that it gave that.
+    """
+
+    policy: Policy
     data: Examples
-    outputs: torch.Tensor
     actions: np.ndarray
     chosen: np.ndarray
+    confidence: np.ndarray
     nll: np.ndarray
+    habit_nll: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, data: Examples) -> Scored:
-        model.check(data, "this dataset")
-        outputs, actions, heads = (
-            outputs_of(model.network, data),
-            data.actions(),
-            model.network.heads,
-        )
-        with torch.no_grad():
-            nll = heads.nll(outputs, torch.from_numpy(actions)).numpy()
-        return cls(model, data, outputs, actions, heads.choose(outputs.numpy()), nll)
+    @torch.inference_mode()
+    def of(cls, policy: Policy, data: Examples, guidance: float = 0) -> Scored:
+        check_fit(policy, data, "this dataset")
+        parts = [_scores(policy.model, guidance, *batch) for batch in batches(data)]
+        chosen, *others = torch.cat(parts, dim=1).numpy()
+        chosen = chosen if policy.model.value_columns else chosen.astype(np.int64)
+        return cls(policy, data, data.actions(), chosen, *others)
 
     def heads(self) -> Iterator[tuple[int, Head]]:
-        return enumerate(self.model.spec.heads)
+        return enumerate(self.policy.spec.heads)
 
     def places(self) -> pd.DataFrame:
         """Where each example's input was given."""
         steps = self.data.steps()[["episode", "frame", "actor"]]
         return steps.assign(episode=pd.Index(self.data.store.episode_names).take(steps["episode"]))
+
+
+def _scores(model: Model, guidance: float, *batch: torch.Tensor) -> torch.Tensor:
+    step = model.step(batch[0], batch[1], None, guidance)
+    confidence = torch.full_like(step.actions, torch.nan)
+    for column in model.class_columns:
+        confidence[:, column] = step.logits[column].softmax(dim=1).amax(dim=1)
+    return torch.stack([step.actions, confidence, *-model(*batch)])
 
 
 def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
@@ -93,10 +131,11 @@ def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
         return featurize(episodes, **dict(options, policy_play=True))
 
 
-def examples_for(model: Model, source: Any, actor: Any, policy_play: bool = False) -> Examples:
+def examples_for(policy: Policy, source: Any, actor: Any, policy_play: bool = False) -> Examples:
     """A dataset's examples, or an episode's whoever was trained on; all, or those of one actor."""
     if not isinstance(source, Dataset):
-        like = replace(model, spec=replace(model.spec, options={}))
+        spec = replace(policy.spec, options={})
+        like = SimpleNamespace(spec=spec, delay=policy.delay, history=policy.history)
         source = featurized_for_scores(source, like=like, policy_play=policy_play)
     data = examples_of(source)
     if actor is None:
@@ -107,27 +146,32 @@ def examples_for(model: Model, source: Any, actor: Any, policy_play: bool = Fals
     return data.subset(store.actors[data.rows] == store.actor_names.index(actor))
 
 
-def predictions(model: Model, source: Episode | Dataset, actor: Any) -> pd.DataFrame:
+@torch.inference_mode()
+def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.DataFrame:
     """`Policy.predict`."""
-    data = examples_for(model, source, actor)
-    scored, heads = Scored.of(model, data), model.network.heads
+    data, model = examples_for(policy, source, actor), policy.model
+    scored, chances, peaks = Scored.of(policy, data, policy.guidance), [], []
+    for (windows, memory, given), start in zip(batches(data), itertools.count(0, _BATCH)):
+        chances.append(model.chances(windows, memory, policy.guidance))
+        if values := model.value_columns:
+            given[:, values] = torch.from_numpy(scored.chosen[start : start + _BATCH, values])
+            peaks.append(model(windows, memory, given)[0])
     places, labels, tables = scored.places(), data.labels(), []
     for column, head in scored.heads():
-        nll = scored.nll[:, column]
-        probabilities: Any = None
+        probabilities = None
         if head.discrete:
-            probabilities = list(scored.outputs[:, heads.places[column]].softmax(dim=1).numpy())
-        else:  # A density has no ceiling, so measure it against its own peak.
-            with torch.no_grad():
-                peak = heads.nll(scored.outputs, torch.from_numpy(scored.chosen))[:, column]
-            nll = np.maximum(nll - peak.numpy(), 0)
+            probabilities = torch.cat([each[column] for each in chances]).numpy()
+            likelihood = probabilities[np.arange(len(data)), labels[:, column].astype(int)]
+        else:  # A density has no ceiling, so measure it against that of the policy's own value.
+            below = scored.nll[:, column] + torch.cat(peaks)[:, column].numpy()
+            likelihood = np.exp(-below.clip(min=0))
         tables.append(
             places.assign(
                 head=head.name,
                 human=labels[:, column].astype(scored.chosen.dtype),
                 policy=scored.chosen[:, column],
-                likelihood=np.exp(-nll),
-                probabilities=probabilities,
+                likelihood=likelihood,
+                probabilities=None if probabilities is None else list(probabilities),
             )
         )
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)

@@ -1,36 +1,35 @@
-"""``clone(play=)``: choosing among policies by playing them."""
+"""``clone(play=)``: choosing a policy's guidance by playing it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import copy
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.default_sampling import TEMPERATURE
-from rltoolkit.bc.player import Player
 from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.rollout import Instances, rewards_of
-from rltoolkit.bc.sampling import Sampling
 
-_TEMPERATURES, _CHUNK_STEPS = (1.0, TEMPERATURE, 0.4), (1, 4, 8)
+_GUIDANCES = (0.0, 0.5, 1.0, 2.0, 4.0)
 # Far from `rollout`'s own, so that a user's later episodes had no part in the choice.
 _FIRST_SEED = 1_000_000
 _ROUND_STEPS, _FEWEST_EPISODES, _MOST_ROUND_EPISODES = 60_000, 2, 400
 
 
-def other_samplings(player: Player, default: Sampling) -> Iterator[Sampling]:
-    """Each differs from ``default`` in one way, and has yet to be calibrated."""
-    others = [
-        replace(default, temperature=each, decided=[]) for each in _TEMPERATURES if player.classes
-    ]
-    others += [replace(default, chunk_steps=each) for each in _CHUNK_STEPS if player.chunks]
-    return (each for each in [*others, Sampling()] if each != default)
+def choose_guidance(policy: Policy, env: Instances) -> pd.DataFrame:
+    """Set the guidance that earns most, and return `Run.played`."""
+    tried = list(dict.fromkeys([policy.guidance, *_GUIDANCES]))
+    candidates = [copy.copy(policy) for _ in tried]
+    for candidate, guidance in zip(candidates, tried, strict=True):
+        candidate.guidance = guidance
+    played = pd.DataFrame({"guidance": tried}).join(_race(candidates, env))
+    policy.guidance = played.query("chosen")["guidance"].item()
+    return played.sort_values("guidance", ignore_index=True)
 
 
-def race(policies: Sequence[Policy], env: Instances) -> pd.DataFrame:
+def _race(policies: Sequence[Policy], env: Instances) -> pd.DataFrame:
     """A row a policy: ``episodes``, mean ``return``, its standard ``error``, and ``chosen``.
 
     All play the same seeds, and each round drops the worse half. The last one left then meets the

@@ -58,7 +58,7 @@ def _play(arguments: argparse.Namespace) -> None:
     import numpy as np
     import torch
 
-    from rltoolkit.bc.playing import Loop, policy_choice
+    from rltoolkit.bc.play import Loop, policy_choice
     from rltoolkit.games.ntt.bridge.env import BridgeEnv
 
     if arguments.runs is not None and arguments.runs < 1:

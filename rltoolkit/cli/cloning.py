@@ -15,7 +15,7 @@ from rltoolkit.errors import printable
 # A table each, so that a score stands beside its baselines and no line wraps.
 _SCORES = (
     ("accuracy", "majority", "repeat_last", "change_accuracy", "majority_change_accuracy", "error"),
-    ("nll", "majority_nll", "nll_with_memory", "repeat_last_nll"),
+    ("nll", "habit_nll", "repeat_last_nll", "majority_nll"),
 )
 _DELAY_BASES = {
     "peak": "The delay is a clear peak in the player's reactions.",
@@ -63,7 +63,8 @@ def _print_scores(policy: Any, data: Any, findings: Any = None) -> None:
     for columns in _SCORES:
         print_table(used.filter(columns))
     print("majority always gives the commonest action, and repeat_last the one before.")
-    print("change_accuracy counts only steps where the action changes. A lower nll is better.")
+    print("change_accuracy counts only steps where the action changes.")
+    print("nll is its surprise at the player's action, and habit_nll the same without the state.")
     for paragraph in rl.explain(policy, data, findings=findings).splitlines():
         print()
         _print_wrapped(paragraph)

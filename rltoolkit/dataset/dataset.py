@@ -72,7 +72,7 @@ class Dataset:
         continuous: bool | None = None,
         names: Sequence[str] | None = None,
         heads: Sequence[str] | None = None,
-        delay: Delay = 0,
+        delay: Delay = "auto",
         history: int = 1,
         like: Any = None,
     ) -> Dataset:
@@ -87,6 +87,7 @@ class Dataset:
             sizes: each head's number of classes; by default its largest label + 1.
             continuous: whether actions are values or classes, where floats leave that unclear.
             names, heads: names for the D features and for the heads.
+            delay, history: as for `featurize`.
             like: a `Policy` or `Dataset` whose features, heads, delay and history replace all
                 of those from ``sizes`` on. Actions are then as its `arrays` gives them.
         """
@@ -111,7 +112,7 @@ class Dataset:
         return data
 
     @classmethod
-    def from_minari(cls, dataset: Any, *, delay: Delay = 0, history: int = 1) -> Dataset:
+    def from_minari(cls, dataset: Any, *, delay: Delay = "auto", history: int = 1) -> Dataset:
         """From a Minari dataset or its id. Needs the ``minari`` extra."""
         return dataset_of(*store_of_minari(dataset), delay, history)
 

@@ -6,12 +6,14 @@ its belief in a new input jumps on exactly the step that the player reacted to. 
 echoes the last input changes only afterwards, so it adds nothing to any such jump.
 
 A person's reaction time varies, so their jumps make a broad hump and no peak.
+
+A delay has a price, since the policy must act on an older state. So wherever the curve leaves a
+choice, the shorter delay is taken, and without evidence it is 0.
 """
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,14 +23,12 @@ from torch.nn.functional import cross_entropy
 
 from rltoolkit.dataset.examples import DelayBasis, Examples
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
-from rltoolkit.episode import count_of
-from rltoolkit.errors import DataWarning
 from rltoolkit.spec import Spec
 
 _LONGEST_SECONDS, _LONGEST_STEPS = 0.5, 15
 _TRAIN_ROWS, _HELD_OUT_ROWS, _FEWEST_ROWS = 60_000, 15_000, 200
-_NEAREST_SLOTS = 2
-_BLOCKS, _LEAST_JUMP, _ALONE = 20, 0.02, 5
+_NEAREST_SLOTS, _MOST_CLASSES = 2, 32
+_BLOCKS, _LEAST_JUMP, _ALONE, _ECHO = 20, 0.02, 5, 1.7
 #: The quick end of people's reactions, as in the hump of HaxBall's players.
 HUMAN_SECONDS = 0.15
 
@@ -39,22 +39,43 @@ def estimate_delay(data: Examples) -> tuple[int, pd.Series, DelayBasis]:
     longest = min(longest, int(np.median(data.rows - data.store.starts[data.rows])))
     whole = np.isfinite(data.actions(after=-1) + data.actions(after=longest)).all(axis=1)
     if whole.sum() < _FEWEST_ROWS or longest < 2:
-        return _assumed("there are too few steps", [np.nan], data.spec, longest)
-    jumps, leads = _jumps(*data.subset(whole).split(0.2, 0), longest)
-    curve = jumps.mean(axis=0)
-    peak, delays = int(curve.argmax()), np.arange(longest + 1)
-    far = np.abs(delays - peak) >= max(longest // 3, 1)
+        return 0, _named([np.nan]), "assumed"
+    train, held_out = data.subset(whole).split(0.2, 0)
+    if min(len(train), len(held_out)) < _BLOCKS:
+        return 0, _named([np.nan]), "assumed"
+    jumps, leads = _jumps(train, held_out, longest)
+    curve = _named(jumps.mean(axis=0))
+    if (delay := _peak(jumps, leads)) is not None:
+        return delay, curve, "peak"
+    if (delay := _hump(jumps)) is not None:
+        return delay, curve, "hump"
+    usual = min(round(HUMAN_SECONDS * (data.spec.fps or 0)), longest)
+    return usual if _only_an_echo(jumps) else 0, curve, "assumed"
+
+
+def _peak(jumps: np.ndarray, leads: np.ndarray) -> int | None:
+    """Where the rise to a clear peak passes half of its height. For a program that is the peak."""
+    curve, delays = jumps.mean(axis=0), np.arange(jumps.shape[1])
+    peak = int(curve.argmax())
+    far = np.abs(delays - peak) >= max(delays[-1] // 3, 1)
     # A state that shows the first trace of a person's input also makes a peak, at 0. But there the
     # probe still prefers the old input, and their hump is nearly as high.
     true = leads[peak] > 0 or curve[peak] > _ALONE * curve[far].max()
-    if true and curve[peak] >= _LEAST_JUMP and _above(jumps, delays == peak, far, 3):
-        if peak < longest:
-            return peak, _named(curve), "peak"
-        return _assumed(f"the curve is still rising at {longest} steps", curve, data.spec, longest)
-    if (hump := _hump(jumps)) is not None:
-        return hump, _named(curve), "hump"
-    reason = "no delay predicts the inputs clearly better than the others"
-    return _assumed(reason, curve, data.spec, longest)
+    clear = curve[peak] >= _LEAST_JUMP and _above(jumps, delays == peak, far, 3)
+    if not (true and clear and peak < delays[-1]):
+        return None
+    return int(np.flatnonzero(curve[:peak] < curve[peak] / 2).max(initial=-1)) + 1
+
+
+def _only_an_echo(jumps: np.ndarray) -> bool:
+    """Whether the curve drops after 0 and then falls no further, as before a faint hump.
+
+    The newest state then shows the input itself, and a clone without a delay would copy that.
+    """
+    curve, delays = jumps.mean(axis=0), np.arange(jumps.shape[1])
+    middle = (delays >= len(delays) / 3) & (delays <= len(delays) * 2 / 3)
+    drops = curve[0] > _ECHO * curve[1] and _above(jumps, delays == 0, delays == 1, 2)
+    return drops and curve[middle].mean() > max(curve[1] / _ECHO, curve[0] / _ALONE)
 
 
 def _hump(jumps: np.ndarray) -> int | None:
@@ -86,14 +107,24 @@ def _named(curve: ArrayLike) -> pd.Series:
     return pd.Series(curve, dtype=float, name="jump").rename_axis("delay")
 
 
-def _assumed(
-    reason: str, curve: ArrayLike, spec: Spec, longest: int
-) -> tuple[int, pd.Series, DelayBasis]:
-    delay = min(round(HUMAN_SECONDS * (spec.fps or 0)), longest)
-    used = f"{count_of(delay, 'step')}, for a person's usual {HUMAN_SECONDS:g} s" if delay else "0"
-    message = f"The reaction delay has no clear peak: {reason}. Using {used}; see .delay_curve."
-    warnings.warn(message, DataWarning, stacklevel=6)
-    return delay, _named(curve), "assumed"
+def _few_classes(data: Examples) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
+    """As `class_maker`, with all but a head's commonest classes as one, so that it stays quick."""
+    sizes, classes_of = class_maker(data)
+    if max(sizes) <= _MOST_CLASSES:
+        return sizes, classes_of
+    ranks = []
+    for size, given in zip(
+        sizes, classes_of(data.actions(data.spread(_TRAIN_ROWS))).T, strict=True
+    ):
+        order = np.argsort(-np.bincount(given, minlength=size), kind="stable")
+        # The last entry is for an unknown input, which is -1 before and after.
+        ranks.append(np.r_[order.argsort().clip(max=_MOST_CLASSES - 1), -1])
+
+    def few(inputs: np.ndarray) -> np.ndarray:
+        pairs = zip(ranks, classes_of(inputs).T, strict=True)
+        return np.stack([rank[given] for rank, given in pairs], axis=1)
+
+    return [min(size, _MOST_CLASSES) for size in sizes], few
 
 
 def _telling_columns(spec: Spec) -> list[int]:
@@ -117,7 +148,7 @@ def _jumps(train: Examples, held_out: Examples, longest: int) -> tuple[np.ndarra
     Where the input so many steps later is a new one, a jump is how much more likely the probe
     found it than a step earlier, summed over heads. A lead is how much more than the old input.
     """
-    sizes, classes_of = class_maker(train)
+    sizes, classes_of = _few_classes(train)
     columns = _telling_columns(train.spec)
     fitted, tested = train.spread(_TRAIN_ROWS), held_out.spread(_HELD_OUT_ROWS)
     pairs = held_out.windows(tested, 2)[..., columns]

@@ -37,7 +37,7 @@ from rltoolkit.spec import Spec
 def featurize(
     demos: Iterable[Episode] | Episode,
     *,
-    delay: Delay = 0,
+    delay: Delay = "auto",
     history: int = 1,
     fps: float = 30,
     omit: Collection[str] | None = None,

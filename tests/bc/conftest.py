@@ -6,7 +6,7 @@ from tests.bc.toys import compass
 
 @pytest.fixture(scope="session")
 def split():
-    return rl.Dataset.from_arrays(*compass()).split()
+    return rl.Dataset.from_arrays(*compass(), delay=0).split()
 
 
 @pytest.fixture(scope="session")

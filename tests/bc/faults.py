@@ -9,7 +9,7 @@ from tests.third_party import cartpole, mountain_car
 
 def haxball_arrays(folder, matches=8):
     """An episode for each stretch of one side's open play, at the game's own 60 steps a second."""
-    data = rl.featurize(haxball.matches(folder)[0][:matches], fps=60)
+    data = rl.featurize(haxball.matches(folder)[0][:matches], fps=60, delay=0)
     cuts = np.flatnonzero(data.steps["frame"].diff()[1:] != 1) + 1
     return [np.split(each, cuts) for each in data.arrays()]
 
@@ -111,6 +111,6 @@ def flagged(fault, demos, seed=0):
     ]
     continuous = np.asarray(demos[1][0]).dtype.kind == "f"
     train, val = FAULTS[fault][0](*parts)
-    train = rl.Dataset.from_arrays(*train, continuous=continuous)
+    train = rl.Dataset.from_arrays(*train, continuous=continuous, delay=0)
     table = rl.audit(train, rl.Dataset.from_arrays(*val, like=train))
     return set(table["check"][table["flagged"]])

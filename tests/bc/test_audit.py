@@ -8,7 +8,7 @@ from tests.bc.toys import compass, wandering
 
 
 def flagged(observations, actions):
-    table = rl.audit(*rl.Dataset.from_arrays(observations, actions).split())
+    table = rl.audit(*rl.Dataset.from_arrays(observations, actions, delay=0).split())
     return dict(table[table["flagged"]][["check", "detail"]].to_numpy())
 
 
@@ -56,7 +56,7 @@ def test_a_leak_of_a_continuous_action():
 @pytest.mark.slow
 def test_ntt_s_echo_is_flagged_and_its_default_features_are_not(ntt):
     def suspects(**options):
-        table = rl.audit(*rl.featurize(ntt, **options).split())
+        table = rl.audit(*rl.featurize(ntt, **{"delay": 0, **options}).split())
         return set(table.query("flagged and check in ('leak', 'copycat')")["head"])
 
     assert "aim" in suspects(omit=())
@@ -66,11 +66,11 @@ def test_ntt_s_echo_is_flagged_and_its_default_features_are_not(ntt):
 def test_duplicates_within_and_across_the_split():
     observations, actions = compass()
     train = rl.Dataset.from_arrays(
-        [*observations[:5], observations[0][50:]], [*actions[:5], actions[0][50:]]
+        [*observations[:5], observations[0][50:]], [*actions[:5], actions[0][50:]], delay=0
     )
-    table = rl.audit(train, rl.Dataset.from_arrays(observations[4:], actions[4:])).set_index(
-        "check"
-    )
+    table = rl.audit(
+        train, rl.Dataset.from_arrays(observations[4:], actions[4:], delay=0)
+    ).set_index("check")
     assert table.loc[["duplicate", "shared"], "flagged"].all()
     assert table.loc["duplicate", "detail"].startswith("episode 5:")
     assert table.loc["shared", "detail"].startswith("episode 0:")
@@ -145,7 +145,7 @@ def controller_game():
 def test_the_last_input_is_flagged_on_every_head_at_any_rate(settings, expected):
     rl.register(controller_game())
     demos = [rl.Episode("pad", str(number), frames=3000, fps=60) for number in range(5)]
-    table = rl.audit(*rl.featurize(demos, **settings).split())
+    table = rl.audit(*rl.featurize(demos, **{"delay": 0, **settings}).split())
     assert table.query("flagged")["check"].value_counts().to_dict() == expected
 
 
@@ -190,7 +190,7 @@ def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
 @pytest.mark.slow
 @pytest.mark.parametrize("game", ["ntt", "altitude", "battle"])
 def test_no_sample_is_late_shifted_or_wild(game):
-    data = rl.featurize(rl.scan(rl.sample(game)))
+    data = rl.featurize(rl.scan(rl.sample(game)), delay=0)
     for seed in range(2):
         checks = rl.audit(*data.split(seed=seed)).query("flagged")["check"]
         assert set(checks) <= {"rare_class", "dead_feature"}
@@ -198,7 +198,9 @@ def test_no_sample_is_late_shifted_or_wild(game):
 
 def test_a_feature_that_is_null_in_a_recording_is_named(ntt, tmp_path):
     demos = [*ntt[:3], edited(ntt[3], steps=ntt[3].steps.assign(health=np.nan))]
-    table = rl.audit(*rl.featurize(demos, to=tmp_path / "stored").split()).set_index("check")
+    table = rl.audit(*rl.featurize(demos, to=tmp_path / "stored", delay=0).split()).set_index(
+        "check"
+    )
     assert table.loc["null_feature", "flagged"]
     assert (
         f"player.health in 100% of the steps of {ntt[3].name}"

@@ -22,12 +22,12 @@ def test_featurizing_to_disk_survives_a_killed_worker(deadly_executor, tmp_path)
 
 def test_loaded_episodes_can_be_featurized_on_workers(cluster, cases):  # noqa: F811
     demos = rl.load(cases / "altitude/game.pb")
-    remote = rl.featurize(demos, executor=cluster.get_executor(pure=False))
-    np.testing.assert_equal(remote.arrays(), rl.featurize(demos).arrays())
+    remote = rl.featurize(demos, executor=cluster.get_executor(pure=False), delay=0)
+    np.testing.assert_equal(remote.arrays(), rl.featurize(demos, delay=0).arrays())
 
 
 def test_a_sweep_survives_a_killed_worker(deadly_executor, tmp_path):  # noqa: F811
-    parts = rl.Dataset.from_arrays(*compass()).split()
+    parts = rl.Dataset.from_arrays(*compass(), delay=0).split()
     settings = {"grid": {"hidden": [8, 16]}, "seeds": [0, 1], "epochs": 3}
     local = rl.sweep(*parts, **settings)
     remote = rl.sweep(*parts, **settings, executor=deadly_executor, folder=tmp_path / "runs")

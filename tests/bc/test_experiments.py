@@ -39,7 +39,7 @@ def test_rows_are_named_by_the_data_and_not_by_the_defaults_that_follow_it(split
 
 
 def test_other_splits_of_one_dataset_are_seeds():
-    data = rl.Dataset.from_arrays(*compass())
+    data = rl.Dataset.from_arrays(*compass(), delay=0)
     runs = [rl.clone(*data.split(seed=seed), seed=seed, **QUICK) for seed in range(3)]
     assert rl.compare(runs)["seeds"].tolist() == [3]
 

@@ -2,69 +2,53 @@ import json
 import shutil
 import sys
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc.model import outputs_of
-from tests.bc.toys import Recurrent, Script, compass, keyboard_player
-from tests.test_stored_formats import V1
+from tests.bc.toys import Recurrent, keyboard_player
+from tests.test_stored_formats import V1, V2
 
 
 @pytest.mark.slow
-def test_onnxruntime_gives_the_same_logits_from_unscaled_features(
-    ntt_policy, ntt_split, run, split, tmp_path
-):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    for policy, data in ((ntt_policy, ntt_split[1]), (run.policy, split[1])):
-        policy.to_onnx(tmp_path / "policy.onnx")
-        session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
-        logits = session.run(None, {"observation": data.arrays()[0]})
-        np.testing.assert_allclose(
-            np.hstack(logits), outputs_of(policy.network, data._examples), atol=1e-4
-        )
-        assert [each.name for each in session.get_outputs()] == [h.name for h in policy.spec.heads]
-        assert (
-            json.loads(session.get_modelmeta().custom_metadata_map["rltoolkit"])["delay"]
-            == policy.delay
-        )
+def test_the_read_out_exports_as_a_diagnostic(ntt_policy, ntt_split, tmp_path):
+    ntt_policy.to_onnx(tmp_path / "network.onnx", player=False)
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "network.onnx")
+    windows = ntt_split[1].arrays()[0]
+    expected = ntt_policy.network(torch.from_numpy(windows)).detach()
+    outputs = session.run(None, {"observation": windows})
+    np.testing.assert_allclose(np.hstack(outputs), expected, atol=1e-4)
+    assert [each.name for each in session.get_outputs()] == [h.name for h in ntt_policy.spec.heads]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["rltoolkit"])["delay"] == 6
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("options", "network"),
-    [({}, "set"), ({"continuous": ["aim"], "history": 3}, Recurrent)],
-    ids=["keys", "a GRU, with keys and an angle"],
-)
-def test_the_whole_player_exports(ntt, tmp_path, options, network):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    train, val = rl.featurize(ntt, delay=2, **options).split()
-    policy = rl.clone(train, val, epochs=2, hidden=32, network=network).policy
-    policy.to_onnx(tmp_path / "network.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
-    outputs = session.run(None, {"observation": val.arrays()[0]})
-    np.testing.assert_allclose(
-        np.hstack(outputs), outputs_of(policy.network, val._examples), atol=1e-4
-    )
+def test_a_gru_with_keys_and_an_angle_exports(ntt, tmp_path):
+    train, val = rl.featurize(ntt, delay=2, continuous=["aim"], history=3).split()
+    policy = rl.clone(train, val, epochs=2, hidden=32, network=Recurrent).policy
     assert_exported_player_acts_alike(policy, val._examples.states(slice(100)), tmp_path)
 
 
 @pytest.mark.slow
-def test_a_stick_s_player_and_one_without_decoders_export(tmp_path):
+def test_a_stick_exports_with_its_limits(tmp_path):
     states, keys = keyboard_player(10)
-    stick = np.clip(np.array(keys)[..., 0] - 0.5 + np.array(states)[..., 2], 0, 1)
-    policy = rl.clone(*rl.Dataset.from_arrays(states, stick).split(), epochs=20, hidden=32).policy
-    assert "of 16 steps" in repr(policy)
-    assert_exported_player_acts_alike(policy, states[0][:50], tmp_path)
-    old = rl.load_policy(V1 / "policy")
+    stick = np.clip(np.array(keys)[..., :2] - 0.5 + np.array(states)[..., 2:], 0, 1)
+    data = rl.Dataset.from_arrays(states, stick, delay=0)
+    policy = rl.clone(*data.split(), epochs=5, hidden=32).policy
+    assert_exported_player_acts_alike(policy, 5 * states[0][:50], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", [V1 / "policy", V2 / "run"], ids=["version 1", "version 2"])
+def test_a_stored_policy_exports(folder, tmp_path):
+    old = rl.load_policy(folder)
     states = np.random.default_rng(0).random((20, old.spec.width), np.float32)
     assert_exported_player_acts_alike(old, states, tmp_path)
 
 
 def assert_exported_player_acts_alike(policy, states, folder):
-    policy.to_onnx(folder / "player.onnx", player=True)
+    policy.to_onnx(folder / "player.onnx")
     session = pytest.importorskip("onnxruntime").InferenceSession(folder / "player.onnx")
     widths = {each.name: each.shape[1] for each in session.get_inputs()}
     state, random = np.full((1, widths["state"]), np.nan, np.float32), np.random.default_rng(3)
@@ -74,40 +58,6 @@ def assert_exported_player_acts_alike(policy, states, folder):
         given = {"observation": observation[None], "state": state, "noise": noise}
         action, state = session.run(["action", "next_state"], given)
         np.testing.assert_allclose(action[0], policy.act(observation), atol=1e-2)
-
-
-def ppo_distribution(model, observations):
-    with torch.no_grad():
-        return model.policy.get_distribution(torch.as_tensor(observations)).distribution
-
-
-def test_ppo_starts_with_the_clone_s_probabilities_and_then_trains(ntt_policy, ntt, tmp_path):
-    sb3 = pytest.importorskip("stable_baselines3")
-    model = ntt_policy.to_ppo("rltoolkit/Arena-v0", n_steps=64, n_epochs=2, seed=0, device="cpu")
-    full, _ = rl.featurize(ntt[0], history=2, omit=())[:200]
-
-    def probabilities(model):
-        return torch.cat([head.probs for head in ppo_distribution(model, full)], dim=1)
-
-    cloned = ntt_policy.predict(ntt[0])["probabilities"][: 200 * 6]
-    before = probabilities(model)
-    np.testing.assert_allclose(before.flatten(), np.concatenate(cloned.tolist()), atol=1e-5)
-    model.learn(128).save(tmp_path / "ppo")
-    after = probabilities(sb3.PPO.load(tmp_path / "ppo", device="cpu"))
-    assert 1e-5 < (after - before).abs().max() < 0.5
-
-
-def test_ppo_with_more_classes_than_were_shown_and_with_a_box(run):
-    pytest.importorskip("stable_baselines3")
-    states = compass()[0]
-    model = run.policy.to_ppo(Script(states[0], gymnasium.spaces.Discrete(6)), device="cpu")
-    assert ppo_distribution(model, states[0]).probs[:, 4:].max() < 1e-6
-    data = rl.Dataset.from_arrays(states, [5 + 2 * each[:, 0] for each in states])
-    policy = rl.clone(data, data, epochs=1, hidden=8).policy
-    model = policy.to_ppo(Script(states[0], gymnasium.spaces.Box(-99, 99, (1,))), device="cpu")
-    assert ppo_distribution(model, states[0][:1]).mean.item() == pytest.approx(
-        policy.act(states[0][0], sample=False)[0]
-    )
 
 
 @pytest.mark.parametrize("kind", ["long", "heads", "box"])
@@ -123,12 +73,12 @@ def test_minari_both_ways(kind, tmp_path, monkeypatch):
     }[kind]
     states = [random.normal(size=(n, 3)) for n in lengths]
     data = rl.Dataset.from_arrays(
-        states, [act(n) for n in lengths], rewards=[np.ones(n) for n in lengths]
+        states, [act(n) for n in lengths], rewards=[np.ones(n) for n in lengths], delay=0
     )
     data.to_minari("test/player-v0")
     assert minari.load_dataset("test/player-v0").total_steps == sum(lengths)
     assert list(tmp_path.rglob("*.hdf5"))
-    back = rl.Dataset.from_minari("test/player-v0")
+    back = rl.Dataset.from_minari("test/player-v0", delay=0)
     np.testing.assert_equal(back.arrays(), data.arrays())
     assert back.spec == data.spec
     assert back.episodes["return"].tolist() == list(lengths)
@@ -155,7 +105,7 @@ def test_npz_has_the_original_keys_and_loads_back(cases, tmp_path):
         assert (stored["obs"].dtype, stored["actions"].shape) == (np.float32, (199, 4))
         assert stored["dones"].tolist() == [False] * 198 + [True]
         assert stored["rewards"].sum() == pytest.approx(demos[0].meta["return"] - 0.01, abs=1e-4)
-    data, (observations, actions) = rl.Dataset.load(tmp_path), rl.featurize(demos).arrays()
+    data, (observations, actions) = rl.Dataset.load(tmp_path), rl.featurize(demos, delay=0).arrays()
     assert [head.size for head in data.spec.heads] == [9, 24, 2, 2]
     np.testing.assert_equal(data.arrays(), (observations, actions[:, :4]))
 

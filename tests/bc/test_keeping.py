@@ -9,7 +9,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit._files import atomic
-from rltoolkit.bc.trainer import Trainer
+from rltoolkit.bc.train import Trainer
 from rltoolkit.cli import main
 
 quick = partial(rl.clone, epochs=2, hidden=8)
@@ -70,7 +70,7 @@ def test_ctrl_c_in_the_command(cases, tmp_path, monkeypatch, capsys):
     train_epoch = Trainer.train_epoch
 
     def interrupted_in_the_second(trainer):
-        if trainer.rows:
+        if trainer.progress.history:
             raise KeyboardInterrupt
         train_epoch(trainer)
 

@@ -12,39 +12,34 @@ import torch
 import rltoolkit as rl
 from rltoolkit.bc.policy import fingerprint_of
 from tests.bc.test_training import interrupt_after_two, quick, weights, with_dropout
-from tests.bc.toys import Recurrent, Script, compass, keyboard_player, play
+from tests.bc.toys import Recurrent, Script, compass, play
 
 
 def test_init_starts_from_a_policy_and_leaves_it_alone(run, split):
     before = weights(run).clone()
     little = split[0].filter("frame < 20")
     tuned, fresh = (rl.clone(little, split[1], epochs=1, init=each) for each in (run.policy, None))
-    for column in "val_loss", "val_decoder_loss":
-        assert tuned.history[column].item() < 1.1 * run.history[column].min()
-        assert fresh.history[column].item() > 1.5 * run.history[column].min()
+    assert tuned.history["val_loss"].item() < 1.1 * run.history["val_loss"].min()
+    assert fresh.history["val_loss"].item() > 1.5 * run.history["val_loss"].min()
     assert torch.equal(weights(run), before)
     assert (tuned.config["hidden"], len(tuned.config["init"])) == ([32, 32], 12)
 
 
 def test_init_learns_the_new_teacher_even_without_the_highest_class(run):
     observations, actions = compass()
-    other = rl.Dataset.from_arrays(observations, [each % 2 for each in actions])
+    other = rl.Dataset.from_arrays(observations, [each % 2 for each in actions], delay=0)
     policy = rl.clone(*other.split(), epochs=15, init=run.policy, learning_rate=0.01).policy
     assert rl.evaluate(policy, other)["accuracy"].item() > 0.85
     assert play(policy, observations[:1]).max() == 1
 
 
-def test_without_decoders_the_network_is_the_same_and_plays_its_likeliest(run, split, tmp_path):
-    whole, alone = quick(*split), quick(*split, decoders=False, folder=tmp_path / "run")
-    assert torch.equal(weights(whole), weights(alone))
-    assert "val_decoder_loss" not in alone.history
-    states = compass()[0][:1]
-    stored = rl.load_policy(tmp_path / "run")
-    assert np.array_equal(play(stored, states), play(whole.policy, states, sample=False))
-    assert "val_decoder_loss" not in quick(*split, decoders=False, init=run.policy).history
-    quick(*split, folder=tmp_path / "whole")
-    with pytest.raises(ValueError, match="decoders"):
-        quick(*split, decoders=False, folder=tmp_path / "whole", resume=True)
+def test_guidance_is_only_a_setting_of_play_which_fine_tuning_keeps(split):
+    plain, guided = quick(*split, guidance=0), quick(*split, guidance=3)
+    assert torch.equal(weights(plain), weights(guided))
+    assert (plain.policy.guidance, guided.config["guidance"]) == (0, 3)
+    assert quick(*split, epochs=1, init=guided.policy).policy.guidance == 3
+    with pytest.raises(ValueError, match="guidance must be a number, 0 or more, not -1"):
+        quick(*split, guidance=-1, callback=pytest.fail)
 
 
 def test_init_must_fit(run, ntt_split, split):
@@ -57,17 +52,20 @@ def test_init_must_fit(run, ntt_split, split):
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_a_loss_of_one_s_own_is_minimised_with_the_weights(split, reduction):
     loss = torch.nn.CrossEntropyLoss(label_smoothing=0.9, reduction=reduction)
-    run = quick(split[0].weight(split[0].steps["frame"] % 2), split[1], loss=loss, epochs=8)
+    run = quick(
+        split[0].weight(split[0].steps["frame"] % 2), split[1], loss=loss, epochs=8, guidance=0
+    )
     assert 0.25 < run.policy.probabilities([1, 1, 0, 0])["action"].max() < 0.4
     assert "label_smoothing=0.9" in run.config["loss"]["action"]
-    assert run.history["val_decoder_loss"].min() > 1.3
+    assert run.history["val_loss"].min() > 1.3
 
 
-def test_an_absolute_loss_finds_the_median():
+def test_a_squared_loss_plays_the_mean_and_an_absolute_one_the_median():
     random = np.random.default_rng(0)
-    data = rl.Dataset.from_arrays([np.zeros((4000, 1))], [random.exponential(size=4000)])
-    losses = None, {"action": torch.nn.functional.l1_loss}
-    found = [quick(data, data, loss=each).policy.act([0], sample=False)[0] for each in losses]
+    data = rl.Dataset.from_arrays([np.zeros((4000, 1))], [random.exponential(size=4000)], delay=0)
+    losses = torch.nn.MSELoss(), {"action": torch.nn.functional.l1_loss}
+    policies = [quick(data, data, loss=each, epochs=12, guidance=0).policy for each in losses]
+    found = [policy.act([0], sample=False)[0] for policy in policies]
     assert found == pytest.approx([1, np.log(2)], abs=0.1)
     with pytest.raises(ValueError, match="some of: action"):
         quick(data, data, loss={"aim": torch.nn.L1Loss()})
@@ -108,7 +106,7 @@ def test_weight_decay_shrinks_the_weights(split):
 
 def test_a_gru_on_the_encoders_learns_from_the_past_and_loads_again(tmp_path):
     observations, actions = compass(delay=3, noise=0)
-    data = rl.Dataset.from_arrays(observations, actions, history=4)
+    data = rl.Dataset.from_arrays(observations, actions, history=4, delay=0)
     policy = quick(*data.split(), network=Recurrent, epochs=25).policy
     assert rl.evaluate(policy, data)["accuracy"].item() > 0.88
     policy.save(tmp_path)
@@ -118,51 +116,29 @@ def test_a_gru_on_the_encoders_learns_from_the_past_and_loads_again(tmp_path):
         quick(data, data, network=lambda _, inputs, outputs: torch.nn.GRU(inputs, outputs))
 
 
-class PaysForChanges(Script):
-    """Its state flips at every step. The likeliest input follows, and a decoder holds its keys."""
-
+class PaysForQuadrants(Script):
     def __init__(self, sign):
-        space = gymnasium.spaces.MultiDiscrete([3, 3, 2])
-        super().__init__(np.tile(np.float32([[1, 0, 0, 0], [-1, 0, 0, 0]]), (4, 1)), space)
-        self.sign, self.last = sign, None
+        super().__init__(np.float32(compass()[0])[:, 99], gymnasium.spaces.Discrete(4))
+        self.sign = sign
 
     def step(self, action):
+        wanted = (self.observations[self.step_number, :2] > 0) @ [1, 2]
         observation, _, *rest = super().step(action)
-        changed, self.last = self.step_number > 1 and action[0] != self.last, action[0]
-        return observation, self.sign * changed, *rest
+        return observation, self.sign * float(action == wanted), *rest
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sign", [1, -1])
-def test_play_chooses_the_sampling_that_earns_most(sign, tmp_path):
-    parts, env = rl.Dataset.from_arrays(*keyboard_player()).split(), PaysForChanges(sign)
-    run = rl.clone(*parts, epochs=5, hidden=32, play=env, folder=tmp_path)
-    (chosen,) = run.played.query("chosen").itertuples()
-    assert (chosen.sampling == "likeliest") == (sign == 1)
-    assert set(run.played["checkpoint"]) == {"default", "epoch 2", "epoch 4", "epoch 5"}
+@pytest.mark.parametrize(("sign", "start", "chosen"), [(1, 0, (2, 4)), (-1, 2, (0,))])
+def test_play_chooses_the_guidance_that_earns_most(
+    split, sign, start, chosen, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("rltoolkit.bc.selection._MOST_ROUND_EPISODES", 150)
+    run = quick(*split, epochs=8, guidance=start, play=PaysForQuadrants(sign), folder=tmp_path)
+    assert run.played.query("chosen")["guidance"].item() == run.policy.guidance
+    assert run.policy.guidance in chosen
     stored = rl.Run.load(tmp_path)
     assert stored.played.equals(run.played)
-    assert f"play chose {chosen.checkpoint}" in repr(stored)
-    earned = rl.rollout(stored.policy, env, episodes=20).summary()["return"].mean()
-    assert earned == 6 if sign == 1 else earned > -5
-
-
-@pytest.mark.slow
-def test_play_chooses_an_epoch_that_the_held_out_loss_would_not():
-    class Quadrants(Script):
-        def step(self, action):
-            wanted = (self.observations[self.step_number, :2] > 0) @ [1, 2]
-            observation, _, *rest = super().step(action)
-            return observation, float(action == wanted), *rest
-
-    observations, actions = compass(noise=0)
-    train = rl.Dataset.from_arrays(observations, actions)
-    misleading = rl.Dataset.from_arrays(observations, [3 - each for each in actions])
-    env = Quadrants(np.float32(observations)[:, 99], gymnasium.spaces.Discrete(4))
-    run = quick(train, misleading, epochs=8, patience=8, play=env)
-    assert run.history["val_loss"].idxmin() == 1
-    assert run.played.query("chosen")["checkpoint"].item() != "default"
-    assert rl.rollout(run.policy, env).summary()["return"].mean() >= 7.5
+    assert f"play chose guidance {run.policy.guidance:g}" in repr(stored)
 
 
 def test_play_is_checked_before_any_training(split):
@@ -182,7 +158,7 @@ def test_a_threaded_sweep_repeats_from_its_seeds(split, network):
 
 
 def test_a_training_part_with_only_zero_weights_is_explained():
-    data = rl.Dataset.from_arrays(*compass())
+    data = rl.Dataset.from_arrays(*compass(), delay=0)
     only_held_out = data.episodes.index.isin(data.split()[1].episodes.index)
     with pytest.raises(ValueError, match="Split first"):
         quick(*data.weight(only_held_out).split())

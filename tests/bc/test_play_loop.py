@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 import rltoolkit as rl
 from rltoolkit.games import altitude, battle, ntt
@@ -14,8 +15,8 @@ from tests.places import DATA
 ARENA, FLIGHT = "rltoolkit/Arena-v0", "rltoolkit/Flight-v0"
 
 
-def tiny_clone(demos, **settings):
-    data = rl.featurize(demos, **settings)
+def tiny_clone(demos, delay=0, **settings):
+    data = rl.featurize(demos, delay=delay, **settings)
     return rl.clone(data, data, epochs=1, hidden=8).policy
 
 
@@ -64,10 +65,14 @@ def test_ppo_plays_at_the_policy_s_rate_and_forgets_at_a_respawn(pilot):
         window, *_, info = env.step(np.array([turn, 0, 0, 0, 0]))
     turns = env.unwrapped.episode().steps.query("actor == 0")["turn"][:10]
     assert turns.tolist() == [1] * 6 + [2] * 2 + [0] * 2
-    assert (window[0] != window[-1]).any()
+    assert window[-16:].tolist() == [0, 0, 0, 0, 0] * 3 + [5]
+    (states,), _ = env.observation_space.parts(torch.from_numpy(window[None]))
+    assert (states[0] != states[-1]).any()
     while not info.get("respawned"):
         window, *_, info = env.step(np.zeros(5, int))
-    assert (window == window[0]).all()
+    (states,), memory = env.observation_space.parts(torch.from_numpy(window[None]))
+    assert (states == states[0]).all()
+    assert memory.isnan().all()
 
 
 def test_a_campaign_s_policy_forgets_the_past_with_each_life(ntt_policy, monkeypatch):
@@ -132,7 +137,7 @@ def test_an_added_feature_is_the_same_in_play(game, folder, env, options, tmp_pa
 def test_a_bad_added_feature_is_named(compute, message):
     demos = rl.load(DATA / "ntt/original", game=ntt.NTT().with_group(CROWD, compute))
     with pytest.raises(ValueError, match=message):
-        rl.featurize(demos)
+        rl.featurize(demos, delay=0)
 
 
 @pytest.mark.usefixtures("clean_registry")
@@ -143,7 +148,7 @@ def test_a_bad_added_feature_is_named(compute, message):
 def test_an_ntt_line_gives_the_observation_that_its_recording_does(folder, view):
     rl.register(ntt.NTT().with_group(CROWD, crowd))
     (path,) = (DATA / "ntt" / folder).iterdir()
-    data = rl.featurize(rl.load(path), omit=(), **view)
+    data = rl.featurize(rl.load(path), delay=0, omit=(), **view)
     lines = [line for line in path.read_text("utf-8").splitlines() if '"player"' in line]
     live = [ntt.observe(line, like=data) for line in lines[: len(data) : 11]]
     np.testing.assert_array_equal(live, data[::11][0])
@@ -157,7 +162,7 @@ def test_altitude_s_updates_give_the_observations_that_its_replay_does():
     path = DATA / "altitude/synthetic_2v2.pb"
     (episode,) = rl.load(path)
     nick = episode.table("players")["nick"].iloc[1]
-    data = rl.featurize(episode, nick=nick, omit=(), on_screen=False)
+    data = rl.featurize(episode, nick=nick, omit=(), on_screen=False, delay=0)
     observer, live = altitude.Observer(like=data), {}
     assert observer.observe(nick) is None
     for frame, update in enumerate(altitude.iter_updates(path)):
@@ -173,7 +178,7 @@ def test_altitude_s_updates_give_the_observations_that_its_replay_does():
 def test_a_battle_so_far_gives_the_observation_that_its_record_does():
     (episode,) = rl.load(DATA / "battle")
     record = battle.ReplayStorage(DATA / "battle").load("synthetic-duel")
-    data = rl.featurize(episode)
+    data = rl.featurize(episode, delay=0)
     units = episode.steps.set_index("frame")["actor_id"]
     live = [
         battle.observe(replace(record, events=record.events[:frame]), units[frame])

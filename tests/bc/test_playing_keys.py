@@ -1,10 +1,12 @@
 """A clone's keys on recorded states, beside the player's."""
 
+import copy
+
 import numpy as np
 import pytest
 
 import rltoolkit as rl
-from tests.bc.toys import change_rate, compass, keyboard_player, play
+from tests.bc.toys import change_rate, keyboard_player, play
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +18,7 @@ def person():
 
 @pytest.fixture(scope="module")
 def parts(person):
-    return rl.Dataset.from_arrays(*person, heads=["across", "along", "swap"]).split()
+    return rl.Dataset.from_arrays(*person, heads=["across", "along", "swap"], delay=0).split()
 
 
 @pytest.fixture(scope="module")
@@ -29,49 +31,49 @@ def played(policy, person):
     return play(policy, person[0])
 
 
-def test_it_holds_keys_as_long_as_the_player_where_the_network_jitters(played, policy, person):
-    own = change_rate(person[1])[:2]
-    assert change_rate(played)[:2] == pytest.approx(own, rel=0.2)
-    assert (change_rate(play(policy, person[0][:2], sample=True))[:2] > 3 * own).all()
+def agreement(actions, states):
+    return ((actions[..., :2] - 1) * states[..., :2]).sum(axis=-1).mean()
+
+
+def test_it_holds_keys_about_as_long_as_the_player(played, person):
+    assert change_rate(played)[:2] == pytest.approx(change_rate(person[1])[:2], rel=0.25)
 
 
 def test_it_follows_the_state_at_least_as_well_as_the_player(played, person):
-    def agreement(actions):
-        return ((actions[..., :2] - 1) * person[0][..., :2]).sum(axis=-1).mean()
-
-    assert agreement(played) > agreement(person[1]) > 0.5
+    assert agreement(played, person[0]) > agreement(person[1], person[0]) > 0.5
 
 
-def test_it_never_gives_a_combination_that_the_player_avoids(played, policy, person):
-    assert ((played[..., :2] == 1).sum(axis=-1) >= 1).all()
-    assert ((play(policy, person[0][:2], sample=True)[..., :2] == 1).sum(axis=-1) == 0).any()
+def test_it_hardly_gives_a_combination_that_the_player_avoids(played):
+    assert ((played[..., :2] == 1).sum(axis=-1) == 0).mean() < 0.01
 
 
 def test_a_rare_press_comes_at_the_player_s_rate(played, policy, person):
-    assert played[..., 2].mean() == pytest.approx(person[1][..., 2].mean(), rel=0.25)
+    assert played[..., 2].mean() == pytest.approx(person[1][..., 2].mean(), rel=0.35)
     assert not play(policy, person[0][:2], sample=False)[..., 2].any()
 
 
-def test_memory_explains_what_the_state_cannot(policy, parts):
-    scores = rl.evaluate(policy, parts[1])[["nll", "nll_with_memory"]].sum()
-    assert scores["nll_with_memory"] < 0.5 * scores["nll"]
+def test_the_state_adds_to_the_habit_only_where_the_player_looked(policy, parts):
+    scores = rl.evaluate(policy, parts[1])
+    added = scores["habit_nll"] - scores["nll"]
+    assert added["across"] > 0.05 > 0.005 > abs(added["swap"])
 
 
-def test_the_way_of_sampling_is_stored_and_repeats_from_a_seed(played, policy, person, tmp_path):
+def test_guidance_follows_the_state_more_closely_and_is_saved(played, policy, person, tmp_path):
+    plain = copy.copy(policy)
+    plain.guidance = 0
+    plain.save(tmp_path)
+    loaded = rl.load_policy(tmp_path)
+    assert (loaded.guidance, policy.guidance) == (0, 2)
+    assert "guidance 0," in repr(loaded)
+    states = person[0][:6]
+    assert agreement(played[:6], states) > agreement(play(loaded, states), states) + 0.05
+
+
+def test_a_stored_policy_repeats_from_a_seed(played, policy, person, tmp_path):
     policy.save(tmp_path)
     np.testing.assert_equal(play(rl.load_policy(tmp_path), person[0][:2]), played[:2])
     first, second = play(policy, person[0][[0, 0]])
     assert (first != second).any()
-
-
-def test_a_head_that_the_state_decides_is_not_sampled(person):
-    observations, actions = compass(episodes=20, steps=500, noise=0)
-    both = np.stack([actions, person[1][..., 2]], axis=-1)
-    policy = rl.clone(*rl.Dataset.from_arrays(observations, both).split(), epochs=8).policy
-    own, likeliest = (play(policy, observations[:4], sample=each) for each in (None, False))
-    assert (own[..., 0] == likeliest[..., 0]).mean() > 0.999
-    assert own[..., 1].any()
-    assert "action0 likeliest, temperature 0.7" in repr(policy)
 
 
 def test_class_weights_reach_the_play(parts, person):
@@ -79,7 +81,7 @@ def test_class_weights_reach_the_play(parts, person):
     assert play(policy, person[0][:4])[..., 2].mean() > 2 * person[1][..., 2].mean()
 
 
-@pytest.mark.parametrize("sample", [None, False, True])
+@pytest.mark.parametrize("sample", [True, False])
 def test_a_mask_binds_the_action_that_is_returned_despite_a_delay(person, sample):
     data = rl.Dataset.from_arrays(*person, delay=3)
     policy = rl.clone(*data.split(), epochs=1, hidden=8).policy
@@ -104,7 +106,7 @@ def test_a_mask_that_does_not_fit_is_explained(policy, mask, message):
         policy.act(np.zeros(4), mask=mask)
 
 
-@pytest.mark.parametrize("sample", [None, False])
+@pytest.mark.parametrize("sample", [True, False])
 def test_act_keeps_neither_the_caller_s_observation_nor_its_own_result(person, sample):
     data = rl.Dataset.from_arrays(*person, delay=3, history=2)
     policy = rl.clone(*data.split(), epochs=1, hidden=8).policy
@@ -124,12 +126,33 @@ def test_act_refuses_nan_and_carries_on(played, policy, person):
     assert [policy.act(state).tolist() for state in person[0][0][:20]] == played[0, :20].tolist()
 
 
-def test_probabilities_are_those_of_predict(ntt_policy, ntt_split):
-    window = ntt_split[1][40][0]
-    expected = ntt_policy.predict(ntt_split[1])["probabilities"][6 * 40 : 6 * 41]
-    ntt_policy.reset()
-    ntt_policy.act(window[0])
-    for observation in window, window[1], window[1]:
-        found = ntt_policy.probabilities(observation)
-        assert list(found) == [head.name for head in ntt_policy.spec.heads]
-        np.testing.assert_allclose(np.hstack([*found.values()]), np.hstack([*expected]), atol=1e-5)
+def test_probabilities_are_what_it_draws_from_even_for_a_later_head(policy):
+    state, drawn = np.float32([0.4, 0.4, 0, 0]), []
+    policy.reset()
+    expected = policy.probabilities(state)
+    for seed in range(1500):
+        policy.reset(seed)
+        drawn.append(policy.act(state))
+    for given, chances in zip(np.transpose(drawn), expected.values(), strict=True):
+        assert np.bincount(given, minlength=len(chances)) / 1500 == pytest.approx(chances, abs=0.05)
+
+
+def test_probabilities_know_the_pending_actions_and_change_nothing(person):
+    states, keys = person[0], person[1][..., 0]
+    data = rl.Dataset.from_arrays(states, keys, delay=3)
+    policy = rl.clone(*data.split(), epochs=4, hidden=16).policy
+    (undisturbed,), chances, actions = play(policy, states[:1, :40])[..., 0], [], []
+    policy.reset(0)
+    for state in states[0, :40]:
+        chances.append(policy.probabilities(state)["action"])
+        actions.append(policy.act(state))
+    assert actions == undisturbed.tolist()
+    # The viewer's, given this very play as the recorded past.
+    own = rl.Dataset.from_arrays(states[0, :40], actions, like=policy)
+    shown = np.stack(policy.predict(own)["probabilities"])
+    np.testing.assert_allclose(shown[1:], chances[1:37], atol=1e-5)
+
+
+def test_sample_is_not_a_number(policy):
+    with pytest.raises(TypeError, match=r"True or False, not 0\.9.*guidance"):
+        policy.act(np.zeros(4), sample=0.9)

@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 import rltoolkit as rl
+from rltoolkit.bc.model import recorded
 from tests.bc.toys import change_rate, compass, play
 
 clone = partial(rl.clone, epochs=40, hidden=64)
@@ -30,18 +32,19 @@ def either_way(states, hold):
 def test_a_player_who_goes_either_way_is_not_cloned_as_the_middle(states, hold):
     signs = either_way(states, hold)
     actions = signs + np.random.default_rng(0).normal(0, 0.05, signs.shape)
-    policy = clone(*rl.Dataset.from_arrays(states, actions).split()).policy
+    policy = clone(*rl.Dataset.from_arrays(states, actions, delay=0).split()).policy
     played = play(policy, states[:30])
     assert (np.abs(np.abs(played) - 1) < 0.4).mean() > 0.85
     assert 0.25 < (played > 0).mean() < 0.75
     assert change_rate(played > 0) == pytest.approx(change_rate(signs[..., None] > 0), abs=0.05)
-    assert np.abs(play(policy, states[:30], sample=False)).mean() < 0.5
 
 
 @pytest.mark.slow
 def test_a_stick_rests_at_exactly_0_or_1(states):
     actions = (states[..., 0] + 0.6 * either_way(states, 8) + 0.5).clip(0, 1)
-    played = play(clone(*rl.Dataset.from_arrays(states, actions).split()).policy, states[:40])
+    played = play(
+        clone(*rl.Dataset.from_arrays(states, actions, delay=0).split()).policy, states[:40]
+    )
     for rest in (0, 1):
         assert (played == rest).mean() == pytest.approx((actions[:40] == rest).mean(), abs=0.08)
     assert len(np.unique(played)) > 200
@@ -52,7 +55,7 @@ def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
     signs = either_way(states, 10)
     noise = np.random.default_rng(0).normal(0, 3, signs.shape)
     actions = np.stack([signs > 0, (90 - 90 * signs + noise) % 360], axis=-1)
-    plain = rl.Dataset.from_arrays(states, actions)
+    plain = rl.Dataset.from_arrays(states, actions, delay=0)
     heads = rl.Head("fire", 2), rl.Head("aim", 1, "angle")
     like = dataclasses.replace(plain, spec=dataclasses.replace(plain.spec, heads=heads))
     policy = clone(*rl.Dataset.from_arrays(states, actions, like=like).split()).policy
@@ -65,9 +68,36 @@ def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
 
 
 @pytest.mark.slow
-def test_a_smooth_hand_plays_several_steps_of_a_chunk(states):
+def test_a_smooth_hand_stays_smooth(states):
     phases = np.random.default_rng(0).uniform(0, 7, (len(states), 1))
     actions = np.sin(phases + np.arange(states.shape[1]) / 20)
-    policy = clone(*rl.Dataset.from_arrays(states, actions).split(), epochs=20).policy
-    assert "4 of 16 steps" in repr(policy)
+    policy = clone(*rl.Dataset.from_arrays(states, actions, delay=0).split(), epochs=20).policy
     assert np.abs(np.diff(play(policy, states[:10]), axis=1)).mean() < 0.1
+
+
+@pytest.mark.slow
+def test_a_rest_between_the_limits_comes_out_exactly(states):
+    actions = np.where(np.abs(states[..., 0]) < 0.5, 0, states[..., 0])
+    played = play(
+        clone(*rl.Dataset.from_arrays(states, actions, delay=0).split()).policy, states[:20]
+    )
+    assert ((played[..., 0] == 0) == (actions[:20] == 0)).mean() > 0.93
+
+
+@pytest.mark.parametrize("kind", ["continuous", "angle"])
+def test_the_density_that_is_scored_is_the_one_that_is_drawn_from(states, kind):
+    actions = np.round(40 * states[:20, :, 0]) % 360
+    plain = rl.Dataset.from_arrays(states[:20], actions, continuous=True, delay=0)
+    spec = dataclasses.replace(plain.spec, heads=(rl.Head("action", 1, kind),))
+    data = rl.Dataset.from_arrays(states[:20], actions, like=dataclasses.replace(plain, spec=spec))
+    model = rl.clone(data, data, epochs=3, hidden=8).policy.model
+    levels = torch.tensor(model.recipe["model"]["values"][0]["levels"])
+    windows, memory, _ = recorded(data._examples, np.full(len(levels), 25))
+    with torch.no_grad():
+        density = model(windows, memory, levels[:, None])[0, :, 0].exp().numpy()
+        drawn_from = model.step(windows, memory, None, 0).logits[0][0].softmax(dim=0)
+    masses = density * np.gradient(
+        np.radians(levels.numpy()) if kind == "angle" else levels.numpy()
+    )
+    assert masses.sum() == pytest.approx(1, abs=0.02)
+    np.testing.assert_allclose(masses / masses.sum(), drawn_from, atol=1e-4)

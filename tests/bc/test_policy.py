@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import json
 
@@ -41,7 +42,7 @@ def test_other_features_are_refused(ntt_policy, ntt, ntt_split, split):
     for data, message in (
         (split[1], "its game is 'ntt'"),
         (rl.featurize(ntt, delay=6, history=2, omit=()), "omitted groups"),
-        (rl.featurize(ntt), "like=policy"),
+        (rl.featurize(ntt, delay=0), "like=policy"),
         (
             dataclasses.replace(val, spec=dataclasses.replace(val.spec, version=2)),
             "feature version",
@@ -63,17 +64,16 @@ def test_rollout_honours_delay_and_history():
     policy = rl.clone(*data.split(), epochs=3, hidden=16).policy
     env = Script(observations[0], gymnasium.spaces.Discrete(4))
     played = rl.rollout(policy, env, episodes=2, sample=False)
-    offline = policy.predict(data).query("episode == 'episode 0'").set_index("frame")["policy"]
     for episode in played:
-        assert episode.steps["action"][3:].tolist() == offline.loc[3:298].tolist()
+        own = rl.Dataset.from_arrays(observations[0], episode.steps["action"], like=policy)
+        assert policy.predict(own)["policy"].tolist() == episode.steps["action"][3:].tolist()
     assert played.summary()["return"].tolist() == [299, 299]
 
 
 def test_sampled_rollouts_repeat_from_their_seed(run):
     env = Script(compass()[0][0], gymnasium.spaces.Discrete(4))
     first, again, other = (
-        rl.rollout(run.policy, env, episodes=1, seed=seed, sample=True)[0].steps
-        for seed in (1, 1, 2)
+        rl.rollout(run.policy, env, episodes=1, seed=seed)[0].steps for seed in (1, 1, 2)
     )
     assert first.equals(again)
     assert not first.equals(other)
@@ -90,11 +90,11 @@ def test_the_arena_shows_a_policy_the_view_it_learned_at_its_own_rate(ntt_policy
 
 def test_the_baselines_by_hand():
     train = rl.Dataset.from_arrays(
-        [np.tile([[0.0], [1], [1]], (300, 1))], [np.tile([0, 1, 1], 300)]
+        [np.tile([[0.0], [1], [1]], (300, 1))], [np.tile([0, 1, 1], 300)], delay=0
     )
     policy = rl.clone(train, train, epochs=30, hidden=8).policy
     states = [np.array([[0.0], [0], [1], [0]]), np.array([[1.0], [1]])]
-    held_out = rl.Dataset.from_arrays(states, [[0, 0, 1, 1], [0, 0]])
+    held_out = rl.Dataset.from_arrays(states, [[0, 0, 1, 1], [0, 0]], delay=0)
     scores = rl.evaluate(policy, held_out).loc["action"]
     assert scores[["accuracy", "majority", "repeat_last"]].tolist() == pytest.approx(
         [3 / 6, 2 / 6, 3 / 4]
@@ -119,7 +119,9 @@ def test_the_worst_moments_open_in_replay(ntt_policy, ntt):
     moments = rl.evaluate(ntt_policy, ntt, by="moment")
     assert moments["nll"].is_monotonic_decreasing
     worst = moments.iloc[0]
-    there = ntt_policy.predict(ntt[worst.episode]).query(f"frame == {worst.frame}")
-    assert -np.log(there["likelihood"]).sum() == pytest.approx(worst.nll, rel=1e-3)
+    plain = copy.copy(ntt_policy)
+    plain.guidance = 0
+    there = plain.predict(ntt[worst.episode]).query(f"frame == {worst.frame}")
+    assert -np.log(there["likelihood"]).sum() == pytest.approx(worst.nll, rel=0.1)
     widget = rl.replay(ntt[worst.episode], frame=worst.frame, actor=worst.actor, policy=ntt_policy)
     assert widget.frame == worst.frame

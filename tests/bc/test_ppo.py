@@ -1,5 +1,8 @@
 """From a clone to PPO and back: the warm-up, the KL term, vectors and `Policy.from_ppo`."""
 
+import copy
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -50,7 +53,7 @@ def states():
 
 @pytest.fixture(scope="module")
 def keys():
-    data = rl.Dataset.from_arrays(*keyboard_player(4, 300))
+    data = rl.Dataset.from_arrays(*keyboard_player(4, 300), delay=0)
     return rl.clone(data, data, epochs=8, hidden=16, batch_size=64).policy
 
 
@@ -82,30 +85,67 @@ def test_the_kl_term_holds_the_actor_near_the_clone(keys, swapper, states):
     assert 0 < 10 * divergences[0] < divergences[1]
 
 
-def test_it_comes_back_as_a_policy_like_any_other(keys, swapper, states, tmp_path):
+def test_it_comes_back_as_a_policy_like_any_other(keys, swapper, states, tmp_path, monkeypatch):
     swapper.save(tmp_path / "ppo")
-    rl.Policy.from_ppo(sb3.PPO.load(tmp_path / "ppo")).save(tmp_path / "policy")
+    loaded = rl.Policy.from_ppo(sb3.PPO.load(tmp_path / "ppo"))
+    monkeypatch.setattr("cloudpickle.loads", pytest.fail)
+    rl.Policy.from_ppo(tmp_path / "ppo").save(tmp_path / "policy")
     policy = rl.load_policy(tmp_path / "policy")
-    assert fingerprint_of(policy) == fingerprint_of(rl.Policy.from_ppo(swapper))
-    likeliest, _ = swapper.predict(states[0], deterministic=True)
-    np.testing.assert_array_equal(play(policy, states[:1], sample=False)[0], likeliest)
-    # In the clone's own way, and with what it has learned.
+    assert (
+        len({fingerprint_of(each) for each in (policy, loaded, rl.Policy.from_ppo(swapper))}) == 1
+    )
     assert repr(policy) == repr(keys)
     assert play(policy, states)[..., 2].mean() > 0.2 > 0.06 > play(keys, states)[..., 2].mean()
 
 
-def test_a_stick_comes_back_with_ppo_s_mean_and_spread():
-    states = compass(2)[0]
-    data = rl.Dataset.from_arrays(states, [5 + 2 * each[:, 0] for each in states])
-    clone = rl.clone(data, data, epochs=1, hidden=8).policy
-    clone._player.use(type(clone._player.sampling)(chunk_steps=2))
-    model = quick(clone, Bandit(spaces.Box(-99, 99, (1,)), np.ravel)).learn(1000)
-    policy, state = rl.Policy.from_ppo(model), states[0][0]
-    normal = model.policy.get_distribution(torch.from_numpy(state[None])).distribution
-    assert policy.act(state)[0] == pytest.approx(normal.mean.item(), abs=1e-4)
-    assert policy.act(state)[0] > clone.act(state, sample=False)[0]
-    spread = policy.network.heads.log_spread(0).exp().item() * policy.network.heads.ranges[0][1]
-    assert spread == pytest.approx(normal.stddev.item(), rel=1e-4)
+def stick_clone(kinds=("continuous", "continuous")):
+    states = np.array(compass(2)[0])
+    actions = np.dstack([5 + 2 * states[..., 0], states[..., 1] > 0])
+    plain = rl.Dataset.from_arrays(states, actions, delay=0, history=2)
+    heads = rl.Head("a", 1, kinds[0]), rl.Head("b", 1 + (kinds[1] == "categorical"), kinds[1])
+    like = replace(plain, spec=replace(plain.spec, heads=heads))
+    data = rl.Dataset.from_arrays(states, actions, like=like)
+    return rl.clone(data, data, epochs=2, hidden=8).policy
+
+
+@pytest.mark.parametrize("kinds", [None, ("continuous", "continuous"), ("angle", "categorical")])
+def test_ppo_begins_by_playing_just_as_the_clone_does(keys, states, kinds):
+    clone = keys if kinds is None else stick_clone(kinds)
+    env = Script(states[0][:40], KEYS if kinds is None else spaces.Box(0, 6, (2,)))
+    model = clone.to_ppo(env)
+    np.testing.assert_array_equal(play(rl.Policy.from_ppo(model), states), play(clone, states))
+    seen, actions = model.get_env().reset(), []
+    for _ in range(38):
+        action, _ = model.predict(seen, deterministic=True)
+        seen = model.get_env().step(action)[0]
+        actions.append(action[0])
+    np.testing.assert_allclose(actions, play(clone, [states[0][:38]], sample=False)[0], atol=0.1)
+    with torch.no_grad():
+        drawn, _, log_prob = model.policy(many := torch.from_numpy(seen).expand(50, -1))
+        torch.testing.assert_close(model.policy.evaluate_actions(many, drawn)[1], log_prob)
+
+
+def test_a_stick_learns_from_rewards(states):
+    clone, env = stick_clone(), Bandit(spaces.Box(-99, 99, (2,)), lambda actions: actions[:, 0])
+    tuned = rl.Policy.from_ppo(quick(clone, env, warmup=0).learn(2000))
+    first_steps = states[0][:, None]
+    assert play(tuned, first_steps)[..., 0].mean() > play(clone, first_steps)[..., 0].mean() + 0.5
+
+
+def test_it_never_gives_a_class_that_was_not_shown(run, states):
+    model = run.policy.to_ppo(Script(states[0], spaces.Discrete(6)), n_steps=64, n_epochs=1)
+    assert model.learn(1).rollout_buffer.actions.max() <= 3
+
+
+def test_a_saved_ppo_goes_on_only_with_the_policy_s_delay(late, tmp_path):
+    (plain, other), prompt = (make() for make in members()), copy.copy(late)
+    prompt.delay = 0
+    late.to_ppo(plain, n_steps=8, n_epochs=1).save(tmp_path / "ppo")
+    for env in plain, prompt.to_ppo(plain).get_env():
+        with pytest.raises(ValueError, match=r"policy\.to_ppo\(env\)\.get_env\(\)"):
+            sb3.PPO.load(tmp_path / "ppo", env=env)
+    model = sb3.PPO.load(tmp_path / "ppo", env=late.to_ppo(other).get_env()).learn(8)
+    assert fingerprint_of(rl.Policy.from_ppo(model)) != fingerprint_of(late)
 
 
 def test_a_module_of_your_own_comes_back_with_its_statistics_untouched(split):
@@ -191,7 +231,7 @@ def test_members_in_other_processes(ntt_policy, vector):
     assert model.rollout_buffer.episode_starts[:7, 0].tolist() == [1, 0, 0, 0, 0, 0, 1]
 
 
-def test_what_cannot_work_is_refused_with_a_remedy(keys):
+def test_what_cannot_work_is_refused_with_a_remedy(keys, tmp_path):
     plain = vec_env.DummyVecEnv([lambda: Script(compass(1, 9)[0][0], KEYS)])
     with pytest.raises(ValueError, match="norm_obs=False"):
         keys.to_ppo(vec_env.VecNormalize(plain))
@@ -199,8 +239,10 @@ def test_what_cannot_work_is_refused_with_a_remedy(keys):
         keys.to_ppo(plain, kl_coef=-1)
     with pytest.raises(ValueError, match="do not fit"):
         keys.to_ppo(Bandit(spaces.Discrete(2), np.ravel))
-    for other in sb3.PPO("MlpPolicy", plain), "ppo.zip":
-        with pytest.raises(TypeError, match=r"PPO.load\(path\)"):
-            rl.Policy.from_ppo(other)
+    with pytest.raises(TypeError, match=r"policy.to_ppo\(env\) made"):
+        rl.Policy.from_ppo(other := sb3.PPO("MlpPolicy", plain))
+    other.save(tmp_path / "other")
+    with pytest.raises(rl.FormatError, match=r"other\.zip.*not a whole PPO from policy\.to_ppo"):
+        rl.Policy.from_ppo(tmp_path / "other")
     with pytest.raises(ValueError, match=r"Policy.from_ppo\(model\)"):
         rl.rollout(keys.to_ppo(plain), plain.envs[0])

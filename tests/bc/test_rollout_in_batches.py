@@ -67,7 +67,7 @@ def assert_alike(some, others):
         pd.testing.assert_frame_equal(one.steps, other.steps, check_exact=True)
 
 
-@pytest.mark.parametrize("sample", [None, False, True])
+@pytest.mark.parametrize("sample", [True, False])
 def test_each_seed_gives_what_act_gives_alone(keys, register, sample):
     played = rl.rollout(keys, register(), episodes=35, seed=5, sample=sample)
     assert len(Drift.instances) == 32
@@ -80,11 +80,10 @@ def test_each_seed_gives_what_act_gives_alone(keys, register, sample):
         np.testing.assert_array_equal(episode.steps.filter(like="action"), actions)
 
 
-def test_a_stick_s_chunks_are_the_same_together(register):
+def test_a_stick_is_the_same_together(register):
     states, pressed = keyboard_player(2, 100)
-    data = rl.Dataset.from_arrays(states, np.array(pressed)[..., 0] / 2)
+    data = rl.Dataset.from_arrays(states, np.array(pressed)[..., 0] / 2, delay=0)
     policy = rl.clone(data, data, epochs=1, hidden=32).policy
-    policy._player.use(type(policy._player.sampling)(chunk_steps=3))
     together = rl.rollout(policy, register(lambda: Drift(STICK)), episodes=7, max_steps=5)
     alone = rl.rollout(policy, Drift(STICK), episodes=7, max_steps=5)
     for one, other in zip(together, alone, strict=True):
@@ -145,8 +144,7 @@ def test_a_function_gets_each_observation_of_one_episode_after_another(register)
 
 def test_choosing_by_play_is_the_same_together(register, monkeypatch):
     monkeypatch.setattr("rltoolkit.bc.selection._MOST_ROUND_EPISODES", 8)
-    monkeypatch.setattr("rltoolkit.bc.calibration._GAINS", (0.5,))
-    data = rl.Dataset.from_arrays(*keyboard_player(2, 100))
+    data = rl.Dataset.from_arrays(*keyboard_player(2, 100), delay=0)
     alone, together = (
         rl.clone(data, data, epochs=1, hidden=8, play=env).played
         for env in (Drift(KEYS), register())

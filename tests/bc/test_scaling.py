@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rltoolkit as rl
-from rltoolkit.bc.scaling import Scaling
+from rltoolkit.bc.encoder import Scaling
 from rltoolkit.dataset.outliers import centres_and_spreads
 
 
@@ -13,7 +13,9 @@ def test_one_wild_cell_changes_nothing(wild):
     states = np.random.default_rng(0).normal(size=(8, 300, 3))
     actions = (states[..., 0] > 0).astype(int)
     states[0, 7, 0] = wild
-    train, val = (rl.Dataset.from_arrays(states[at], actions[at]) for at in (slice(6), slice(6, 8)))
+    train, val = (
+        rl.Dataset.from_arrays(states[at], actions[at], delay=0) for at in (slice(6), slice(6, 8))
+    )
     policy = rl.clone(train, val, epochs=20, hidden=32).policy
     assert rl.evaluate(policy, val)["accuracy"].item() > 0.98
 
@@ -28,7 +30,7 @@ def test_rare_flags_and_long_tails_are_not_wild():
 
 
 def coded(codes, labels):
-    plain = rl.Dataset.from_arrays([codes[:, None]], [labels])
+    plain = rl.Dataset.from_arrays([codes[:, None]], [labels], delay=0)
     group = rl.Group("player", ("weapon",), categories=("weapon",))
     return dataclasses.replace(plain, spec=dataclasses.replace(plain.spec, groups=(group,)))
 

@@ -8,7 +8,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.bc.evaluation.heads import _presses
-from tests.bc.toys import compass, wandering
+from tests.bc.toys import compass, keyboard_player, wandering
 from tests.places import DATA
 
 
@@ -21,7 +21,9 @@ def button_player(episodes, seed=0):
 
 @pytest.fixture(scope="module")
 def blind():
-    data = rl.Dataset.from_arrays(*button_player(10), heads=["jump", "taunt"], sizes=[2, 2])
+    data = rl.Dataset.from_arrays(
+        *button_player(10), heads=["jump", "taunt"], sizes=[2, 2], delay=0
+    )
     train, val = data.split()
     return rl.clone(train, val, epochs=25, hidden=32).policy, val
 
@@ -30,15 +32,14 @@ def entropy(chance):
     return -chance * np.log(chance) - (1 - chance) * np.log(1 - chance)
 
 
-def test_a_button_that_is_never_pressed_earns_no_more_than_its_baselines(blind):
+def test_a_player_who_ignores_the_state_is_explained_by_habit_alone(blind):
     scores = rl.evaluate(*blind).loc["jump"]
-    assert scores["change_accuracy"] == scores["majority_change_accuracy"] == pytest.approx(19 / 39)
-    assert scores["press_recall"] == 0
+    assert scores["majority_change_accuracy"] == pytest.approx(19 / 39)
     assert scores["majority_nll"] == pytest.approx(entropy(0.2), abs=1e-3)
     table = 0.8 * entropy(1 / 16) + 0.2 * entropy(1 / 4)
     assert scores["repeat_last_nll"] == pytest.approx(table, abs=0.01)
-    assert scores["nll"] > scores["majority_nll"] - 0.01
-    assert scores["nll_with_memory"] < scores["repeat_last_nll"]
+    assert scores["nll"] == pytest.approx(scores["habit_nll"], abs=0.02)
+    assert scores["habit_nll"] < table / 2
 
 
 def test_the_baselines_are_the_training_data_s_and_are_stored(blind, tmp_path):
@@ -58,7 +59,7 @@ def test_baselines_of_values_and_angles(kind):
     else:
         actions = [wandering(random, 1000, 1) for _ in range(20)]
         expected = np.log(np.sqrt(2 * np.pi * np.e) * np.array([0.96, 0.304]))
-    data = rl.Dataset.from_arrays(list(random.normal(size=(20, 1000, 2))), actions)
+    data = rl.Dataset.from_arrays(list(random.normal(size=(20, 1000, 2))), actions, delay=0)
     like = type("Like", (), {"delay": 0, "history": 1})
     like.spec = rl.Spec("arrays", 1, data.spec.groups, (rl.Head("action", 1, kind),))
     train, val = rl.Dataset.from_arrays(
@@ -85,28 +86,47 @@ def test_presses_are_matched_one_to_one_within_the_tolerance(chosen, expected):
     given, chosen = (
         np.array([int(c) for c in s.replace(".", "0")]) for s in ("..11......11....", chosen)
     )
-    data = rl.Dataset.from_arrays([np.zeros((16, 1))], [given])._examples
+    data = rl.Dataset.from_arrays([np.zeros((16, 1))], [given], delay=0)._examples
     assert _presses(data, given, chosen, 0, 3) == pytest.approx(expected)
 
 
-def test_style_shows_a_frozen_and_a_jittering_clone(blind):
-    own, frozen, jittering = (
-        rl.evaluate(*blind, by="style", sample=sample).loc["jump"] for sample in (None, False, True)
-    )
-    player = own[["player_changes", "player_hold", "player_use"]].tolist()
-    assert player == pytest.approx([0.1, 4, 0.2], rel=0.05)
-    assert own[["policy_changes", "policy_hold", "policy_use"]].tolist() == pytest.approx(
-        player, rel=0.3
-    )
-    assert (frozen["policy_changes"], frozen["policy_use"]) == (0, 0)
-    assert jittering["policy_changes"] > 0.28
-    assert jittering["policy_hold"] < 1.5
+def test_style_of_a_clone_that_keeps_the_player_s_rhythm(blind):
+    style = rl.evaluate(*blind, by="style").loc["jump"]
+    player, own = (style.filter(like=side).tolist() for side in ("player", "policy"))
+    assert player == pytest.approx([0.1, 4, 0.2, 16], rel=0.05)
+    assert own[:3] == pytest.approx(player[:3], rel=0.3)
+
+
+@pytest.mark.slow
+def test_a_clone_that_copies_an_echo_is_seen_to_freeze_in_a_still_state():
+    """Along the recordings it follows the echo, and so changes just as often as the player."""
+    states, keys = (np.array(each) for each in keyboard_player())
+    keys = (keys[..., 0] == 2).astype(int)
+    echoing = np.dstack([states, np.roll(keys, 1, axis=1)])
+    for features, frozen in (states, False), (echoing, True):
+        train, val = rl.Dataset.from_arrays(features, keys, delay=0).split()
+        policy = rl.clone(train, val, epochs=10, hidden=32).policy
+        style = rl.evaluate(policy, val, by="style", sample=not frozen).iloc[0]
+        assert style["policy_changes"] > style["player_changes"] / 2
+        assert (style["policy_wait"] > 2.5 * style["player_wait"]) == frozen
+
+
+def test_explain_names_why_a_clone_waits():
+    random = np.random.default_rng(0)
+    states, keys = random.normal(size=(10, 300, 2)), (random.random((10, 300)) < 0.3).astype(int)
+    train, val = rl.Dataset.from_arrays(states, keys, delay=0).split()
+    settings = {"epochs": 10, "hidden": 8, "learning_rate": 0.02}
+    assert "does not freeze" in rl.explain(rl.clone(train, val, **settings).policy, val)
+    idle = rl.clone(train, val, class_weights={"action": [1, 0.01]}, guidance=8, **settings).policy
+    text = rl.explain(idle, val)
+    assert "likely to freeze in play" in text
+    assert "likely cause is its guidance of 8" in text
 
 
 def test_style_in_rollouts_of_a_plain_environment():
     env = gymnasium.make("CartPole-v1")
     states, labels = compass()
-    train, val = rl.Dataset.from_arrays(states, [each % 2 for each in labels]).split()
+    train, val = rl.Dataset.from_arrays(states, [each % 2 for each in labels], delay=0).split()
     policy = rl.clone(train, val, epochs=1, hidden=8).policy
     played = rl.rollout("random", env, episodes=40)
     style = rl.evaluate(policy, val, by="style", played=played).loc["action"]
@@ -143,7 +163,7 @@ def test_scoring_what_was_trained_on_is_said_and_nothing_else_is(run, split, tmp
 
 
 def test_the_end_of_a_single_episode_is_not_taken_for_its_start():
-    train, val = rl.Dataset.from_arrays(*compass(1, 3000)).split()
+    train, val = rl.Dataset.from_arrays(*compass(1, 3000), delay=0).split()
     policy = rl.clone(train, val, epochs=1, hidden=8).policy
     with warnings.catch_warnings(action="error"):
         assert len(rl.evaluate(policy, val)) == 1
@@ -158,7 +178,7 @@ def test_later_data_unlike_the_training_data_is_warned_of(run, split):
 
 def test_explain_says_what_was_learned_and_what_was_not(run, split, blind):
     good = rl.explain(run.policy, split[1], findings=rl.audit(*split))
-    assert "predicts action better than a constant guess" in good
+    assert "predicts action better with it than from past actions" in good
     assert "only 2 episodes" in good
     assert "audit" not in good
     poor = rl.explain(*blind)
@@ -171,7 +191,7 @@ def test_explain_says_what_was_learned_and_what_was_not(run, split, blind):
 def test_explain_puts_the_audit_first_and_keeps_names_as_text():
     states, labels = compass()
     states = [np.c_[pair] for pair in zip(states, labels, strict=True)]
-    train, val = rl.Dataset.from_arrays(states, labels, heads=["<b>"]).split()
+    train, val = rl.Dataset.from_arrays(states, labels, heads=["<b>"], delay=0).split()
     policy = rl.clone(train, val, epochs=1, hidden=8).policy
     text = rl.explain(policy, val, findings=rl.audit(train, val))
     assert "The audit flags leak (<b>)" in text

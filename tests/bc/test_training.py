@@ -8,22 +8,22 @@ import pytest
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc.heads import Heads
-from tests.bc.toys import Script, compass
+from tests.bc.toys import Script, compass, play
 
 quick = partial(rl.clone, epochs=4, hidden=16)
 
 
 def weights(run):
-    return torch.cat([tensor.flatten() for tensor in run.policy.network.state_dict().values()])
+    return torch.cat([tensor.flatten() for tensor in run.policy.model.state_dict().values()])
 
 
 def test_it_learns(run, split):
     scores = rl.evaluate(run.policy, split[1]).loc["action"]
     assert scores["accuracy"] > 0.75 > 0.4 > scores["majority"]
     best = run.history.loc[run.history["val_loss"].idxmin()]
-    assert [best["val_loss"], best["val_accuracy_action"]] == pytest.approx(
-        scores[["nll", "accuracy"]]
+    assert best.name == run.kept
+    assert best[["val_loss", "val_habit_loss", "val_accuracy_action"]].tolist() == pytest.approx(
+        scores[["nll", "habit_nll", "accuracy"]].tolist()
     )
 
 
@@ -37,7 +37,7 @@ def test_a_seed_repeats_and_leaves_the_user_s_generator_alone(split):
 
 def test_it_stops_early_on_a_held_out_part_that_only_gets_worse(split):
     observations, actions = compass()
-    contrary = rl.Dataset.from_arrays(observations, [3 - each for each in actions])
+    contrary = rl.Dataset.from_arrays(observations, [3 - each for each in actions], delay=0)
     run = quick(split[0], contrary, epochs=50, patience=2)
     assert (run.stopped, len(run.history)) == ("early", 3)
     assert rl.evaluate(run.policy, contrary)["nll"].item() == pytest.approx(
@@ -47,7 +47,7 @@ def test_it_stops_early_on_a_held_out_part_that_only_gets_worse(split):
 
 def test_scaling_is_fitted_on_the_training_part_alone(split):
     observations, actions = compass()
-    shifted = rl.Dataset.from_arrays([each + 100 for each in observations], actions)
+    shifted = rl.Dataset.from_arrays([each + 100 for each in observations], actions, delay=0)
     centre = quick(split[0], shifted, epochs=1).policy.network.recipe["scaling"]["centre"]
     assert centre == pytest.approx(split[0].arrays()[0].mean(axis=0), abs=1e-4)
 
@@ -98,7 +98,7 @@ def test_class_weights_raise_a_rare_class_s_recall():
     observations, _ = compass()
     noise = np.random.default_rng(0).normal(size=300)
     data = rl.Dataset.from_arrays(
-        observations, [(o[:, 0] + noise > 2).astype(int) for o in observations]
+        observations, [(o[:, 0] + noise > 2).astype(int) for o in observations], delay=0
     )
     plain, balanced = (
         rl.evaluate(quick(data, data, epochs=10, class_weights=given).policy, data, by="class")
@@ -109,23 +109,29 @@ def test_class_weights_raise_a_rare_class_s_recall():
 
 def test_episode_weights_decide_between_two_teachers():
     states = [np.random.default_rng(0).normal(size=(2000, 1))] * 2
-    data = rl.Dataset.from_arrays(states, [np.zeros(2000, int), np.ones(2000, int)])
+    data = rl.Dataset.from_arrays(states, [np.zeros(2000, int), np.ones(2000, int)], delay=0)
     for favoured in (0, 1):
         weighted = data.weight({f"episode {favoured}": 9})
-        assert quick(weighted, data.filter(f"episode == {favoured}")).policy.act([0.0]) == favoured
+        assert (
+            quick(weighted, data.filter(f"episode == {favoured}")).policy.act([0.0], sample=False)
+            == favoured
+        )
 
 
-def test_the_loss_knows_that_aim_is_circular():
-    heads, aim = Heads([rl.Head("aim", 24, "circular")], [[]]), torch.tensor([[355.0]])
-    loss = [heads.loss(5 * torch.eye(24)[[guess]], aim, {}).item() for guess in (0, 23, 12)]
-    assert loss[0] < loss[1] < loss[2]
+def test_a_callback_and_a_killed_run_have_the_whole_policy(split, tmp_path):
+    seen = []
 
+    def killed_after_two(run):
+        seen.append(run.policy)
+        if len(seen) == 2:
+            raise SystemExit
 
-def test_the_angle_s_density_integrates_to_one():
-    heads, angles = Heads([rl.Head("aim", 1, "angle")], [[]]), torch.arange(0, 360, 0.1)[:, None]
-    density = (-heads.nll(torch.tensor([[1.0, -1.0]]).expand(len(angles), 2), angles)).exp()
-    assert density.mean().item() * 2 * np.pi == pytest.approx(1, abs=1e-3)
-    assert angles[density.argmax()].item() == pytest.approx(315)
+    with pytest.raises(SystemExit):
+        quick(*split, folder=tmp_path, callback=killed_after_two)
+    states = compass(1, 100)[0]
+    expected = play(quick(*split, epochs=2).policy, states)
+    for policy in seen[-1], rl.load_policy(tmp_path):
+        np.testing.assert_array_equal(play(policy, states), expected)
 
 
 @pytest.mark.slow
@@ -140,7 +146,9 @@ def test_aim_as_an_angle_learns_and_plays(ntt):
 
 def test_box_actions():
     observations, _ = compass()
-    data = rl.Dataset.from_arrays(observations, [50 + 10 * each[:, :2] for each in observations])
+    data = rl.Dataset.from_arrays(
+        observations, [50 + 10 * each[:, :2] for each in observations], delay=0
+    )
     policy = quick(*data.split(), epochs=20, hidden=32).policy
     assert (rl.evaluate(policy, data)["error"] < 1).all()
     (played,) = rl.rollout(

@@ -23,7 +23,7 @@ import numpy as np
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc.playing import Loop, policy_choice
+from rltoolkit.bc.play import Loop, policy_choice
 from rltoolkit.games.ntt.bridge import env, mail
 from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from tests.benchmarks.bench_corrections import ARENA, demonstrations, full_clone

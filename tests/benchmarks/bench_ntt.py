@@ -31,7 +31,7 @@ def load_tables(folder):
 
 
 def load_and_featurize(folder):
-    return rl.featurize(rl.load(folder))
+    return rl.featurize(rl.load(folder), delay=0)
 
 
 def run(scratch):

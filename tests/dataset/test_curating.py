@@ -34,7 +34,7 @@ def test_filter_and_weight_go_by_step_or_by_episode():
 
 def test_weights_by_step_decide_what_is_played():
     actions = (np.arange(4000) // 50) % 2
-    data = rl.Dataset.from_arrays([np.zeros((4000, 1))], [actions])
+    data = rl.Dataset.from_arrays([np.zeros((4000, 1))], [actions], delay=0)
     for favoured in 0, 1:
         train = data.weight(actions == favoured)
         policy = rl.clone(
@@ -68,21 +68,21 @@ def test_two_views_join_without_a_copy(ntt_split):
 def test_two_pilots_of_one_match_stay_in_one_episode():
     demos = rl.load(rl.sample("altitude"))[:2]
     nicks = demos[0].table("players")["nick"][:2]
-    first, second = (rl.featurize(demos[0], nick=nick) for nick in nicks)
+    first, second = (rl.featurize(demos[0], nick=nick, delay=0) for nick in nicks)
     joined = first + second
     assert (len(joined.episodes), joined.steps["actor"].nunique()) == (1, 2)
-    assert len((joined + rl.featurize(demos[1])).episodes) == 2
+    assert len((joined + rl.featurize(demos[1], delay=0)).episodes) == 2
 
 
 def test_unlike_datasets_do_not_join(ntt, ntt_split):
     with pytest.raises(ValueError, match="delay or history"):
-        ntt_split[0] + rl.featurize(ntt[0])
+        ntt_split[0] + rl.featurize(ntt[0], delay=0)
     with pytest.raises(ValueError, match=r"differ in their omitted.*like="):
         ntt_split[0] + rl.featurize(ntt[0], delay=6, history=2, omit=())
 
 
 def test_arrays_like_a_policy_s_take_all_its_settings(ntt, ntt_policy):
-    observations, actions = rl.featurize(ntt[0]).arrays()
+    observations, actions = rl.featurize(ntt[0], delay=0).arrays()
     data = rl.Dataset.from_arrays([observations], [actions], like=ntt_policy)
     assert (data.spec, data.delay, data.history) == (ntt_policy.spec, 6, 2)
     np.testing.assert_equal(data.arrays()[1], actions[6:])

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -8,10 +9,10 @@ import rltoolkit as rl
 from tests.bc.toys import compass
 
 
-def counting(*lengths, **options):
+def counting(*lengths, delay=0, **options):
     """Each state is 1000 times its episode plus its step, and so is its label."""
     steps = [1000 * number + np.arange(length) for number, length in enumerate(lengths)]
-    return rl.Dataset.from_arrays([each[:, None] for each in steps], steps, **options)
+    return rl.Dataset.from_arrays([each[:, None] for each in steps], steps, delay=delay, **options)
 
 
 def test_delay_and_history_stay_inside_an_episode():
@@ -21,10 +22,15 @@ def test_delay_and_history_stay_inside_an_episode():
 
 
 def test_labels_are_never_renumbered():
-    data = rl.Dataset.from_arrays([np.zeros((2, 1))], [np.array([[0, 1], [2, 1]])], sizes=None)
+    data = rl.Dataset.from_arrays(
+        [np.zeros((2, 1))], [np.array([[0, 1], [2, 1]])], sizes=None, delay=0
+    )
     assert [head.size for head in data.spec.heads] == [3, 2]
     assert data[1][1].tolist() == [2, 1]
-    assert rl.Dataset.from_arrays([np.zeros((2, 1))], [[0, 1]], sizes=5).spec.heads[0].size == 5
+    assert (
+        rl.Dataset.from_arrays([np.zeros((2, 1))], [[0, 1]], sizes=5, delay=0).spec.heads[0].size
+        == 5
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,7 +47,7 @@ def test_labels_are_never_renumbered():
 )
 def test_bad_arrays_are_explained(observations, actions, message):
     with pytest.raises(ValueError, match=message):
-        rl.Dataset.from_arrays(observations, actions)
+        rl.Dataset.from_arrays(observations, actions, delay=0)
 
 
 def test_a_split_holds_out_whole_episodes_repeatably():
@@ -65,9 +71,9 @@ def test_a_data_loader_takes_it():
 
 
 def test_history_and_splits_copy_no_features(ntt):
-    data = rl.featurize(ntt, history=8)
+    data = rl.featurize(ntt, history=8, delay=0)
     assert data.split()[0]._store.observations is data._store.observations
-    assert data._store.observations.nbytes == rl.featurize(ntt)._store.observations.nbytes
+    assert data._store.observations.nbytes == rl.featurize(ntt, delay=0)._store.observations.nbytes
 
 
 def test_filtering_and_weighting_episodes():
@@ -86,21 +92,21 @@ def test_filtering_and_weighting_episodes():
 
 def test_frozen_stretches_are_trimmed():
     states = np.r_[np.arange(20), np.full(50, 99), np.arange(20)]
-    assert len(rl.Dataset.from_arrays([states], [np.zeros(90, int)]).trim_idle()) == 40
+    assert len(rl.Dataset.from_arrays([states], [np.zeros(90, int)], delay=0).trim_idle()) == 40
 
 
 def test_a_press_between_two_steps_is_kept(ntt):
     steps = ntt[0].steps[:10].assign(swap=np.arange(10) == 5, fire=np.arange(10) == 5)
     fast = rl.Episode("ntt", "fast", frames=10, fps=60, steps=steps, entities=ntt[0].entities)
-    _, actions = rl.featurize(fast).arrays()
+    _, actions = rl.featurize(fast, delay=0).arrays()
     assert (actions[:, 4].tolist(), actions[:, 2].sum()) == ([0, 0, 1, 0, 0], 0)
 
 
 def test_aim_s_bins_are_centred_on_multiples_of_15(ntt):
     steps = ntt[0].steps[:4].assign(aim=[352.6, 7.4, 7.6, 90])
     episode = rl.Episode("ntt", "aims", frames=4, fps=30, steps=steps, entities=ntt[0].entities)
-    assert rl.featurize(episode).arrays()[1][:, 1].tolist() == [0, 0, 1, 6]
-    assert rl.featurize(episode, continuous=["aim"])[3][1][1] == 90
+    assert rl.featurize(episode, delay=0).arrays()[1][:, 1].tolist() == [0, 0, 1, 6]
+    assert rl.featurize(episode, continuous=["aim"], delay=0)[3][1][1] == 90
 
 
 @pytest.mark.parametrize(
@@ -114,7 +120,7 @@ def test_bad_options_are_explained(ntt, options, message):
 
 def test_two_games_do_not_mix(ntt, cases):
     with pytest.raises(ValueError, match="one game at a time"):
-        rl.featurize(ntt + rl.load(cases / "battle/b-17.json"))
+        rl.featurize(ntt + rl.load(cases / "battle/b-17.json"), delay=0)
 
 
 def test_a_folder_holds_the_same_dataset_mapped(cases, tmp_path):
@@ -131,28 +137,25 @@ def test_a_folder_holds_the_same_dataset_mapped(cases, tmp_path):
         assert isinstance(data._store.observations.base, np.memmap)
         np.testing.assert_equal(data.arrays(), expected.arrays())
     with pytest.raises(FileExistsError):
-        rl.featurize(rl.scan(source), to=tmp_path / "features")
+        rl.featurize(rl.scan(source), to=tmp_path / "features", delay=0)
 
 
 @pytest.mark.parametrize("delay", [0, 3, 8])
 def test_the_delay_is_found_despite_a_feature_that_echoes_the_last_input(delay):
     observations, actions = compass(delay=delay)
     echoing = [np.c_[o, np.roll(a, 1)] for o, a in zip(observations, actions, strict=True)]
-    data = rl.Dataset.from_arrays(echoing, actions, delay="auto")
+    data = rl.Dataset.from_arrays(echoing, actions)
     assert data.delay == data.delay_curve.idxmax() == delay
 
 
-def test_a_rate_gives_a_person_s_delay_where_the_data_cannot_tell(cases, tmp_path):
-    demos = rl.load(cases / "ntt/chunked")
-    with pytest.warns(rl.DataWarning, match="Using 4 steps, for a person's usual 0.15 s"):
-        data = rl.featurize(demos, delay="auto", to=tmp_path / "features")
-    assert (data.delay, data.delay_basis) == (4, "assumed")
-    assert "ms" not in rl.plot.delay(data).get_title("left")
-
-
-def test_no_clear_delay_is_said():
+def test_the_delay_is_0_without_evidence_and_nothing_warns(cases, tmp_path):
     observations, actions = compass()
-    with pytest.warns(rl.DataWarning, match="no clear peak"):
-        assert rl.Dataset.from_arrays(observations, actions[::-1], delay="auto").delay == 0
-    with pytest.warns(rl.DataWarning, match="too few steps"):
-        assert counting(9, delay="auto").delay == 0
+    with warnings.catch_warnings(action="error"):
+        found = [
+            rl.featurize(rl.load(cases / "ntt/chunked"), to=tmp_path / "features"),
+            rl.Dataset.from_arrays(observations, actions[::-1]),
+            counting(9, delay="auto"),
+            counting(300, 300, delay="auto"),  # It has over a thousand classes.
+        ]
+    assert [(data.delay, data.delay_basis) for data in found] == [(0, "assumed")] * 4
+    assert "ms" not in rl.plot.delay(found[0]).get_title("left")

@@ -174,7 +174,9 @@ def test_a_zip_beside_its_extraction_is_read_once(cases, tmp_path):
     with pytest.warns(rl.DataWarning, match="3 problems.*is a duplicate of the recording at"):
         demos = rl.load(tmp_path)
     assert [Path(episode.files[0]).parent for episode in demos] == [folder, folder]
-    assert len(rl.featurize(rl.scan(tmp_path, game="ntt"))) == len(rl.featurize(demos[1]))
+    assert len(rl.featurize(rl.scan(tmp_path, game="ntt"), delay=0)) == len(
+        rl.featurize(demos[1], delay=0)
+    )
 
 
 def test_a_users_game_is_known_by_its_rows_too(tmp_path):

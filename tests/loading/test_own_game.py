@@ -48,7 +48,7 @@ def test_workers_featurize_a_game_that_only_this_process_registered():
     folder = rl.sample(rl.register(PADDLE))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for demos in rl.scan(folder), rl.load(folder):
-            assert len(rl.featurize(demos, executor=pool)) == 480
+            assert len(rl.featurize(demos, executor=pool, delay=0)) == 480
 
 
 def test_parquet_is_a_container_of_any_game(tmp_path):
@@ -56,7 +56,7 @@ def test_parquet_is_a_container_of_any_game(tmp_path):
         rl.load(rl.sample(PADDLE), game=PADDLE) + rl.load(DATA / "ntt"), tmp_path, to="parquet"
     )
     assert len(rl.load(tmp_path, strict=True)) == 6
-    assert len(rl.featurize(rl.load(tmp_path, game=PADDLE, strict=True))) == 480
+    assert len(rl.featurize(rl.load(tmp_path, game=PADDLE, strict=True), delay=0)) == 480
     for game in "ntt", NTT(rewards={"kill": 1}):
         assert [episode.game for episode in rl.load(tmp_path, game=game, strict=True)] == [
             "ntt"
@@ -99,7 +99,7 @@ def test_a_fingerprint_follows_bound_options():
 def test_a_category_is_mirrored_also_after_being_stored(tmp_path):
     demos = rl.load(rl.sample(PADDLE), game=PADDLE)
     left, right = map(rl.category_code, ("left", "right"))
-    for data in rl.featurize(demos), rl.featurize(demos, to=tmp_path / "stored"):
+    for data in rl.featurize(demos, delay=0), rl.featurize(demos, to=tmp_path / "stored", delay=0):
         assert data.spec.groups == GROUPS
         plain, mirrored = np.split(data.mirror().arrays()[0], 2)
         np.testing.assert_array_equal(mirrored[:, 0], -plain[:, 0])
@@ -108,7 +108,7 @@ def test_a_category_is_mirrored_also_after_being_stored(tmp_path):
 
 def test_empty_slots_and_other_codes_are_not_remapped():
     group = rl.Group("things", ("present", "side"), 3, ("side",), {"side": {0: 1}})
-    like = rl.Dataset.from_arrays([np.ones((1, 6))], [[0]])
+    like = rl.Dataset.from_arrays([np.ones((1, 6))], [[0]], delay=0)
     like = replace(like, spec=replace(like.spec, groups=(group,)))
     data = rl.Dataset.from_arrays([[[1, 0, 1, 7, 0, 0]]], [[0]], like=like)
     assert data.mirror()[1][0].tolist() == [1, 1, 1, 7, 0, 0]
@@ -116,7 +116,9 @@ def test_empty_slots_and_other_codes_are_not_remapped():
 
 def test_a_category_that_the_mirror_does_not_mention_is_named():
     features = rl.Features((GROUPS[0], replace(GROUPS[1], mirror={})), HEADS, tracks)
-    data = rl.featurize(rl.load(rl.sample(PADDLE), game=replace(PADDLE, features=features)))
+    data = rl.featurize(
+        rl.load(rl.sample(PADDLE), game=replace(PADDLE, features=features)), delay=0
+    )
     with pytest.warns(rl.DataWarning, match="paddle.facing are left as they are"):
         data.mirror()
     with pytest.raises(ValueError, match="two mirror images"):
@@ -126,7 +128,7 @@ def test_a_category_that_the_mirror_does_not_mention_is_named():
 
 
 def test_its_clone_plays_its_environment_and_gives_its_tables():
-    data = rl.featurize(rl.load(rl.sample(PADDLE), game=PADDLE))
+    data = rl.featurize(rl.load(rl.sample(PADDLE), game=PADDLE), delay=0)
     policy = rl.clone(*data.split(), epochs=30, hidden=16, batch_size=32).policy
     played, scripted, random = (
         rl.rollout(who, Rally(), episodes=2) for who in (policy, "scripted", "random")

@@ -62,6 +62,6 @@ def test_a_file_that_windows_holds_is_waited_for_and_then_named(tmp_path, monkey
 def test_the_current_folder_is_refused_in_plain_words(cases, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(FileExistsError, match=r"is the current folder.*Name a new folder"):
-        rl.featurize(rl.load(cases / "ntt/chunked"), to=".")
+        rl.featurize(rl.load(cases / "ntt/chunked"), to=".", delay=0)
     with pytest.raises(IsADirectoryError, match="is a folder"):
         write_bytes(".", b"")

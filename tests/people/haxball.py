@@ -99,10 +99,8 @@ GAME = rl.Game("haxball", _find, _read, rl.Features(GROUPS, HEADS, _tracks))
 
 
 def matches(folder):
-    """(24 matches to learn and tune on, 6 to report on)."""
-    demos = rl.load(folder / "haxball-human", game=GAME)
-    reported = np.arange(len(demos)) % 5 == 4
-    return demos[~reported], demos[reported]
+    """(30 matches to learn and tune on, 9 to report on)."""
+    return [rl.load(folder / name, game=GAME) for name in ("haxball-human", "haxball-human-test")]
 
 
 def moments(demos):

@@ -1,23 +1,23 @@
-"""Clones of the two games' people, and their scores, for the benchmarks and the slow tests."""
+"""Playing many episodes at once, in environments that are not Gymnasium's."""
 
 import numpy as np
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc.onnx import WholePlayer
-from rltoolkit.bc.policy import model_of
+from rltoolkit.bc.onnx import Player
 from tests.people import haxball, pusht
 
 
-def together(policy, count, seed):
-    """`Policy.act` for ``count`` episodes at once, which is many times quicker than `rollout`."""
-    player, random = WholePlayer(model_of(policy)), torch.Generator().manual_seed(seed)
-    state = torch.full((count, player.state_width), torch.nan)
+def together(policy, seed):
+    """`Policy.act` for a batch of episodes, which is many times quicker than one after another."""
+    player, random, state = Player(policy), torch.Generator().manual_seed(seed), None
 
     @torch.no_grad()
     def act(observations):
         nonlocal state
-        noise = torch.randn(count, player.noise_width, generator=random)
+        if state is None:
+            state = torch.full((len(observations), player.state_width), torch.nan)
+        noise = torch.randn(len(observations), player.noise_width, generator=random)
         actions, state = player(
             torch.from_numpy(observations[:, policy.spec.kept_columns]), state, noise
         )
@@ -28,7 +28,7 @@ def together(policy, count, seed):
 
 def haxball_play(policy, demos, points, seed=0):
     """(points,) margins, changes a second, and the share of steps with no direction held."""
-    act = together(policy, points, seed)
+    act = together(policy, seed)
     margins, keys = haxball.play_together(
         lambda bodies: act(haxball.observe(bodies)).astype(int),
         haxball.moments(demos),
@@ -48,7 +48,7 @@ def haxball_nlls(policy, train, demos):
     counts, held_out = np.full((18, 18), 0.5), rl.featurize(demos, like=policy)
     np.add.at(counts, pairs(train), 1)
     table = -np.log(counts / counts.sum(axis=1, keepdims=True))[pairs(held_out)].mean()
-    return rl.evaluate(policy, held_out)["nll_with_memory"].sum(), table
+    return rl.evaluate(policy, held_out)["nll"].sum(), table
 
 
 def pusht_parts(folder, demonstrations, seed):
@@ -60,7 +60,7 @@ def pusht_parts(folder, demonstrations, seed):
 
 def pusht_play(policy, episodes, seed=0):
     """(episodes,) best rewards, on the environment's seeds from ``seed * episodes``."""
-    act, envs = together(policy, episodes, seed), [pusht.make_env() for _ in range(episodes)]
+    act, envs = together(policy, seed), [pusht.make_env() for _ in range(episodes)]
     seen = np.stack([env.reset(seed=seed * episodes + n)[0] for n, env in enumerate(envs)])
     best = np.zeros(episodes)
     for _ in range(envs[0].spec.max_episode_steps):

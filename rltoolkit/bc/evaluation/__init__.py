@@ -13,9 +13,8 @@ from rltoolkit.bc.evaluation import breakdowns
 from rltoolkit.bc.evaluation.heads import head_table
 from rltoolkit.bc.evaluation.reliability import calibration_table
 from rltoolkit.bc.evaluation.style import style_table
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.policy import Policy, model_of
-from rltoolkit.bc.scores import Scored, featurized_for_scores
+from rltoolkit.bc.policy import Policy, checked_policy
+from rltoolkit.bc.scores import Scored, check_fit, featurized_for_scores
 from rltoolkit.dataset.dataset import Dataset, examples_of
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.episode import Demos, Episode, count_of, some_of
@@ -43,16 +42,16 @@ def evaluate(
         data: a dataset, or episodes to featurize as the policy's were, with its choice of actors.
         by: what a row is.
             ``"head"``: ``accuracy``, ``nll`` and ``change_accuracy``, each beside its baselines;
-            for angles and values, the mean ``error``. Those are of the network, which sees the
-            state alone; ``nll_with_memory`` is of the decoder that plays.
+            for angles and values, the mean ``error``. The model is given the player's last actions,
+            and no guidance. ``habit_nll`` is what those actions alone achieve.
             ``"episode"``, ``"actor"``: each one's accuracy, or error, for each head.
             ``"class"``: each class's ``count``, ``recall`` and ``precision``.
             ``"group"``: how much each head's ``nll`` rises when a feature group is shuffled.
             ``"moment"``: the 20 worst moments; open one with
             ``replay(demos[row.episode], frame=row.frame, actor=row.actor, policy=policy)``.
             ``"calibration"``: a head's ``accuracy`` at each level of its ``confidence``.
-            ``"style"``: for each head, how often it changes, how long it is held and how much it
-            is used, by the player and by the policy.
+            ``"style"``: for each head, how often it changes, how long it is held, how much it
+            is used and how long it waits, by the player and by the policy.
         tolerance: by how many steps a press may be early or late.
         played: for ``"style"``, the policy's rollouts. Without them it plays along ``data``.
         sample: for ``"style"`` along ``data``, as for `Policy.act`.
@@ -64,10 +63,10 @@ def evaluate(
         raise ValueError("played and sample are for by='style'.")
     if tolerance < 0 or tolerance != int(tolerance):
         raise ValueError(f"tolerance is a whole number of steps, 0 or more, not {tolerance}.")
-    model, examples = prepared(policy, data, options)
+    examples = prepared(policy, data, options)
     if by == "style":
-        return style_table(model, examples, played, sample)
-    for caution in cautions(model, examples):
+        return style_table(policy, examples, played, sample)
+    for caution in cautions(policy, examples):
         warnings.warn(caution, DataWarning, stacklevel=2)
     tables: dict[str, Callable[[Scored], pd.DataFrame]] = {
         "head": partial(head_table, tolerance=int(tolerance)),
@@ -78,30 +77,30 @@ def evaluate(
         "moment": breakdowns.by_moment,
         "calibration": calibration_table,
     }
-    return tables[by](Scored.of(model, examples))
+    return tables[by](Scored.of(policy, examples))
 
 
-def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> tuple[Model, Examples]:
-    """The policy's parts, and examples that are known to fit them."""
-    model = model_of(policy)
+def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> Examples:
+    """Examples that are known to fit the policy."""
+    checked_policy(policy)
     if isinstance(data, Dataset) and options:
         raise TypeError(f"{', '.join(options)} would choose among episodes, but this is a dataset.")
     if not isinstance(data, Dataset):
         data = featurized_for_scores(data, like=policy, **options)
     examples = examples_of(data)
-    model.check(examples, "this dataset")
-    return model, examples
+    check_fit(policy, examples, "this dataset")
+    return examples
 
 
-def cautions(model: Model, data: Examples) -> list[str]:
+def cautions(policy: Policy, data: Examples) -> list[str]:
     """Reasons, in sentences, not to take scores on ``data`` at their face value."""
-    trained_on, found = model.trained_on, []
-    if names := trained_on.episodes_in(data, model.network.recipe["scaling"]):
+    provenance, found = policy.provenance, []
+    if names := provenance.episodes_in(data, policy.network.recipe["scaling"]):
         found.append(
             f"The policy was trained on {count_of(len(names), 'episode')} of these "
             f"({some_of(names, 3)}), which flatters its scores. Score it on other episodes."
         )
-    if trained_on.profile and (shifts := trained_on.profile.shifts(data)):
+    if provenance.profile and (shifts := provenance.profile.shifts(data)):
         found.append(
             f"These features are unlike the training data's: {some_of(shifts, 3, '; ')}. Check "
             "that both come from one build of the game and one recorder."

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from rltoolkit.bc.model import recorded
 from rltoolkit.bc.scores import Scored, class_name, mean_of, misses
 from rltoolkit.dataset.labels import as_labels
 
@@ -47,23 +48,24 @@ def by_class(scored: Scored) -> pd.DataFrame:
 
 
 @torch.no_grad()
-def by_group(scored: Scored) -> pd.DataFrame:
-    data, network = scored.data, scored.model.network
-    groups = {group.name: place for group, place in data.spec.layout()}
-    if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
-        groups = {name.split(".", 1)[1]: slice(n, n + 1) for n, name in enumerate(data.spec.names)}
-    positions = data.spread(_IMPORTANCE_ROWS)
-    windows = torch.from_numpy(data.windows(positions))
-    actions = torch.from_numpy(scored.actions[positions])
+def rise_when_shuffled(scored: Scored, features: slice) -> np.ndarray:
+    """(heads,) how much the NLL rises when these features are another example's."""
+    positions = scored.data.spread(_IMPORTANCE_ROWS)
+    windows, memory, actions = recorded(scored.data, positions)
     others = torch.from_numpy(np.random.default_rng(0).permutation(len(positions)))
-    rises = {}
-    for name, place in groups.items():
-        shuffled = windows.clone()
-        shuffled[..., place] = windows[..., place][others]
-        nll = network.heads.nll(network(shuffled), actions).numpy()
-        rises[name] = (nll - scored.nll[positions]).mean(axis=0, dtype=float)
+    windows[..., features] = windows[..., features][others]
+    nll = -scored.policy.model(windows, memory, actions)[0].numpy()
+    return (nll - scored.nll[positions]).mean(axis=0, dtype=float)
+
+
+def by_group(scored: Scored) -> pd.DataFrame:
+    spec = scored.data.spec
+    groups = {group.name: place for group, place in spec.layout()}
+    if len(groups) == 1:  # Plain arrays have no groups to tell apart, so take each column.
+        groups = {name.split(".", 1)[1]: slice(n, n + 1) for n, name in enumerate(spec.names)}
+    rises = [rise_when_shuffled(scored, place) for place in groups.values()]
     heads = pd.Index([head.name for _, head in scored.heads()], name="head")
-    return pd.DataFrame(rises.values(), pd.Index(rises, name="group"), heads)
+    return pd.DataFrame(rises, pd.Index(groups, name="group"), heads)
 
 
 def by_moment(scored: Scored) -> pd.DataFrame:
@@ -74,11 +76,11 @@ def by_moment(scored: Scored) -> pd.DataFrame:
         if len(worst) < _MOMENTS and (np.abs(rows[worst] - rows[position]) > _MOMENT_STEPS).all():
             worst.append(position)
     table = scored.places().iloc[worst].reset_index(drop=True)
-    labels, described = as_labels(scored.actions[worst], scored.model.spec.heads), []
+    labels, described = as_labels(scored.actions[worst], scored.policy.spec.heads), []
     for position, given in zip(worst, labels, strict=True):
         column = int(scored.nll[position].argmax())
         head, pair = (
-            scored.model.spec.heads[column],
+            scored.policy.spec.heads[column],
             (given[column], scored.chosen[position, column]),
         )
         names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]

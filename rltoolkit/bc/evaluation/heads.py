@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-import torch
 
 from rltoolkit.bc.baselines import baseline_nlls, fit_baselines
-from rltoolkit.bc.class_decoder import MEMORY
 from rltoolkit.bc.evaluation.reliability import calibration_error
-from rltoolkit.bc.model import Model, readings
-from rltoolkit.bc.player import actions_around
 from rltoolkit.bc.scores import Scored, mean_of, misses, rest_class
 from rltoolkit.dataset.examples import Examples
 
@@ -18,15 +14,14 @@ _RESAMPLES = 1000
 
 
 def head_table(scored: Scored, tolerance: int) -> pd.DataFrame:
-    model, data = scored.model, scored.data
+    provenance, data = scored.policy.provenance, scored.data
     labels, previous = data.labels(), data.labels(after=data.delay - 1)
-    # A policy of version 1 has none. Fitting them on the scored data can only flatter them.
-    blind = baseline_nlls(model.trained_on.baselines or fit_baselines(data), data)
-    with_memory = _nll_with_memory(model, data)
+    # A policy may have stored none. Fitting them on the scored data can only flatter them.
+    blind = baseline_nlls(provenance.baselines or fit_baselines(data), data)
     rows, later = [], []
     for column, head in scored.heads():
         given, last = scored.actions[:, column], previous[:, column]
-        chosen, commonest = scored.chosen[:, column], model.trained_on.commonest[column]
+        chosen, commonest = scored.chosen[:, column], provenance.commonest[column]
         follows = ~np.isnan(last)
         changes = follows & (last != labels[:, column])
         wrong, error = misses(head, chosen, given)
@@ -55,7 +50,7 @@ def head_table(scored: Scored, tolerance: int) -> pd.DataFrame:
             precision, recall = _presses(data, labels[:, column], chosen, rest, tolerance)
         later.append(
             {
-                "nll_with_memory": with_memory.get(column, np.nan),
+                "habit_nll": mean_of(scored.habit_nll[:, column]),
                 "majority_nll": blind[column][0],
                 "repeat_last_nll": blind[column][1],
                 "majority_change_accuracy": 1 - mean_of(constant[0][changes]),
@@ -78,18 +73,6 @@ def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
     picks = np.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))
     low, high = np.quantile(sums[picks].sum(axis=1) / counts[picks].sum(axis=1), [0.025, 0.975])
     return float(low), float(high)
-
-
-@torch.no_grad()
-def _nll_with_memory(model: Model, data: Examples) -> dict[int, float]:
-    """By class head's position, given the player's last actions and this step's earlier heads."""
-    player, total = model.player, torch.zeros(())
-    if not player.classes:
-        return {}
-    for batch, _, context in readings(player.network, data, np.arange(len(data))):
-        actions = torch.from_numpy(actions_around(data, batch, -MEMORY, MEMORY + 1))
-        total = total + player.class_losses(context, actions[:, :-1], actions[:, -1]).sum(dim=0)
-    return dict(zip(player.class_columns, (total / len(data)).tolist(), strict=True))
 
 
 def _presses(

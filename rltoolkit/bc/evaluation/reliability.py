@@ -1,4 +1,4 @@
-"""Calibration: whether the network is right as often as it is sure."""
+"""Calibration: whether the model is right as often as it is sure."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ _BINS = 10
 
 def _bins(scored: Scored, column: int) -> pd.DataFrame:
     """By the probability of the likeliest class, in tenths."""
-    head, place = scored.model.spec.heads[column], scored.model.network.heads.places[column]
-    confidence = scored.outputs[:, place].softmax(dim=1).amax(dim=1).double().numpy()
+    head, confidence = scored.policy.spec.heads[column], scored.confidence[:, column].astype(float)
     wrong, _ = misses(head, scored.chosen[:, column], scored.actions[:, column])
     steps = pd.DataFrame({"confidence": confidence, "accuracy": 1 - wrong})
     bins = steps.groupby(np.minimum(confidence * _BINS // 1, _BINS - 1) / _BINS)
@@ -30,7 +29,7 @@ def calibration_table(scored: Scored) -> pd.DataFrame:
 
 def calibration_error(scored: Scored, column: int) -> float:
     """The expected calibration error; NaN unless the head is of classes."""
-    if not scored.model.spec.heads[column].discrete:
+    if not scored.policy.spec.heads[column].discrete:
         return np.nan
     bins = _bins(scored, column)
     return float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["count"]))

@@ -1,43 +1,44 @@
-"""How a policy plays, beside how the player did: how often, how long and how much."""
+"""How a policy plays, beside how the player did: how often, how long, how much, how soon."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 import torch
 
-from rltoolkit.bc.class_decoder import MEMORY
-from rltoolkit.bc.model import Model
-from rltoolkit.bc.player import actions_around
+from rltoolkit.bc.model import recorded
+from rltoolkit.bc.past import draws_with
+from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.scores import examples_for, rest_class
 from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.labels import as_inputs
 from rltoolkit.dataset.probe import class_maker
 from rltoolkit.episode import Episode
 
-MEASURES = ("changes", "hold", "use")
+MEASURES = ("changes", "hold", "use", "wait")
 _LANES, _LANE_STEPS = 384, 128
+_STILL_STATES, _LONGEST_WAIT = 256, 64
 
 
 def style_table(
-    model: Model, data: Examples, played: Iterable[Episode] | None, sample: bool | None
+    policy: Policy, data: Examples, played: Iterable[Episode] | None, sample: bool | None
 ) -> pd.DataFrame:
     """``evaluate(by="style")``."""
     if played is None:
         positions, begins = _lanes(data)
-        own = _play_along(model, data, positions, begins, sample)
+        own = _play_along(policy, data, positions, begins, sample)
         positions, begins = positions.ravel(), begins.ravel()
         sides = {"player": (data.actions(positions), begins), "policy": (own, begins)}
     else:
         begins = data.stretch_begins()
-        sides = {"player": (data.actions(), begins), "policy": _actions_in(played, model)}
+        sides = {"player": (data.actions(), begins), "policy": _actions_in(played, policy)}
     _, classes_of = class_maker(data)
-    rate, rows = model.spec.fps or 1, []
+    rate, rows = policy.spec.fps or 1, []
     classes = {side: classes_of(actions) for side, (actions, _) in sides.items()}
-    for column, head in enumerate(model.spec.heads):
-        rest = rest_class(head, model.trained_on.commonest[column])
+    for column, head in enumerate(policy.spec.heads):
+        rest = rest_class(head, policy.provenance.commonest[column])
         row = {}
         for side, (_, begins) in sides.items():
             given = classes[side][:, column]
@@ -48,9 +49,12 @@ def style_table(
             presses = (changed & used).sum()
             row[f"{side}_hold"] = used.sum() / presses / rate if presses else np.nan
             row[f"{side}_use"] = np.nan if rest is None else (given != rest).mean()
-        rows.append(row)
+        waits = _waits(policy, data, classes_of, column, rest, sample)
+        rows.append(
+            row | {f"{side}_wait": wait / rate for side, wait in zip(sides, waits, strict=True)}
+        )
     columns = [f"{side}_{measure}" for measure in MEASURES for side in sides]
-    heads = pd.Index([head.name for head in model.spec.heads], name="head")
+    heads = pd.Index([head.name for head in policy.spec.heads], name="head")
     return pd.DataFrame(rows, heads, columns)
 
 
@@ -64,42 +68,80 @@ def _lanes(data: Examples) -> tuple[np.ndarray, np.ndarray]:
     return positions, begins
 
 
-@torch.no_grad()
+def _stepper(policy: Policy, sample: bool | None) -> Callable[..., tuple[np.ndarray, torch.Tensor]]:
+    """From windows and memories to (B, heads) inputs and the next memories, alike each time."""
+    model, random, draws = policy.model, torch.Generator().manual_seed(0), draws_with(sample)
+
+    @torch.no_grad()
+    def step(windows: torch.Tensor, memory: torch.Tensor) -> tuple[np.ndarray, torch.Tensor]:
+        noise = torch.randn(len(windows), model.noise_width, generator=random) if draws else None
+        done = model.step(windows, memory, noise, policy.guidance)
+        return as_inputs(done.actions.numpy(), policy.spec.heads), done.memory
+
+    return step
+
+
 def _play_along(
-    model: Model, data: Examples, positions: np.ndarray, begins: np.ndarray, sample: bool | None
+    policy: Policy, data: Examples, positions: np.ndarray, begins: np.ndarray, sample: bool | None
 ) -> np.ndarray:
     """(lanes * steps, heads) of what it does on recorded states, remembering its own actions.
 
     Each stretch begins with the player's actions as its memory.
     """
-    player, random, chosen = model.player, np.random.default_rng(0), []
-    memory, plan = player.start(len(positions))
+    step, memory, chosen = _stepper(policy, sample), policy.model.start(len(positions)), []
     for now, anew in zip(positions.T, begins.T, strict=True):
-        windows = torch.from_numpy(data.windows(now))
-        if sample is not None or player.sampling.likeliest:
-            outputs = model.network(windows).numpy()
-            chosen.append(model.network.heads.choose(outputs, random if sample else None))
-            continue
-        if anew.any():
-            memory[anew] = torch.from_numpy(actions_around(data, now[anew], -MEMORY, MEMORY))
-            plan[anew] = torch.nan
-        noise = random.standard_normal((len(now), player.noise_width), np.float32)
-        action, memory, plan = player(windows, memory, plan, torch.from_numpy(noise))
-        chosen.append(action.numpy())
-    return as_inputs(np.stack(chosen, axis=1).reshape(positions.size, -1), model.spec.heads)
+        windows, players, _ = recorded(data, now)
+        memory[anew] = torch.nan
+        memory[anew, : players.shape[1]] = players[anew]
+        actions, memory = step(windows, memory)
+        chosen.append(actions)
+    return np.stack(chosen, axis=1).reshape(positions.size, -1)
 
 
-def _actions_in(played: Iterable[Episode], model: Model) -> tuple[np.ndarray, np.ndarray]:
+def _waits(
+    policy: Policy,
+    data: Examples,
+    classes_of: Callable[[np.ndarray], np.ndarray],
+    column: int,
+    rest: int | None,
+    sample: bool | None,
+) -> tuple[float, float]:
+    """The player's and the policy's mean wait, in steps, at moments when the player ended one.
+
+    The policy is shown the state that the player answered, held still, until it answers too.
+    Recorded states move on whatever it does, and so they would carry a frozen policy along.
+    """
+    given = classes_of(data.actions())[:, column]
+    begins = data.stretch_begins()
+    starts = np.flatnonzero(begins | (given != np.roll(given, 1)))
+    ends, lengths = starts[1:], np.diff(starts)
+    waited = ~begins[ends] & (True if rest is None else given[ends - 1] == rest)
+    if not waited.any():
+        return np.nan, np.nan
+    picks = np.random.default_rng(0).choice(np.flatnonzero(waited), _STILL_STATES)
+    step, (windows, memory, _) = _stepper(policy, sample), recorded(data, ends[picks])
+    held, waits = given[ends[picks] - 1], 0
+    for _ in range(_LONGEST_WAIT):
+        waits += len(held)
+        actions, memory = step(windows, memory)
+        still = classes_of(actions)[:, column] == held
+        windows, memory, held = windows[still], memory[still], held[still]
+        if not len(held):
+            break
+    return lengths[waited].clip(max=_LONGEST_WAIT).mean(), waits / _STILL_STATES
+
+
+def _actions_in(played: Iterable[Episode], policy: Policy) -> tuple[np.ndarray, np.ndarray]:
     """(N, heads) of the agent's actions in rollouts, and (N,) where a stretch of them begins."""
     actions, begins = [], []
     for episode in [played] if isinstance(played, Episode) else played:
         plain = episode.steps.filter(regex=r"^action\d*$")
-        if episode.game == model.spec.game and episode.fps:
-            data = examples_for(model, episode, episode.meta.get("agent"), policy_play=True)
+        if episode.game == policy.spec.game and episode.fps:
+            data = examples_for(policy, episode, episode.meta.get("agent"), policy_play=True)
             actions.append(data.actions())
             begins.append(data.stretch_begins())
-        elif plain.shape[1] == len(model.spec.heads):
-            actions.append(as_inputs(plain.to_numpy(np.float32), model.spec.heads))
+        elif plain.shape[1] == len(policy.spec.heads):
+            actions.append(as_inputs(plain.to_numpy(np.float32), policy.spec.heads))
             begins.append(np.arange(len(plain)) == 0)
         else:
             raise ValueError(

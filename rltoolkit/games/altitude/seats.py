@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import gymnasium
 import numpy as np
 
-from rltoolkit.bc.playing import Loop, policy_choice
+from rltoolkit.bc.play import Loop, policy_choice
 from rltoolkit.episode import Episode
 from rltoolkit.games.altitude.features import FEATURES
 from rltoolkit.games.altitude.live import present_of
@@ -112,7 +112,7 @@ class _Flown(Cockpit):
     """A seat with a player in it. The play loop sees it as an environment of its own.
 
     Attributes:
-        model: its policy's, if that can be batched. Otherwise ``choose`` decides.
+        batched: whether its policy can decide for many seats at once. Otherwise ``choose`` decides.
     """
 
     def __init__(self, seat: int, player: Player) -> None:
@@ -123,11 +123,11 @@ class _Flown(Cockpit):
     def begin(self, match: Seats, seed: int) -> None:
         self._match, self._new_life = match, True
         self.choose = self._chooser(seed)
-        self.model: Any = None
+        self.batched = False
         if _is_policy(self.player):
-            from rltoolkit.bc.rollout import Play, model_to_batch
+            from rltoolkit.bc.rollout import Play, can_batch
 
-            self.model, self.play = model_to_batch(self.player), Play(self.loop, seed)
+            self.batched, self.play = can_batch(self.player), Play(self.loop, seed)
 
     def _chooser(self, seed: int) -> Callable[[Loop], Any]:
         player = self.player
@@ -180,12 +180,12 @@ def keys_together(crews: Sequence[Crew]) -> list[dict[int, int]]:
     flying = [seat for crew in crews for seat in crew.seats.values() if seat.look()]
     choosers, batches = {seat: seat.choose for seat in flying}, defaultdict(list)
     for seat in flying:
-        if seat.model is not None:
+        if seat.batched:
             batches[id(seat.player)].append(seat)
     for batch in batches.values():
         from rltoolkit.bc.rollout import decide_together
 
-        choose = decide_together(batch[0].model, [seat.play for seat in batch], None)
+        choose = decide_together(batch[0].player, [seat.play for seat in batch])
         choosers |= dict.fromkeys(batch, choose)
     keys = {seat: keys_of(seat.loop.decide(choose)) for seat, choose in choosers.items()}
     return [{number: keys.get(seat, 0) for number, seat in crew.seats.items()} for crew in crews]

@@ -35,14 +35,15 @@ def style(
     neither ever changes are left out.
 
     Args:
-        measure: ``"changes"``, ``"hold"`` or ``"use"``; the result is then its axes. Without it
-            each gets a panel of a new figure, and the result is a dict of axes by name.
+        measure: ``"changes"``, ``"hold"``, ``"use"`` or ``"wait"``; the result is then its axes.
+            Without it each gets a panel of a new figure, and the result is a dict of axes by name.
         played, sample: as for `evaluate`.
     """
     from rltoolkit.bc.evaluation import evaluate
 
     unit = "second" if policy.spec.fps else "step"
     labels = {"changes": f"changes a {unit}", "hold": f"{unit}s held", "use": "share of the time"}
+    labels["wait"] = f"{unit}s in a still state"
     if measure not in (*labels, None) or (ax is not None and measure is None):
         raise ValueError(f"One axes holds one measure. Name one of {', '.join(labels)}.")
     table = evaluate(policy, data, by="style", played=played, sample=sample)
@@ -50,11 +51,11 @@ def style(
     table = (table[changing] if changing.any() else table)[:_MOST_HEADS]
     height = 1.3 + 0.42 * len(table)
     if measure is None:
-        row = look.figure(8.5, height).subplots(1, len(labels), sharey=True)
+        row = look.figure(10.5, height).subplots(1, len(labels), sharey=True)
         panels = dict(zip(labels, row, strict=True))
     else:
         panels = {measure: look.axes(ax, 4.5, height)}
-    titles = {"changes": "How often", "hold": "How long", "use": "How much"}
+    titles = {"changes": "How often", "hold": "How long", "use": "How much", "wait": "How soon"}
     for name, panel in panels.items():
         bars = _paired_bars(panel, table[f"player_{name}"], table[f"policy_{name}"], name == "use")
         panel.set_xlabel(labels[name])
@@ -88,7 +89,7 @@ def _paired_bars(ax: Axes, player: pd.Series, policy: pd.Series, shares: bool) -
 
 
 def calibration(policy: Policy, data: Dataset | Demos, *, ax: Axes | None = None) -> Axes:
-    """How often the network is right against how sure it is, with a line for each head of classes.
+    """How often the model is right against how sure it is, with a line for each head of classes.
 
     Below the diagonal it is too sure. A head that is always in one bin is left out.
     """

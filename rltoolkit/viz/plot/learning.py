@@ -26,7 +26,6 @@ if TYPE_CHECKING:  # These load torch.
 
 _METRICS = {
     "loss": "loss (nats a step)",
-    "decoder": "validation loss with memory",
     "accuracy": "validation accuracy",
     "error": "validation error (each head's units)",
 }
@@ -38,16 +37,15 @@ _MOST_WRITTEN, _MOST_CLASSES, _NUMBER_BINS = 12, 48, 40
 def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     """A run's curves by epoch, with the epoch that was kept.
 
-    ``metric`` is the network's ``"loss"``, or for a line a head its ``"accuracy"`` or, if
-    continuous, ``"error"``. ``"decoder"`` is the loss of the decoders, which play.
+    ``metric`` is ``"loss"``, with the habit's as a baseline, or for a line a head its
+    ``"accuracy"`` or, if continuous, ``"error"``.
     """
     if metric not in _METRICS:
         raise ValueError(f"metric must be one of {', '.join(_METRICS)}, not {metric!r}.")
     history, ax = run.history, style.axes(ax, 6.5, 3.2)
     curves = _curves(run, metric)
     if history.empty or not curves:
-        lacking = "It has no decoders." if metric == "decoder" else f"No head has an {metric}."
-        reason = "No epoch has ended." if history.empty else lacking
+        reason = "No epoch has ended." if history.empty else f"No head has an {metric}."
         return style.nothing(ax, "Training", reason)
     handles = [
         ax.plot(
@@ -60,10 +58,8 @@ def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
         for position, column in enumerate(curves)
     ]
     labels = [style.plain(label, 20) for label in curves.values()]
-    if metric != "decoder":
-        kept = _kept_epoch(run)
-        handles.append(ax.axvline(kept, color=style.color("grey"), linewidth=0.8, zorder=0))
-        labels.append(f"kept: epoch {kept}")
+    handles.append(ax.axvline(run.kept, color=style.color("grey"), linewidth=0.8, zorder=0))
+    labels.append(f"kept: epoch {run.kept}")
     style.legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     last = run.config["epochs"] if run.stopped == "running" else len(history)
     ax.set(xlabel="epoch", ylabel=_METRICS[metric], xlim=(0.5, last + 0.5))
@@ -80,20 +76,15 @@ def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     )
 
 
-def _kept_epoch(run: Run) -> int:
-    """That of the policy's network."""
-    chosen = "" if run.played is None else run.played.query("chosen")["checkpoint"].item()
-    return (
-        int(chosen.split()[1]) if chosen.startswith("epoch") else run.history["val_loss"].idxmin()
-    )
-
-
 def _curves(run: Run, metric: str) -> dict[str, str]:
     """A label for each column of the history that shows ``metric``."""
     if metric == "loss":
-        return {"train_loss": "training", "val_loss": "validation"}
-    if metric == "decoder":
-        return {name: "validation" for name in run.history if name == "val_decoder_loss"}
+        named = {
+            "train_loss": "training",
+            "val_loss": "validation",
+            "val_habit_loss": "habit alone",
+        }
+        return {name: label for name, label in named.items() if name in run.history}
     prefix = f"val_{metric}_"
     return {name: name.removeprefix(prefix) for name in run.history if name.startswith(prefix)}
 
@@ -147,7 +138,7 @@ def confusion(
     if head is not None and head not in names:
         raise ValueError(f"This policy has no head {head!r}. It has {', '.join(names)}.")
     column = 0 if head is None else names.index(head)
-    spec, scored = policy.spec.heads[column], Scored.of(*prepared(policy, data, {}))
+    spec, scored = policy.spec.heads[column], Scored.of(policy, prepared(policy, data, {}))
     given, chosen = scored.actions[:, column], scored.chosen[:, column]
     wrong, error = misses(spec, chosen, given)
     if spec.discrete:

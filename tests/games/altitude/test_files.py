@@ -82,17 +82,17 @@ def test_a_large_folder_is_not_all_held_decoded_and_needs_its_files_no_more(tmp_
 
 def test_featurizing_leaves_nothing_decoded_and_uses_the_tables_as_edited(tmp_path, packed, game):
     (tmp_path / "game.pb").write_bytes(packed)
-    whole = len(rl.featurize(rl.load(tmp_path)))
+    whole = len(rl.featurize(rl.load(tmp_path), delay=0))
     tracemalloc.start()
     (episode,) = rl.load(tmp_path)
-    rl.featurize(episode)
+    rl.featurize(episode, delay=0)
     gc.collect()
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < game.entities.memory_usage().sum() / 2
     assert_same(pickle.loads(pickle.dumps(episode)), game)
     episode.steps.loc[:99, "turn"] = None
-    assert 0 < len(rl.featurize(episode)) < whole
+    assert 0 < len(rl.featurize(episode, delay=0)) < whole
 
 
 def test_a_zip(tmp_path, packed, game):

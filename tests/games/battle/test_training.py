@@ -82,7 +82,7 @@ def test_the_scene_shows_health_statuses_and_the_log(cases):
 
 @pytest.mark.slow
 def test_the_vocabulary_is_collected_and_a_clone_beats_the_baselines(duels):
-    train, val = rl.featurize(duels).split(0.2, seed=0)
+    train, val = rl.featurize(duels, delay=0).split(0.2, seed=0)
     assert len(train) + len(val) == duels.summary().actions.sum()
     assert [set(head.labels) for head in train.spec.heads] == [
         {"ATTACK", "GUARD", "HEAL", "SMASH", "VENOM"},

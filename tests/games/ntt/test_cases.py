@@ -54,7 +54,7 @@ def test_damaged(cases):
 @pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
 def test_no_window_or_label_spans_a_gap(cases):
     damaged = rl.featurize(rl.load(cases / "ntt/damaged"), delay=2, history=3)
-    states, _ = rl.featurize(rl.load(cases / "ntt/chunked")).arrays()
+    states, _ = rl.featurize(rl.load(cases / "ntt/chunked"), delay=0).arrays()
     # Frames 59 and 129 have no label, so the states are 0 to 56 and 120 to 126.
     assert len(damaged) == 57 + 7
     np.testing.assert_array_equal(damaged[56][0], states[[54, 55, 56]])

@@ -39,7 +39,7 @@ def floor(*rows):
 
 
 def features(folder, lines, **options):
-    data = rl.featurize(rl.load(write(folder, lines), strict=True), **options)
+    data = rl.featurize(rl.load(write(folder, lines), strict=True), delay=0, **options)
     return pd.Series(data[0][0], data.spec.names)
 
 
@@ -114,25 +114,25 @@ def test_the_originals_view_hides_what_it_never_logs(tmp_path, version):
 
 def test_dialect_d_shows_its_portal_only_to_version_2(cases):
     demos = rl.load(cases / "ntt/dialect-d")
-    data = rl.featurize(demos)
+    data = rl.featurize(demos, delay=0)
     assert (data.spec.version, data.spec.view) == (2, {"recorder": "original", "portal": True})
     assert data[12][0][data.spec.names.index("portal[0].dy")] == pytest.approx(-1.2, abs=1e-3)
-    first = rl.featurize(demos, feature_version=1)
+    first = rl.featurize(demos, feature_version=1, delay=0)
     assert not first.arrays()[0][:, first.spec.names.index("items[0].present")].any()
 
 
 def test_old_recordings_keep_version_1_until_a_newer_one_joins_them(cases, tmp_path):
     old = [cases / "ntt/chunked", ROOT / "tests/stored/v1/recording"]
-    assert rl.featurize(rl.load(old)).spec.version == 1
+    assert rl.featurize(rl.load(old), delay=0).spec.version == 1
     both = [*old, ROOT / "tests/stored/v2/recording"]
-    expected = rl.featurize(rl.load(both), feature_version=2).arrays()[0]
+    expected = rl.featurize(rl.load(both), feature_version=2, delay=0).arrays()[0]
     for source, to in ((rl.load(both), None), (rl.scan(both), tmp_path / "mapped")):
-        np.testing.assert_array_equal(rl.featurize(source, to=to).arrays()[0], expected)
+        np.testing.assert_array_equal(rl.featurize(source, to=to, delay=0).arrays()[0], expected)
     in_order = [*rl.load(old), *rl.load(both[-1])]
     with pytest.warns(rl.DataWarning, match="feature_version=2"):
-        assert rl.featurize(iter(in_order)).spec.version == 1
+        assert rl.featurize(iter(in_order), delay=0).spec.version == 1
     with pytest.raises(ValueError, match=r"no version 3, only \[1, 2\]"):
-        rl.featurize(in_order, feature_version=3)
+        rl.featurize(in_order, feature_version=3, delay=0)
 
 
 def test_a_released_policy_keeps_version_1_on_new_recordings_and_in_the_new_arena():

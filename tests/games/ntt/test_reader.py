@@ -125,7 +125,7 @@ def test_special_numbers_load_and_featurize(tmp_path):
     lines = [row(n, **{keys[n % 7]: odd[n % 4]}) for n in range(28)] + [row(28), row(29)]
     demos = rl.load(write(tmp_path, lines), strict=True)
     assert len(demos[0].steps) == 30
-    assert np.isfinite(rl.featurize(demos, omit=()).arrays()[0]).all()
+    assert np.isfinite(rl.featurize(demos, omit=(), delay=0).arrays()[0]).all()
 
 
 @pytest.mark.parametrize("fallen", ["kills", "level"])

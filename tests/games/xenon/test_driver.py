@@ -161,7 +161,7 @@ def test_after_kill_9_the_folder_loads_and_resumes(tmp_path):
 def test_a_cloned_policy_plays_and_is_resumed(tmp_path, fps):
     for number in (1, 2):
         record_run(tmp_path / "demos", number, seconds=10)
-    train, val = rl.featurize(rl.load("demos"), fps=fps).split(0.5, seed=0)
+    train, val = rl.featurize(rl.load("demos"), fps=fps, delay=0).split(0.5, seed=0)
     rl.clone(train, val, epochs=1).policy.save("policy")
     run = play("a", "--policy", "policy", "--frames", 40)
     assert run.steps.decision_ms.count() == 40 * fps // 30

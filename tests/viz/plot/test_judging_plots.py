@@ -11,7 +11,7 @@ from tests.bc.toys import compass
 
 @pytest.fixture(scope="module")
 def parts():
-    return rl.Dataset.from_arrays(*compass(), heads=["$way$"]).split()
+    return rl.Dataset.from_arrays(*compass(), heads=["$way$"], delay=0).split()
 
 
 @pytest.fixture(scope="module")

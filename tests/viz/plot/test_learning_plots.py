@@ -16,7 +16,7 @@ STATES = list(np.random.default_rng(0).normal(size=(4, 200, 2)))
 @pytest.fixture(scope="module")
 def data():
     actions = [np.column_stack([s[:, 0] > 0, np.digitize(s[:, 1], [-1, 1])]) for s in STATES]
-    return rl.Dataset.from_arrays(STATES, actions, heads=["$jump^$", "lane"])
+    return rl.Dataset.from_arrays(STATES, actions, heads=["$jump^$", "lane"], delay=0)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_confusion_has_the_player_down_and_the_policy_across(trained, data):
 
 
 def test_continuous_heads_are_binned():
-    values = rl.Dataset.from_arrays(STATES, [states[:, 0] for states in STATES])
+    values = rl.Dataset.from_arrays(STATES, [states[:, 0] for states in STATES], delay=0)
     policy = rl.clone(*values.split(), epochs=1, hidden=8).policy
     ax = plot.confusion(policy, values)
     assert ax.images[0].get_array().sum(axis=1).compressed() == pytest.approx(1)

@@ -13,7 +13,7 @@ import numpy as np
 from rltoolkit._files.atomic import write_json
 from rltoolkit._files.content import read_text
 from rltoolkit._files.inputs import File
-from rltoolkit.bc.playing import Loop, policy_choice
+from rltoolkit.bc.play import Loop, policy_choice
 from rltoolkit.errors import FormatError, check_format_version
 from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
 from rltoolkit.games.ntt.sim.env import ArenaEnv

@@ -13,7 +13,7 @@ def mean_return(player, episodes):
 
 def test_featurize_passes_on_the_choice_of_pilots_and_the_view():
     demos = rl.load(rl.sample("altitude"))
-    data = rl.featurize(demos, nick="Kestrel", on_screen=False)
+    data = rl.featurize(demos, nick="Kestrel", on_screen=False, delay=0)
     players = [episode.table("players") for episode in demos]
     ticks = sum(table.frames_alive[table.nick == "Kestrel"].sum() for table in players)
     # The input on a plane's last tick is not known.
@@ -23,7 +23,7 @@ def test_featurize_passes_on_the_choice_of_pilots_and_the_view():
 
 @pytest.mark.slow
 def test_a_default_clone_gets_most_of_the_way_to_the_script():
-    train, val = rl.featurize(rl.load(rl.sample("altitude"))).split(0.2, seed=0)
+    train, val = rl.featurize(rl.load(rl.sample("altitude")), delay=0).split(0.2, seed=0)
     clone = rl.clone(train, val, seed=0).policy
     random, cloned, scripted = (mean_return(each, 60) for each in ("random", clone, "scripted"))
     assert scripted > random + 3

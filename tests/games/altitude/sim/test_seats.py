@@ -30,7 +30,8 @@ def policy():
 def steady(policy):
     """The same, playing its likeliest action."""
     steady = copy.deepcopy(policy)
-    steady._player.use(type(policy._player.sampling)())
+    step = steady.model.step
+    steady.model.step = lambda windows, memory, _, *rest: step(windows, memory, None, *rest)
     return steady
 
 

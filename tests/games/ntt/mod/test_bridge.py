@@ -84,7 +84,7 @@ def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, rooms_demos,
 @pytest.mark.usefixtures("clean_registry")
 def test_a_first_version_policy_with_an_added_feature_plays_by_its_own_features(connect, cases):
     rl.register(NTT().with_group(Group("own", ("kills",)), lambda episode: episode.steps["kills"]))
-    data = rl.featurize(rl.load(cases / "ntt/chunked"), fps=15)
+    data = rl.featurize(rl.load(cases / "ntt/chunked"), fps=15, delay=0)
     policy = rl.clone(*data.split(), epochs=1, hidden=4).policy
     _, env = connect(seconds=1)
     with pytest.warns(rl.DataWarning, match="delay of 0 leaves no time"):
@@ -175,7 +175,7 @@ def test_the_person_takes_over_and_only_that_is_learned(connect, rooms_demos, ro
 def test_a_run_that_only_the_policy_played_is_no_demonstration(playing):
     (episode,) = load(playing[0])
     with pytest.raises(ValueError, match=r"A policy played all.*policy_play=True"):
-        rl.featurize(episode)
+        rl.featurize(episode, delay=0)
 
 
 def test_it_will_not_play_beside_an_older_recorder_or_online(playing):

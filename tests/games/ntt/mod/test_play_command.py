@@ -87,7 +87,7 @@ def test_a_run_through_every_mishap(play, tmp_path, fps, reads_at):
     game.play(fps // 2)
     assert game.person_has_controls
     game.unload("nt_bridge")
-    assert len(rl.featurize(rl.load(folder, strict=True))) == 10 * 30 // fps
+    assert len(rl.featurize(rl.load(folder, strict=True), delay=0)) == 10 * 30 // fps
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="one process cannot send another Ctrl+C")

@@ -323,8 +323,8 @@ def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder,
     strike(game.world.players[0])
     play(game, 1)
     (new,), (old,) = load(game), rl.load(cases / "ntt/chunked")
-    data = rl.featurize([old, new], recorder=recorder)
-    assert len(data) == len(rl.featurize(old)) + 20
+    data = rl.featurize([old, new], recorder=recorder, delay=0)
+    assert len(data) == len(rl.featurize(old, delay=0)) + 20
     assert (data.spec.version, data.spec.view["recorder"]) == (2, view)
 
 

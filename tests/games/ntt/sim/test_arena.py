@@ -80,14 +80,14 @@ def played(tmp_path_factory):
 @pytest.mark.parametrize("original", [True, False])
 def test_live_and_offline_features_agree(played, original):
     demos, live = played[original]
-    data = rl.featurize(demos, omit=())
+    data = rl.featurize(demos, omit=(), delay=0)
     offline, _ = data.arrays()
     np.testing.assert_allclose(offline, live[: len(offline)], atol=1e-3)
     assert offline[:, data.spec.names.index("projectiles[1].present")].any()
 
 
 def test_an_exact_recording_can_be_shown_as_the_original_would_have(played):
-    original = rl.featurize(played[True][0])
+    original = rl.featurize(played[True][0], delay=0)
     coarsened = rl.featurize(played[False][0], like=original)
     assert coarsened.spec == original.spec
     # Rounding twice moves a rare value across a cell's edge.
@@ -96,8 +96,8 @@ def test_an_exact_recording_can_be_shown_as_the_original_would_have(played):
 
 def test_features_look_only_backwards(cases, tmp_path):
     first = sorted((cases / "ntt/chunked").iterdir())[0]
-    start, _ = rl.featurize(rl.load(first), omit=()).arrays()
-    whole, _ = rl.featurize(rl.load(first.parent), omit=()).arrays()
+    start, _ = rl.featurize(rl.load(first), omit=(), delay=0).arrays()
+    whole, _ = rl.featurize(rl.load(first.parent), omit=(), delay=0).arrays()
     np.testing.assert_array_equal(start, whole[: len(start)])
 
 
@@ -112,8 +112,8 @@ def test_mirrored_features_and_labels_are_those_of_the_mirrored_game(played):
     flipped = rl.Episode(
         "ntt", "flipped", frames=600, fps=30, steps=steps, entities=entities, meta=episode.meta
     )
-    observations, actions = rl.featurize(episode, omit=()).mirror()[600:]
-    expected = rl.featurize(flipped, omit=()).arrays()
+    observations, actions = rl.featurize(episode, omit=(), delay=0).mirror()[600:]
+    expected = rl.featurize(flipped, omit=(), delay=0).arrays()
     np.testing.assert_allclose(observations, expected[0], atol=2e-3)
     np.testing.assert_array_equal(actions, expected[1])
 
@@ -122,16 +122,16 @@ def test_30_and_60_fps_recordings_make_one_dataset(tmp_path):
     for number, fps in enumerate((30, 60)):
         record_run(tmp_path, number, physics=Physics(fps=fps), seconds=5)
     demos = rl.load(tmp_path)
-    assert rl.featurize(demos).episodes["examples"].tolist() == [149, 150]
-    assert rl.featurize(demos).episodes["return"].tolist() == pytest.approx(
+    assert rl.featurize(demos, delay=0).episodes["examples"].tolist() == [149, 150]
+    assert rl.featurize(demos, delay=0).episodes["return"].tolist() == pytest.approx(
         demos.summary()["return"]
     )
     with pytest.raises(ValueError, match="Pass fps=30"):
-        rl.featurize(demos, fps=60)
+        rl.featurize(demos, fps=60, delay=0)
 
 
 def test_loading_screens_are_trimmed_in_both_formats(played):
-    exact, original = (rl.featurize(played[each][0]) for each in (False, True))
+    exact, original = (rl.featurize(played[each][0], delay=0) for each in (False, True))
     menus = played[False][0][0].steps["menu"].sum()
     assert (
         len(exact) - len(exact.trim_idle())

@@ -74,7 +74,7 @@ def test_the_scripted_player_clicks_collects_rads_and_finds_the_portal(played):
 @pytest.mark.parametrize(("recorder", "portal"), VIEWS)
 def test_live_and_offline_features_agree(played, recorder, portal):
     episode, seen, _ = played
-    offline, _ = rl.featurize(episode, omit=(), recorder=recorder, portal=portal).arrays()
+    offline, _ = rl.featurize(episode, omit=(), recorder=recorder, portal=portal, delay=0).arrays()
     # Rounding twice moves a rare coarse shot across a cell's edge.
     same = np.isclose(offline[:-1], seen[recorder, portal], atol=1e-3).all(axis=1)
     assert same.mean() > (0.99 if recorder == "rltoolkit" else 0.9)

@@ -19,8 +19,8 @@ _PASSAGES_SHAPE = (-1, _PROBES, passages.WIDTH)
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingData:
-    """A policy of format version 1 has only ``commonest``.
+class Provenance:
+    """As JSON values but for ``signatures``. A migrated policy may have only ``commonest``.
 
     Attributes:
         commonest: each head's best constant: its commonest class, median or mean direction.
@@ -34,8 +34,8 @@ class TrainingData:
 
     @classmethod
     def of(
-        cls, data: Examples, scaling: Mapping[str, Any], earlier: TrainingData | None
-    ) -> TrainingData:
+        cls, data: Examples, scaling: Mapping[str, Any], earlier: Provenance | None
+    ) -> Provenance:
         """``scaling`` is the network's, and ``earlier`` that of the policy that is fine-tuned."""
         positions = passages.probe_positions(data, _PROBES, _MOST_EPISODES).ravel()
         found = passages.signatures(data, positions, scaling["centre"], scaling["gain"])
@@ -62,12 +62,12 @@ class TrainingData:
         }
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> TrainingData:
-        found = np.frombuffer(base64.b64decode(document.get("passages", "")), "<f4")
-        profile = document.get("profile") and Profile(**document["profile"])
+    def from_json(cls, document: Mapping[str, Any]) -> Provenance:
+        found = np.frombuffer(base64.b64decode(document["passages"]), "<f4")
+        profile = document["profile"] and Profile(**document["profile"])
         return cls(
             document["commonest"],
-            document.get("baselines"),
+            document["baselines"],
             profile,
             found.reshape(_PASSAGES_SHAPE),
         )

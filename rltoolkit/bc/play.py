@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,26 +17,6 @@ from rltoolkit.dataset.tracks import added_features, added_groups
 from rltoolkit.environment import GameEnv, ShowsPresent, TakesDelay, as_game_env
 from rltoolkit.game import AddedGroup
 from rltoolkit.spec import Spec
-
-T = TypeVar("T")
-
-
-class DelayLine(Generic[T]):
-    """Gives each item back ``delay`` pushes later. Until then it gives the first."""
-
-    def __init__(self, delay: int) -> None:
-        self._items: deque[T] = deque(maxlen=delay + 1)
-
-    def push(self, item: T) -> T:
-        self._items.append(item)
-        return self._items[0]
-
-
-def moved_on(window: np.ndarray | None, state: np.ndarray, history: int) -> np.ndarray:
-    """(history, D): ``window`` with a newer state. With no window, the state stands for all."""
-    if window is None or history == 1:
-        return state[None].repeat(history, axis=0)
-    return np.concatenate([window[1:], state[None]])
 
 
 def make_env(env: gymnasium.Env | str) -> gymnasium.Env:
@@ -147,7 +126,7 @@ class Loop:
             self.respawned, self._frames_left = False, self._frames_a_step
         else:
             action = np.where(self._presses, 0, self._action)
-        self._action = action if self._spec is None else _in_space(action, self.env.action_space)
+        self._action = action if self._spec is None else in_space(action, self.env.action_space)
         return self._action
 
     def advance(self) -> float:
@@ -160,7 +139,7 @@ class Loop:
         return float(reward)
 
 
-def policy_choice(policy: Any, sample: bool | None = None) -> Callable[[Loop], Any]:
+def policy_choice(policy: Any, sample: bool | None = True) -> Callable[[Loop], Any]:
     """A `Policy` as the ``choose`` of `Loop.decide`."""
 
     def choose(loop: Loop) -> Any:
@@ -184,7 +163,7 @@ def _check_actions(spec: Spec, space: spaces.Space) -> None:
         raise ValueError(f"The environment's actions, {space}, do not fit {spec!r}.")
 
 
-def _in_space(action: Any, space: spaces.Space) -> Any:
+def in_space(action: Any, space: spaces.Space) -> Any:
     if isinstance(space, spaces.Discrete):
         return int(np.ravel(action)[0])
     shaped = np.asarray(action, space.dtype).reshape(space.shape or ())

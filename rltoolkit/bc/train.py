@@ -1,0 +1,153 @@
+"""The training loop.
+
+The learning rate is constant and the policy is an exponential moving average (EMA) of the weights.
+That gives what a decaying rate would, and no step depends on how many epochs were asked for, so a
+run that is resumed, even for longer, is the run that never stopped.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from rltoolkit._progress import progress
+from rltoolkit.bc.model import Model, recorded
+from rltoolkit.bc.objective import Objective, Optimizing
+from rltoolkit.bc.run import Progress
+from rltoolkit.bc.scores import batches, misses
+from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.probe import seeded
+
+_AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
+# The read-out's loss only has to keep it a fair start for the rest of the model.
+_READOUT_WEIGHT = 0.3
+_LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 10_000, 256
+
+
+class Trainer:
+    """A run's changing state.
+
+    Attributes:
+        best: a copy of the averaged weights from the epoch that ``progress`` says is kept.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        train: Examples,
+        val: Examples,
+        objective: Objective,
+        optimizing: Optimizing,
+        config: dict[str, Any],
+    ) -> None:
+        self.model, self.train, self.val, self.config = model, train, val, config
+        self.objective, self.optimizing = objective, optimizing
+        self.device = torch.device(config["device"])
+        self.average, self.best = (copy.deepcopy(model).eval() for _ in range(2))
+        self.weights = np.ones(len(train), np.float32)
+        if train.weights is not None:
+            self.weights = train.weights / train.weights.mean()
+        self.progress = Progress()
+
+    def train_epoch(self) -> None:
+        began, done = time.perf_counter(), len(self.progress.history) - self.progress.inherited
+        random = np.random.default_rng([self.config["seed"], done])
+        updates = math.ceil(len(self.train) / self.config["batch_size"])
+        # Near-equal batches: a last one of a single example would be a wild update.
+        shuffled = np.array_split(random.permutation(len(self.train)), updates)
+        last_update = (self.config["epochs"] - self.progress.inherited) * updates
+        total, seed = torch.zeros((), device=self.device), int(random.integers(1 << 62))
+        noise = torch.Generator().manual_seed(seed)
+        # Only a user's code, such as dropout, draws from torch's global generator. Runs on other
+        # threads must then wait their turn.
+        draws = self.config["network"] == "custom" or self.objective.losses
+        self.model.train()
+        with seeded(seed, self.device) if draws else nullcontext(), torch.enable_grad():
+            shown = progress(shuffled, f"Epoch {len(self.progress.history) + 1}", "batch")
+            for update, batch in enumerate(shown, done * updates + 1):
+                windows, memory, actions = (t.to(self.device) for t in recorded(self.train, batch))
+                memory = self.model.blurred(memory, noise)
+                weights = torch.from_numpy(self.weights[batch]).to(self.device)
+                losses = self.model.loss(windows, memory, actions, self.objective)
+                full, habit, readout = (losses * weights).mean(dim=1)
+                loss = full + habit + _READOUT_WEIGHT * readout
+                self.optimizing.step(loss, update, last_update)
+                total += full.detach()
+                if update % _AVERAGE_EVERY == 0 or batch is shuffled[-1]:
+                    self._update_average(min(_AVERAGE_EVERY / (_AVERAGE_SPAN * update), 1))
+        row = {"train_loss": total.item() / updates, **self._validate()}
+        if not math.isfinite(row["val_loss"]):
+            raise ValueError("The loss is no longer finite. Try a lower learning_rate.")
+        self._keep({**row, "seconds": time.perf_counter() - began})
+
+    @torch.no_grad()
+    def _update_average(self, share: float) -> None:
+        for mine, trained in zip(self.average.parameters(), self.model.parameters(), strict=True):
+            mine.lerp_(trained, share)
+
+    @torch.no_grad()
+    def _validate(self) -> dict[str, float]:
+        model, val = self.average, self.val
+        for mine, trained in zip(model.buffers(), self.model.buffers(), strict=True):
+            mine.copy_(trained)  # Such as a user's batch norm statistics.
+
+        def on_device(positions: np.ndarray) -> Any:
+            return ([each.to(self.device) for each in batch] for batch in batches(val, positions))
+
+        losses = [
+            model.loss(w, m, a, self.objective) for w, m, a in on_device(val.spread(_LOSS_ROWS))
+        ]
+        full, habit, _ = torch.cat(losses, dim=1).mean(dim=1).tolist()
+        row = {"val_loss": full, "val_habit_loss": habit}
+        some = val.spread(_ERROR_ROWS if model.value_columns else _ACCURACY_ROWS)
+        chosen = torch.cat([model.step(w, m, None, 0).actions for w, m, _ in on_device(some)])
+        for head, own, given in zip(
+            model.heads, chosen.cpu().numpy().T, val.actions(some).T, strict=True
+        ):
+            wrong, error = misses(head, own, given)
+            if head.discrete:
+                row[f"val_accuracy_{head.name}"] = 1 - float(wrong.mean())
+            else:
+                row[f"val_error_{head.name}"] = float(error.mean())
+        return row
+
+    def _keep(self, row: dict[str, float]) -> None:
+        history, kept, best = [*self.progress.history, row], self.progress.kept, self.best
+        own = history[self.progress.inherited : -1]
+        if self.config["keep"] == "last" or all(row["val_loss"] < r["val_loss"] for r in own):
+            kept, best = len(history), copy.deepcopy(self.average)
+        now = replace(self.progress, history=history, kept=kept, played=None)
+        # In one statement, so that Ctrl+C finds a whole epoch or none of it.
+        self.best, self.progress = best, self._with_state(now)
+
+    def _with_state(self, now: Progress) -> Progress:
+        done, stopped = len(now.history), "running"
+        if done >= self.config["epochs"]:
+            stopped = "finished"
+        elif done > now.inherited and done - now.kept >= max(self.config["patience"], 1):
+            stopped = "early"
+        return replace(now, stopped=stopped)
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        states = {name: getattr(self, name).state_dict() for name in ("model", "average", "best")}
+        states |= self.optimizing.states()
+        return {f"{owner}/{key}": t for owner, state in states.items() for key, t in state.items()}
+
+    def restore(self, tensors: dict[str, torch.Tensor], stored: Progress) -> None:
+        self.progress = self._with_state(stored)
+        if not tensors:
+            return
+        states: dict[str, dict[str, torch.Tensor]] = {}
+        for name, tensor in tensors.items():
+            owner, key = name.split("/", 1)
+            states.setdefault(owner, {})[key] = tensor
+        for name in "model", "average", "best":
+            getattr(self, name).load_state_dict(states.pop(name))
+        self.optimizing.restore(states)
