@@ -77,7 +77,7 @@ def clone(
         epochs: the most passes over ``train``; by default from its size and its heads' kinds.
         hidden: the hidden layers' widths; one number means two layers.
         batch_size: 256 by default, and up to 1,024 for much data.
-        learning_rate: 0.003 by default. Or a function of the share of training done, from 0 to 1.
+        learning_rate: 0.004 by default. Or a function of the share of training done, from 0 to 1.
         network: ``"set"`` reads entities as a set, and ``"flat"`` as plain columns. Or a torch
             module, or a function of ``(inputs, outputs)`` or ``(history, inputs, outputs)`` that
             makes one.

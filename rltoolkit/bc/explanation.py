@@ -16,8 +16,8 @@ from rltoolkit.bc.scores import Scored
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.episode import Demos, Episode, count_of, some_of
 
-# A lead in likelihood counts if it is this many nats a step, or else this share of the baseline.
-_LEAD_NATS, _LEAD_SHARE = 0.05, 0.05
+# A lead in likelihood counts if it is this share of the baseline, kept within these nats a step.
+_LEAD_SHARE, _LEAD_NATS = 0.05, (0.005, 0.05)
 _FEWEST_CHANGES, _FEWEST_EPISODES = 20, 3
 # It is frozen, or jitters, if it changes this many times less, or more, often than the player.
 _STYLE_RATIO = 2
@@ -97,7 +97,7 @@ def _uses_the_state(scored: Scored, scores: pd.DataFrame) -> pd.Series:
     shuffled = scores["nll"] + rise_when_shuffled(scored, slice(None))
     classes = [head.discrete for _, head in scored.heads()]
     blind = scores["habit_nll"].where(classes).fillna(shuffled)
-    return scores["nll"] < blind - (_LEAD_SHARE * blind.abs()).clip(upper=_LEAD_NATS)
+    return scores["nll"] < blind - (_LEAD_SHARE * blind.abs()).clip(*_LEAD_NATS)
 
 
 def _styles(scores: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:

@@ -29,7 +29,7 @@ MEMORY = 16
 _EMBEDDING, _HABIT_WIDTH, _CHAIN_WIDTH, _NARROWEST_TRUNK = 12, 48, 16, 32
 # What the state says against an option counts in full, and what it says for one up to this many
 # nats. Without a limit, guidance favours whatever is rare, and a clone waits less than people do.
-_MOST_FAVOUR = 0.45
+_MOST_FAVOUR = 0.25
 # In training, so many memories are blank, as at the start of play. Values are blurred by up to so
 # many of their usual steps, or the model would follow its own momentum and not the state.
 _BLANK_SHARE, _BLUR = 0.03, 2.0

@@ -24,12 +24,12 @@ Losses = Loss | Mapping[str, Loss] | None
 Rate = float | Callable[[float], float] | None
 MakeOptimizer = Callable[..., torch.optim.Optimizer] | None
 
-_RATE, _FINE_TUNING_RATE = 3e-3, 1e-3
+_RATE, _FINE_TUNING_RATE = 4e-3, 1e-3
 _WARM_UP_UPDATES = 30
 # Weight decay, as a time constant in epochs, so that more data means less decay.
-_DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 2, 0.5
+_DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 8, 0.4
 # Values are played best by a model that fits its demonstrations closely.
-_MOST_VALUE_DECAY = 0.05
+_MOST_VALUE_DECAY = 0.04
 _HEAVIEST_CLASS = 20.0
 
 

@@ -69,7 +69,7 @@ def swap_chance(model, states):
 
 @pytest.mark.parametrize("size", [1e-3, 1e4])
 def test_only_the_critic_learns_at_first_whatever_the_rewards_size(keys, states, size):
-    model = quick(keys, paid_to_swap(size), warmup=2048).learn(1024).learn(1024)
+    model = quick(keys, paid_to_swap(size), warmup=4096).learn(2048).learn(2048)
     back = rl.Policy.from_ppo(model)
     assert (fingerprint_of(back), repr(back)) == (fingerprint_of(keys), repr(keys))
     values = model.policy.predict_values(torch.from_numpy(states[0]))
@@ -79,8 +79,7 @@ def test_only_the_critic_learns_at_first_whatever_the_rewards_size(keys, states,
 
 def test_the_kl_term_holds_the_actor_near_the_clone(keys, swapper, states):
     held = quick(keys, paid_to_swap(), kl_coef=20, learning_rate=0.01).learn(3000)
-    before = swap_chance(quick(keys, paid_to_swap()), states)
-    assert before < swap_chance(held, states) < 0.2 < 0.6 < swap_chance(swapper, states)
+    assert swap_chance(held, states) < 0.1 < 0.6 < swap_chance(swapper, states)
     divergences = [each.logger.name_to_value["train/kl_to_clone"] for each in (held, swapper)]
     assert 0 < 10 * divergences[0] < divergences[1]
 

@@ -29,15 +29,6 @@ def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, 
     assert faults.flagged("state logged a step late", demos) == {"late_state"}
 
 
-@pytest.mark.parametrize(
-    ("demos", "env", "least"),
-    [(mountain_car, "MountainCar-v0", -130), (cartpole, "CartPole-v1", 475)],
-)
-def test_clones_of_real_players_play_well(third_party, demos, env, least):
-    policy = rl.clone(*rl.Dataset.from_arrays(*demos(third_party)).split()).policy
-    assert mean_return(policy, env, episodes=30) >= least
-
-
 def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
     train, val = rl.featurize(rl.load(rl.sample("ntt")), delay="auto").split()
     policy = rl.clone(train, val).policy

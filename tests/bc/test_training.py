@@ -39,9 +39,9 @@ def test_it_stops_early_on_a_held_out_part_that_only_gets_worse(split):
     observations, actions = compass()
     contrary = rl.Dataset.from_arrays(observations, [3 - each for each in actions], delay=0)
     run = quick(split[0], contrary, epochs=50, patience=2)
-    assert (run.stopped, len(run.history)) == ("early", 3)
+    assert (run.stopped, len(run.history)) == ("early", run.kept + 2)
     assert rl.evaluate(run.policy, contrary)["nll"].item() == pytest.approx(
-        run.history["val_loss"][1]
+        run.history["val_loss"].min()
     )
 
 

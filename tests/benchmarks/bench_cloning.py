@@ -1,8 +1,7 @@
 """How well clones play, with default settings. No figure here is a time but the last ratio.
 
 A return is a mean over rollouts from seeds that no recording used. "Gain" is how far a clone gets
-from the random player's return to the scripted player's, who aims at any angle. In the arena
-it is that of the network's likeliest input, which shows what the features give.
+from the random player's return to the scripted player's, who aims at any angle.
 """
 
 import gymnasium
@@ -26,8 +25,8 @@ OTHER_PHYSICS = (
 )
 
 
-def mean_return(policy, env, episodes=20, sample=None):
-    return rl.rollout(policy, env, episodes=episodes, sample=sample).summary()["return"].mean()
+def mean_return(policy, env, episodes=20):
+    return rl.rollout(policy, env, episodes=episodes).summary()["return"].mean()
 
 
 def recorded(folder, frames, **options):
@@ -56,15 +55,15 @@ def _arena():
     for name, options in (
         ("default", {"delay": "auto"}),
         ("with echo", {"delay": "auto", "omit": ()}),
-        ("delay 0", {}),
-        ("delay 0, with echo", {"omit": ()}),
+        ("delay 0", {"delay": 0}),
+        ("delay 0, with echo", {"delay": 0, "omit": ()}),
     ):
         data = rl.featurize(demos, **options)
         returns, scores = [], []
         for seed in range(3):
             train, val = data.split(seed=seed)
             policy = rl.clone(train, val, seed=seed).policy
-            returns.append(mean_return(policy, ARENA, sample=False))
+            returns.append(mean_return(policy, ARENA))
             scores.append(rl.evaluate(policy, val).loc["move"])
         gain = 100 * (np.mean(returns) - floor) / (ceiling - floor)
         accuracy, changes = (
@@ -77,8 +76,6 @@ def _arena():
         yield Figure(
             f"arena gain: {name}", gain, 80 if name == "default" else 0, "%", detail=detail
         )
-        if name == "default":
-            yield Figure("sample: move's change_accuracy", changes, 50, "%")
 
 
 def _simple_player(scratch):

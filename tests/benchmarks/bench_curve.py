@@ -1,8 +1,8 @@
 """How much more should I record? `sweep` over the amount of HaxBall play, and the margin of each.
 
-The data is the 24 matches that `haxball.matches` gives for learning, at a delay of 4, with a fifth
+The data is the 30 matches that `haxball.matches` gives for learning, at a delay of 4, with a fifth
 held out. Clones have 128 hidden units, to keep this short, and default settings otherwise. Each
-plays 1,000 points against the chaser from moments of the other 6 matches. Errors are standard
+plays 1,000 points against the chaser from moments of the 9 test matches. Errors are standard
 errors over the three seeds.
 """
 
@@ -33,6 +33,6 @@ def run(scratch):
     for row, own in zip(table, np.reshape(margins, (len(SHARES), -1)), strict=True):
         detail = (
             f"+- {own.std(ddof=1) / len(own) ** 0.5:.3f}; {row['examples'] / 30 / 60:.0f} minutes; "
-            f"val_loss {row['val_loss']:.3f}, val_decoder_loss {row['val_decoder_loss']:.3f}"
+            f"val_loss {row['val_loss']:.3f}"
         )
         yield Figure(f"haxball, share {row['share']:g}: margin", own.mean(), 0, "", detail=detail)

@@ -5,7 +5,7 @@ of real time, best of three. It is timed bare, and through ``gymnasium.make`` wi
 passing through Python.
 
 Cloning: ``featurize``, ``split(0.2)`` and ``clone`` on the sample with default settings, for three
-seeds, and again with the ``echo`` group switched. Each network's likeliest input flies the same 100
+seeds, and again with the ``echo`` group switched. Each clone flies the same 100
 episodes of the default ``Flight-v0``, whose maps are not the sample's. Its score is how far its
 mean return goes from a uniformly random pilot's to the scripted pilot's on those episodes.
 """
@@ -46,7 +46,7 @@ def speed():
 
 
 def returns(player):
-    played = rl.rollout(player, FLIGHT, episodes=EPISODES, seed=0, sample=False)
+    played = rl.rollout(player, FLIGHT, episodes=EPISODES, seed=0)
     return played.summary()["return"].to_numpy()
 
 

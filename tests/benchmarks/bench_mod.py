@@ -57,11 +57,7 @@ def settings(folder):
 
 
 def returns(player):
-    return (
-        rl.rollout(player, ARENA, episodes=EPISODES, seed=0, sample=False)
-        .summary()["return"]
-        .to_numpy()
-    )
+    return rl.rollout(player, ARENA, episodes=EPISODES, seed=0).summary()["return"].to_numpy()
 
 
 def trial(data, seed):

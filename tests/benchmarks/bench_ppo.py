@@ -1,22 +1,21 @@
 """What PPO adds to a clone, with the default settings of `clone` and `to_ppo`.
 
 Each figure is the mean of seeds 0, 1 and 2. The defaults were tuned with seeds 10 and 11, on other
-points and episodes than these. "Before" is the clone in its own way of playing, and "after" is
-`Policy.from_ppo` in its own way, on the same points or episodes. An error is the larger of those
+points and episodes than these. "Before" is the clone, and "after" is `Policy.from_ppo`, on the same
+points or episodes. An error is the larger of those
 from the episodes and from the seeds.
 
-HaxBall: every run starts from bench_people.py's clone of seed 0, which the tuning used too. PPO
-plays 500,000 steps, 64 points at once, from moments of the 24 matches that the clone learned from,
+HaxBall: each run starts from bench_suite.py's clone of its seed. PPO
+plays 500,000 steps, 64 points at once, from moments of the 30 matches that the clone learned from,
 and is paid for goals alone. Every player is then scored on 1,000 points from moments of the other
-6. PPO from scratch is Stable-Baselines3's own ``MlpPolicy``, with the same steps, normalised
+9. PPO from scratch is Stable-Baselines3's own ``MlpPolicy``, with the same steps, normalised
 observations and no reaction delay. It has that library's settings, but for the sizes of rollouts
 and batches. It is scored both sampled and likeliest, and the better counts.
 
 The arena: there are two clones of seed 0. The good one is of the sample's 30 episodes. The poor one
 is of its first three, one of which is held out. PPO plays 1,500,000 steps, in 32 arenas at once.
 That number is from clones of other episodes, which gained little in fewer. Every player is scored
-on the same 48 episodes. The targets are for a policy's own way of playing; its likeliest input is
-scored too. The teacher is the scripted player that made the recordings, who aims at any angle. It
+on the same 48 episodes. The teacher is the scripted player that made the recordings, who aims at any angle. It
 is also scored with the clones' 24 bins of aim.
 
 Clones and results are kept in the scratch folder, so a benchmark that was stopped goes on.
@@ -36,10 +35,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 import rltoolkit as rl
 from rltoolkit.bc.ppo_envs import FromGymnasium
 from rltoolkit.bc.rollout import Instances, rewards_of
-from rltoolkit.bc.sampling import Sampling
 from tests.benchmarks.bench_rollout import ARENA, arena_clone
 from tests.benchmarks.measure import Figure
-from tests.people import haxball, scoring
+from tests.people import haxball, scoring, suite
 
 SEEDS, POINTS, EPISODES = (0, 1, 2), 1000, 48
 HAXBALL_STEPS, ARENA_STEPS = 500_000, 1_500_000
@@ -66,10 +64,9 @@ def _matches():
 
 
 def _haxball(scratch, seed):
-    (learned, reported), folder = _matches(), scratch / "haxball-default-0"
+    (learned, reported), folder = _matches(), scratch / f"haxball-{seed}"
     if not folder.exists():
-        parts = rl.featurize(learned, delay="auto").split(0.2, seed=0)
-        rl.clone(*parts, seed=0).policy.save(folder)
+        suite.cloned(*rl.featurize(learned).split(0.1, seed=seed), seed, folder)
     clone = rl.load_policy(folder)
     model = clone.to_ppo(haxball.Points(haxball.moments(learned), 64), seed=seed)
     minutes = _minutes_to_learn(model, HAXBALL_STEPS)
@@ -102,20 +99,14 @@ def _returns(player, env=ARENA):
         return [sum(rewards) for rewards in rewards_of(player, instances, seeds)]
 
 
-def _in_both_ways(policy):
-    own = _returns(policy)
-    policy._player.use(Sampling())
-    return {"own": own, "likeliest": _returns(policy)}
-
-
 def _arena_before(scratch, episodes):
-    return _in_both_ways(arena_clone(scratch, episodes))
+    return {"own": _returns(arena_clone(scratch, episodes))}
 
 
 def _arena(scratch, episodes, seed):
     model = arena_clone(scratch, episodes).to_ppo(gymnasium.make_vec(ARENA, 32), seed=1000 * seed)
     minutes = _minutes_to_learn(model, ARENA_STEPS)
-    return {"minutes": minutes, **_in_both_ways(rl.Policy.from_ppo(model))}
+    return {"minutes": minutes, "own": _returns(rl.Policy.from_ppo(model))}
 
 
 def _teacher(scratch, aim):
@@ -144,7 +135,7 @@ def _haxball_figures(scratch):
         name = name if name in ("before", "after") else f"from scratch, {name}"
         yield _mean(f"haxball: {name}", scores, more=style)
     took = f"; {np.mean([trial['minutes'] for trial in trials]):.1f} minutes"
-    yield _mean("haxball: gain", margins["after"] - margins["before"], 0.2, took)
+    yield _mean("haxball: gain", margins["after"] - margins["before"], 0.25, took)
     rival = max(margins["sampled"], margins["likeliest"], key=np.mean)
     yield _mean("haxball: lead over PPO from scratch", margins["after"] - rival, 1e-9)
 
@@ -156,8 +147,6 @@ def _arena_figures(scratch):
     for name, episodes in ("good", 30), ("poor", 3):
         trials = [_kept(scratch, _arena, episodes, seed) for seed in SEEDS]
         cloned = [_kept(scratch, _arena_before, episodes)]
-        for when, each in ("before", cloned), ("after", trials):
-            yield _mean(f"arena, {name} clone: {when}, likeliest", [t["likeliest"] for t in each])
         before, after = (np.array([trial["own"] for trial in each]) for each in (cloned, trials))
         took = f"; {np.mean([trial['minutes'] for trial in trials]):.1f} minutes"
         yield _mean(f"arena, {name} clone: before", before)

@@ -1,6 +1,6 @@
 """`rollout`'s speed, against a lone forward pass of the same policy's network.
 
-The policy is the default clone of the NTT sample, playing in its own way. `rollout`'s time is the
+The policy is the default clone of the NTT sample. `rollout`'s time is the
 whole call for 32 episodes of the arena: making the environments, playing, recording, and reading
 the recordings into episodes. A forward pass takes one state of those episodes. "The arena alone"
 replays two episodes' actions with no policy, which is the most that batching can give. They take

@@ -12,8 +12,6 @@ and a figure is a ratio of their medians.
   than the imports, so each process gives its best of several calls. They are timed on every
   core, and on one.
 - Their memory: one process's peak on ten such replays. The features are 1.0 GB.
-- Training: all of `clone`, on 239 random features and heads of 9, 24, 2 and 2 classes, with the
-  default two layers of 256. The release trained no decoder, so ours is also timed without one.
 """
 
 import compileall
@@ -47,29 +45,14 @@ import rltoolkit as rl
 def seconds():
     began = time.perf_counter()
     demos = rl.load(sys.argv[1])
-    made = (demos[0].entities, demos[0].events) if sys.argv[2] == "load" else rl.featurize(demos)
+    made = (demos[0].entities, demos[0].events) if sys.argv[2] == "load" else rl.featurize(demos, delay=0)
     return time.perf_counter() - began
 print(min(seconds() for _ in range(8)))
 """
 _PEAK = """
 import re, sys, rltoolkit as rl
-data = rl.featurize(getattr(rl, sys.argv[2])(sys.argv[1]))
+data = rl.featurize(getattr(rl, sys.argv[2])(sys.argv[1]), delay=0)
 print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9)
-"""
-_TRAINING = """
-import sys, time, numpy as np, rltoolkit as rl
-options = {"decoders": False} if sys.argv[1] == "alone" else {}
-random = np.random.default_rng(0)
-states = random.standard_normal((64_000, 239), np.float32)
-scores = np.split(states @ random.standard_normal((239, 37)), [9, 33, 35], axis=1)
-actions = np.stack([head.argmax(axis=1) for head in scores], axis=1)
-data = rl.Dataset.from_arrays(np.split(states, 10), np.split(actions, 10), sizes=[9, 24, 2, 2])
-train, val = data.split(0.2)
-import torch
-torch.optim.AdamW([torch.zeros(1)])  # The first optimizer imports much of torch.
-began = time.perf_counter()
-rl.clone(train, val, epochs=3, device="cpu", **options)
-print(time.perf_counter() - began)
 """
 
 
@@ -178,18 +161,8 @@ def altitude(scratch, both):
         yield against_release(f"memory to {read} and featurize ten", *peaks, target, "GB")
 
 
-def training(_, both):
-    ours, release = both
-    runs = (ours, "whole"), (ours, "alone"), (release, "whole")
-    whole, alone, released = medians(
-        *(partial(side.printed, _TRAINING, how) for side, how in runs), turns=3, warm_up=False
-    )
-    yield against_release("clone", whole, released, 1.4)
-    yield against_release("clone without its decoder", alone, released, 0)
-
-
 def run(scratch):
     with tempfile.TemporaryDirectory() as temporary:
         both = sides(Path(temporary))
-        for rows in compiling, converting, altitude, training:
+        for rows in compiling, converting, altitude:
             yield from rows(scratch.absolute(), both)

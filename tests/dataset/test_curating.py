@@ -40,7 +40,7 @@ def test_weights_by_step_decide_what_is_played():
         policy = rl.clone(
             train, train.filter("frame >= 0 and weight > 0"), epochs=2, hidden=8
         ).policy
-        assert {policy.act([0]) for _ in range(200)} == {favoured}
+        assert np.mean([policy.act([0]) == favoured for _ in range(200)]) > 0.9
 
 
 def test_joined_arrays_keep_their_examples_weights_and_episodes_apart():

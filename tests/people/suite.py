@@ -72,7 +72,7 @@ def haxball_task(folder, seed, episodes=2000, **settings):
     return {**about, "scores": scores}
 
 
-def pusht(demonstrations, folder, seed, episodes=150, **settings):
+def pusht(demonstrations, folder, seed, episodes=120, **settings):
     policy, about = cloned(*scoring.pusht_parts(folder, demonstrations, seed), seed, **settings)
     return {**about, "scores": scoring.pusht_play(policy, episodes, seed)}
 
