@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rltoolkit import games  # noqa: F401 (it registers the Gymnasium environments)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from rltoolkit import plot, scene

@@ -107,19 +107,20 @@ def clone(
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
     path = None if folder is None else Path(folder).expanduser()
     tensors, stored = runs.read_checkpoint(path) if path and resume else ({}, runs.Progress())
-    resumed = load_policy(path / "best", network=network) if path and stored.history else None
+    resumed = None
+    if path and stored.history and (not tensors or (path / "best").exists()):
+        resumed = load_policy(path / "best", network=network)
     if start := resumed or init:
         taught = replace(taught, spec=replace(taught.spec, heads=start.spec.heads))
     with seeded(seed):
-        model = (start.model.to_learn() if start else _new_model(taught, network, hidden)).to(
-            device
-        )
+        model = start.model.to_learn() if start else _new_model(taught, network, hidden)
+    model.to(device)
+    # A checkpoint's own shape must be asked for again, so that a changed one is noticed.
+    shape = model.network.recipe
+    if tensors and not init:
+        shape = {"body": network if isinstance(network, str) else "custom", "hidden": _widths(hidden)}
 
-    automatic = [
-        key
-        for key, given in {"epochs": epochs, "batch_size": batch_size, "patience": patience}.items()
-        if given is None
-    ]
+    given = {"epochs": epochs, "batch_size": batch_size, "patience": patience}
     batch_size = batch_size or _default_batch(len(taught))
     updates = math.ceil(len(taught) / batch_size)
     # Values go on playing better long after their held-out loss has begun to rise.
@@ -132,8 +133,8 @@ def clone(
     config = {
         "seed": int(seed),
         "epochs": int(epochs or _default_epochs(model, updates)),
-        "network": model.network.recipe["body"],
-        "hidden": model.network.recipe["hidden"] if init else _widths(hidden),
+        "network": shape["body"],
+        "hidden": shape["hidden"],
         "guidance": checked_guidance(guidance),
         "init": init and fingerprint_of(init),
         "batch_size": int(batch_size),
@@ -143,11 +144,9 @@ def clone(
         "keep": "last" if to_the_end else "best",
         "play": None if play is None else str(play),
         "device": str(device),
-        "automatic": automatic,
+        "automatic": [key for key, value in given.items() if value is None],
         **_data_config(train, val),
     }
-    if not init:  # As asked for, so that a resumed run can tell if that is not what it has.
-        config["network"] = network if isinstance(network, str) else "custom"
     if path:
         runs.check_folder(path, config, taught, held_out, resume)
     trainer = Trainer(model, taught, held_out, aim, optimizing, config)
@@ -155,8 +154,9 @@ def clone(
     if path and resumed and not tensors:  # Only its policy and its history can go on.
         if trainer.progress.stopped != "running" or (stored.stopped != "running" and not epochs):
             return Run.load(path, network=network)
-        resumed.save(path / f"epoch{stored.kept}")
-    provenance = Provenance.of(taught, model.network.recipe["scaling"], start and start.provenance)
+        if not (aside := path / f"epoch{stored.kept}").exists():
+            resumed.save(aside)
+    provenance = Provenance.of(taught, model.network.recipe["scaling"], start.provenance if start else None)
     with nullcontext() if play is None else Instances(play) as env:
         if env is not None:  # A misfit should not wait for the end of training.
             Loop(env.first, taught.spec)
@@ -194,7 +194,7 @@ def _train(
                 if callback and run.stopped == "running":
                     callback(run)
         policy = so_far()
-        trainer.progress.played = env and choose_guidance(policy, env).to_dict("list")
+        trainer.progress.played = choose_guidance(policy, env).to_dict("list") if env else None
         run = keep(policy)
         if callback and len(run.history) > done:
             callback(run)

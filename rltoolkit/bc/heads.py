@@ -86,9 +86,10 @@ def fit_values(head: Head, values: np.ndarray, last: np.ndarray) -> dict[str, An
     steps = (values - last)[~np.isnan(last)].astype(float)
     if head.kind == "angle":
         steps = (steps + 180) % 360 - 180
-        levels, rests, mean, spread = np.arange(360.0), [], 0.0, _ANGLE_SPREAD
+        levels: np.ndarray = np.arange(360.0)
+        rests, mean, spread = [], 0.0, _ANGLE_SPREAD
     else:
-        levels, counts = np.unique(values, return_counts=True)
+        levels, counts = np.unique_counts(values)
         # The limits need no rest of their own: their bins take the mixture's tails.
         common = 1 + np.argsort(-counts[1:-1], kind="stable")[:_MOST_RESTS]
         rests = levels[common[counts[common] >= max(_REST_SHARE * len(values), 2)]].tolist()

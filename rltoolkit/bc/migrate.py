@@ -28,7 +28,8 @@ from rltoolkit.bc.network import Network
 from rltoolkit.episode import count_of
 from rltoolkit.spec import Head
 
-Document, Tensors = dict[str, Any], dict[str, torch.Tensor]
+Document = dict[str, Any]
+Tensors = dict[str, torch.Tensor]
 
 _LIKELIEST = {"temperature": 0, "guidance": 0, "chunk_steps": 0, "decided": []}
 _EMBEDDING, _HEAD_WIDTH = 16, 32

@@ -51,7 +51,7 @@ class Trainer:
         self.objective, self.optimizing = objective, optimizing
         self.device = torch.device(config["device"])
         self.average, self.best = (copy.deepcopy(model).eval() for _ in range(2))
-        self.weights = np.ones(len(train), np.float32)
+        self.weights: np.ndarray = np.ones(len(train), np.float32)
         if train.weights is not None:
             self.weights = train.weights / train.weights.mean()
         self.progress = Progress()
