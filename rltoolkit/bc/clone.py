@@ -118,7 +118,10 @@ def clone(
     # A checkpoint's own shape must be asked for again, so that a changed one is noticed.
     shape = model.network.recipe
     if tensors and not init:
-        shape = {"body": network if isinstance(network, str) else "custom", "hidden": _widths(hidden)}
+        shape = {
+            "body": network if isinstance(network, str) else "custom",
+            "hidden": _widths(hidden),
+        }
 
     given = {"epochs": epochs, "batch_size": batch_size, "patience": patience}
     batch_size = batch_size or _default_batch(len(taught))
@@ -156,7 +159,9 @@ def clone(
             return Run.load(path, network=network)
         if not (aside := path / f"epoch{stored.kept}").exists():
             resumed.save(aside)
-    provenance = Provenance.of(taught, model.network.recipe["scaling"], start.provenance if start else None)
+    provenance = Provenance.of(
+        taught, model.network.recipe["scaling"], start.provenance if start else None
+    )
     with nullcontext() if play is None else Instances(play) as env:
         if env is not None:  # A misfit should not wait for the end of training.
             Loop(env.first, taught.spec)

@@ -79,7 +79,7 @@ def _only_an_echo(jumps: np.ndarray) -> bool:
 
 
 def _hump(jumps: np.ndarray) -> int | None:
-    """The lower quartile of the curve past 0, if its highest third is above both of its ends.
+    """Where an eighth of the curve past 0 has gone by, if its highest third is above both ends.
 
     A clone plays better from the quick end of a person's reactions than from their middle: a state
     that is too old cannot explain the quick ones, and memory makes up for one that is too new.
@@ -92,7 +92,7 @@ def _hump(jumps: np.ndarray) -> int | None:
     if not (_above(jumps, span, early, 2) and _above(jumps, span, late, 3)):
         return None
     area = curve[1:].clip(min=0).cumsum()
-    return 1 + int(np.searchsorted(area, area[-1] / 4))
+    return 1 + int(np.searchsorted(area, area[-1] / 8))
 
 
 def _above(jumps: np.ndarray, some: np.ndarray, others: np.ndarray, errors: int) -> bool:

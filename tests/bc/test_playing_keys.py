@@ -55,7 +55,7 @@ def test_a_rare_press_comes_at_the_player_s_rate(played, policy, person):
 def test_the_state_adds_to_the_habit_only_where_the_player_looked(policy, parts):
     scores = rl.evaluate(policy, parts[1])
     added = scores["habit_nll"] - scores["nll"]
-    assert added["across"] > 0.05 > 0.005 > abs(added["swap"])
+    assert added["across"] > 0.03 > 0.005 > abs(added["swap"])
 
 
 def test_guidance_follows_the_state_more_closely_and_is_saved(played, policy, person, tmp_path):

@@ -28,7 +28,7 @@ def test_haxball_s_simulator_follows_the_recordings(third_party, monkeypatch):
 
 def test_a_haxball_clone_beats_the_chaser_with_a_person_s_hands(third_party):
     result = suite.TASKS["haxball"](third_party, 0, episodes=500, epochs=2)
-    assert 3 <= result["delay"] <= 5
+    assert 2 <= result["delay"] <= 4
     assert result["scores"].mean() > 0.15
     assert 4.5 < result["changes"] < 7
     assert result["nll"] < 0.85 * result["table"]
