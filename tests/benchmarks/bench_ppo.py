@@ -15,8 +15,8 @@ and batches. It is scored both sampled and likeliest, and the better counts.
 The arena: there are two clones of seed 0. The good one is of the sample's 30 episodes. The poor one
 is of its first three, one of which is held out. PPO plays 1,500,000 steps, in 32 arenas at once.
 That number is from clones of other episodes, which gained little in fewer. Every player is scored
-on the same 48 episodes. The teacher is the scripted player that made the recordings, who aims at any angle. It
-is also scored with the clones' 24 bins of aim.
+on the same 48 episodes. The teacher is the scripted player that made the recordings, who aims at
+any angle. It is also scored with the clones' 24 bins of aim.
 
 Clones and results are kept in the scratch folder, so a benchmark that was stopped goes on.
 """

@@ -1,10 +1,11 @@
 """The speed of training and of acting, with every core.
 
-`clone` is beside the ``imitation`` package's BC, on 51,200 examples of 239 random features and heads
-of 9, 24, 2 and 2 classes, with two layers of 256 and batches of 256, for 5 epochs. Ours is the whole
-call: fitting the scaling, the memory and the habit, averaging the weights, and validating on 12,800
-more examples after each epoch. The peer's is only ``train``, with no validation or logging. It is
-left out unless ``imitation`` is installed. They take turns, and each time is the best of three.
+`clone` is beside the ``imitation`` package's BC, on 51,200 examples of 239 random features and
+heads of 9, 24, 2 and 2 classes, with two layers of 256 and batches of 256, for 5 epochs. Ours is
+the whole call: fitting the scaling, the memory and the habit, averaging the weights, and validating
+on 12,800 more examples after each epoch. The peer's is only ``train``, with no validation or
+logging. It is left out unless ``imitation`` is installed. They take turns, and each time is the
+best of three.
 
 `act` is that of a clone of the NTT sample, with six heads. A forward pass is its model's, giving
 the log-probabilities of one example's action.

@@ -45,7 +45,10 @@ import rltoolkit as rl
 def seconds():
     began = time.perf_counter()
     demos = rl.load(sys.argv[1])
-    made = (demos[0].entities, demos[0].events) if sys.argv[2] == "load" else rl.featurize(demos, delay=0)
+    if sys.argv[2] == "load":
+        demos[0].entities, demos[0].events
+    else:
+        rl.featurize(demos, delay=0)
     return time.perf_counter() - began
 print(min(seconds() for _ in range(8)))
 """

@@ -128,6 +128,7 @@ def confusion(
 ) -> Axes:
     """What the policy chose when the player gave each input; each row adds up to 100%.
 
+    As in `evaluate`, that is its likeliest action without guidance.
     ``head`` is the first by default. A continuous one is cut into bins.
     """
     from rltoolkit.bc.evaluation import prepared

@@ -21,13 +21,14 @@ def data():
 
 @pytest.fixture(scope="module")
 def trained(data):
-    return rl.clone(*data.split(), epochs=4, hidden=8)
+    return rl.clone(*data.split(), epochs=4, hidden=8, guidance=0)
 
 
 def test_training_curves_are_the_historys(trained):
-    train, val, kept = plot.training(trained).lines
+    train, val, habit, kept = plot.training(trained).lines
     assert train.get_ydata().tolist() == trained.history.train_loss.tolist()
     assert val.get_ydata().tolist() == trained.history.val_loss.tolist()
+    assert habit.get_ydata().tolist() == trained.history.val_habit_loss.tolist()
     assert kept.get_xdata()[0] == trained.history.val_loss.idxmin()
     assert {"$jump^$", "lane"} <= set(texts(plot.training(trained, "accuracy")))
     interrupted = replace(trained, history=trained.history[:0], stopped="interrupted")
