@@ -96,7 +96,8 @@ class Run:
     def __repr__(self) -> str:
         if self.history.empty:
             return f"<Run: {self.stopped} in its first epoch>"
-        by_play = "" if self.played is None else f"; play chose guidance {self.policy.guidance:g}"
+        chose = self.played is not None and "guidance" in self.played
+        by_play = f"; play chose guidance {self.policy.guidance:g}" * chose
         return (
             f"<Run: {count_of(len(self.history), 'epoch')} ({self.stopped}), kept epoch "
             f"{self.kept} with val_loss {self.history['val_loss'][self.kept]:.3f}{by_play}>"

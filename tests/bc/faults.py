@@ -9,7 +9,8 @@ from tests.third_party import cartpole, mountain_car
 
 def haxball_arrays(folder, matches=8):
     """An episode for each stretch of one side's open play, at the game's own 60 steps a second."""
-    data = rl.featurize(haxball.matches(folder)[0][:matches], fps=60, delay=0)
+    four_in_five = haxball.matches(folder)[0][np.arange(30) % 5 != 4]
+    data = rl.featurize(four_in_five[:matches], fps=60, delay=0)
     cuts = np.flatnonzero(data.steps["frame"].diff()[1:] != 1) + 1
     return [np.split(each, cuts) for each in data.arrays()]
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 
 def suspicions(demos):
-    table = rl.audit(*rl.Dataset.from_arrays(*demos).split())
+    table = rl.audit(*rl.Dataset.from_arrays(*demos, delay=0).split())
     return set(table.query("flagged and check in ('leak', 'copycat')")["check"])
 
 
@@ -30,9 +30,10 @@ def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, 
 
 
 def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
-    train, val = rl.featurize(rl.load(rl.sample("ntt")), delay="auto").split()
+    train, val = rl.featurize(rl.load(rl.sample("ntt"))).split()
     policy = rl.clone(train, val).policy
-    assert rl.evaluate(policy, val).loc["move", "change_accuracy"] >= 0.5
+    move = rl.evaluate(policy, val).loc["move"]
+    assert move["nll"] < 0.85 * move["habit_nll"]
     floor, ceiling = (
         mean_return("random", ARENA),
         mean_return("scripted", gymnasium.make(ARENA, aim="angle")),

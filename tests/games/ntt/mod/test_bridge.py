@@ -14,6 +14,7 @@ from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, Item
 from rltoolkit.spec import Group
+from tests.bc.toys import play
 from tests.games.ntt.mod.bridging import Bridged
 from tests.games.ntt.mod.session import load, strike
 from tests.places import ROOT
@@ -74,9 +75,12 @@ def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, rooms_demos,
     (played,) = rl.rollout(rooms_policy, env, episodes=1, sample=False)
     assert rooms_policy.delay == 4
     assert set(played.steps["played_by"][4 * fps // 30 :]) == {"policy"}
-    predicted = rooms_policy.predict(played).query("head != 'pick'")
-    assert (predicted["human"] == predicted["policy"]).all()
-    assert predicted.query("head == 'aim'")["policy"].nunique() > 1
+    # Each state beside the action of 4 steps later, but for picking up, which is the person's.
+    states, given = rl.featurize(played, like=rooms_policy, policy_play=True).arrays()
+    prompt = copy.copy(rooms_policy)
+    prompt.delay = 0
+    np.testing.assert_array_equal(play(prompt, [states], sample=False)[0, :, :5], given[:, :5])
+    assert len(set(given[:, 1])) > 1
     assert len(rl.evaluate(rooms_policy, rooms_demos, by="style", played=[played]))
     assert rl.replay(played, policy=rooms_policy).frame == 0
 
