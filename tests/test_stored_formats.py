@@ -16,7 +16,7 @@ from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
 from tests.bc.toys import Script, keyboard_player, play
 
-V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3"))
 
 
 @pytest.mark.parametrize("folder", ["policy", "run"])
@@ -115,6 +115,15 @@ def test_a_run_with_both_decoders_resumes(cases, tmp_path):
     assert rl.Run.load(folder).kept == 21
     with pytest.raises(ValueError, match="data or split was different"):
         rl.clone(*parts[::-1], folder=shutil.copytree(V2 / "run", tmp_path / "other"), resume=True)
+
+
+@pytest.mark.parametrize("source", ["run", "ppo.zip"])
+def test_a_guided_policy_of_keys_and_a_stick_plays_as_it_did(source):
+    policy = (rl.load_policy if source == "run" else rl.Policy.from_ppo)(V3 / source)
+    across, stick = play(policy, STATES)[0, ::6].T.tolist()
+    assert (policy.guidance, across) == (1.5, [2, 0, 0, 2, 2, 1, 2, 2, 1, 2])
+    assert stick == pytest.approx([-0.3, -0.4, 0.3, -0.6, 0.2, -1.0, -1.0, -1.0, -1.0, -1.0])
+    assert len(rl.Run.load(V3 / "run").history) == 20
 
 
 def test_datasets():
