@@ -15,7 +15,7 @@ from rltoolkit.bc import model
 from tests.benchmarks.measure import Figure
 from tests.people import suite
 
-TASKS = ("haxball", "pusht-90", "overcooked-cramped", "overcooked-circuit", "cartpole")
+TASKS = ("overcooked-circuit", "haxball")
 #: The guidance, and the most that the state may say in an option's favour.
 VARIANTS = {"no guidance": (0, math.inf), "guidance 1 with no limit": (1, math.inf)}
 

@@ -1,7 +1,7 @@
-"""The speed of training and of acting, with every core.
+"""The speed of training and of acting, on one thread.
 
 `clone` is beside the ``imitation`` package's BC, on 51,200 examples of 239 random features and
-heads of 9, 24, 2 and 2 classes, with two layers of 256 and batches of 256, for 5 epochs. Ours is
+heads of 9, 24, 2 and 2 classes, with two layers of 256 and batches of 256, for 3 epochs. Ours is
 the whole call: fitting the scaling, the memory and the habit, averaging the weights, and validating
 on 12,800 more examples after each epoch. The peer's is only ``train``, with no validation or
 logging. It is left out unless ``imitation`` is installed. They take turns, and each time is the
@@ -21,7 +21,7 @@ import rltoolkit as rl
 from rltoolkit.bc.model import recorded
 from tests.benchmarks.measure import Figure, best_seconds, peak_memory_gb
 
-_EPOCHS, _BATCH, _SIZES = 5, 256, [9, 24, 2, 2]
+_EPOCHS, _BATCH, _SIZES = 3, 256, [9, 24, 2, 2]
 
 
 def imitation_s_training(states, actions):
@@ -72,6 +72,7 @@ def train_with_history(history):
 
 
 def run(scratch):
+    torch.set_num_threads(1)
     yield from training()
     train, val = rl.featurize(rl.load(rl.sample("ntt")), delay=6).split()
     policy = rl.clone(train, val, epochs=1, device="cpu").policy
