@@ -26,7 +26,7 @@ _EPOCHS, _BATCH, _SIZES = 3, 256, [9, 24, 2, 2]
 
 def imitation_s_training(states, actions):
     from imitation.algorithms.bc import BC
-    from imitation.data.types import TransitionsMinimal
+    from imitation.data.types import Transitions
     from imitation.util import logger
     from stable_baselines3.common.policies import ActorCriticPolicy
 
@@ -37,7 +37,9 @@ def imitation_s_training(states, actions):
         observation_space=seen,
         action_space=given,
         policy=ActorCriticPolicy(seen, given, lambda _: 1e-3, **layers),
-        demonstrations=TransitionsMinimal(states, actions, np.array([{}] * len(states))),
+        demonstrations=Transitions(
+            states, actions, np.array([{}] * len(states)), states, np.zeros(len(states), bool)
+        ),
         batch_size=_BATCH,
         rng=np.random.default_rng(0),
         device="cpu",
