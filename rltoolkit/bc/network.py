@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from rltoolkit.bc.encoder import CLIP, Encoder, Scaling
+from rltoolkit.bc.heads import places_of
 from rltoolkit.spec import Spec
 
 #: ``"set"``, ``"flat"``, a module, or a function that makes one from (inputs, outputs) or from
@@ -105,9 +106,8 @@ class Network(nn.Module):
         self, spec: Spec, history: int, scaling: Scaling, body: Body, hidden: Sequence[int]
     ) -> None:
         super().__init__()
-        ends = [0, *itertools.accumulate(2 if h.kind == "angle" else h.size for h in spec.heads)]
-        self.places = [slice(*pair) for pair in itertools.pairwise(ends)]
-        widths = [*hidden, ends[-1]]
+        self.places = places_of([2 if head.kind == "angle" else head.size for head in spec.heads])
+        widths = [*hidden, self.places[-1].stop]
         self.body: nn.Module
         if isinstance(body, str):
             if body not in ("set", "flat"):
@@ -116,7 +116,7 @@ class Network(nn.Module):
         elif _takes_history(body):
             self.body = _OnEncoder(spec, scaling, history, widths, body)
         else:
-            inputs, outputs = history * spec.width, ends[-1]
+            inputs, outputs = history * spec.width, widths[-1]
             module = copy.deepcopy(body) if isinstance(body, nn.Module) else body(inputs, outputs)
             self.body = _Custom(spec, scaling, _checked(module, (inputs,), outputs))
         with torch.no_grad():

@@ -36,7 +36,7 @@ import rltoolkit as rl
 from rltoolkit.bc.ppo_envs import FromGymnasium
 from rltoolkit.bc.rollout import Instances, rewards_of
 from tests.benchmarks.bench_rollout import ARENA, arena_clone
-from tests.benchmarks.measure import Figure
+from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite
 
 SEEDS, POINTS, EPISODES = (0, 1, 2), 1000, 48
@@ -113,15 +113,9 @@ def _teacher(scratch, aim):
     return _returns("scripted", gymnasium.make(ARENA, aim=aim))
 
 
-def _error(scores):
-    """Of the mean of (seeds, episodes) scores."""
-    of_seeds = np.std(np.mean(scores, axis=1), ddof=len(scores) > 1) / len(scores) ** 0.5
-    return max(np.std(scores, axis=1, ddof=1).mean() / np.size(scores) ** 0.5, of_seeds)
-
-
 def _mean(name, scores, target=0, more=""):
     by_seed = np.mean(scores, axis=1).round(3)
-    detail = f"{np.mean(scores):.3f} +- {_error(scores):.3f}, of {by_seed}{more}"
+    detail = f"{np.mean(scores):.3f} +- {standard_error(scores):.3f}, of {by_seed}{more}"
     return Figure(name, np.mean(scores), target, "", detail=detail)
 
 
@@ -153,11 +147,11 @@ def _arena_figures(scratch):
         yield _mean(f"arena, {name} clone: after", after)
         gains = after - before
         # Every seed's gain has the same episodes before, so their luck is not averaged away.
-        error = max(_error(gains), _error([gains.mean(axis=0)]))
+        error = max(standard_error(gains), standard_error([gains.mean(axis=0)]))
         detail = f"+- {error:.1f}, of {gains.mean(axis=1).round(1)}{took}"
         yield Figure(f"arena, {name} clone: gain", gains.mean(), 0, "", detail=detail)
         if name == "good":
-            falls = [-each.mean() / _error([each]) for each in gains]
+            falls = [-each.mean() / standard_error([each]) for each in gains]
             detail = f"of {np.round(falls, 2)}"
             name = "arena, good clone: worst fall"
             yield Figure(name, max(falls), 1, "errors", at_most=True, detail=detail)

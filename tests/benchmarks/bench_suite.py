@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from tests.benchmarks import bench_guidance
-from tests.benchmarks.measure import Figure
+from tests.benchmarks.measure import Figure, standard_error
 from tests.people import overcooked, suite
 
 SEEDS = (0, 1, 2)
@@ -47,18 +47,10 @@ def trial(task, seed, scratch):
     return json.loads(path.read_bytes())
 
 
-def mean_and_error(scores):
-    """Of (seeds, episodes) scores."""
-    of_seeds = np.std(np.mean(scores, axis=1), ddof=len(scores) > 1) / len(scores) ** 0.5
-    return np.mean(scores), max(
-        np.std(scores, axis=1, ddof=1).mean() / np.size(scores) ** 0.5, of_seeds
-    )
-
-
 def _figures(task, trials):
     means = {key: np.mean([each[key] for each in trials]) for key in trials[0]}
     scores = [each["scores"] for each in trials]
-    score, error = mean_and_error(scores)
+    score, error = np.mean(scores), standard_error(scores)
     detail = f"{score:.3f} +- {error:.3f}, of {np.mean(scores, axis=1).round(3)}; "
     detail += ", ".join(f"{key} {value:.4g}" for key, value in means.items() if key != "scores")
     if "teacher" in means:
@@ -90,5 +82,6 @@ def run(scratch):
     kitchens = [
         [each["scores"] for each in results[f"overcooked-{name}"]] for name in suite.KITCHENS
     ]
-    total, error = mean_and_error(np.sum(kitchens, axis=0))
+    totals = np.sum(kitchens, axis=0)
+    total, error = totals.mean(), standard_error(totals)
     yield Figure("overcooked, in all", total, 550, "", detail=f"+- {error:.0f}")

@@ -10,6 +10,7 @@ import multiprocessing
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 
@@ -58,3 +59,9 @@ def peak_memory_gb(function, *arguments, private=False):
     if process.exitcode:
         raise RuntimeError(f"{function.__name__} failed")
     return peak / 1e9
+
+
+def standard_error(scores):
+    """Of the mean of (seeds, episodes) scores."""
+    of_seeds = np.std(np.mean(scores, axis=1), ddof=len(scores) > 1) / len(scores) ** 0.5
+    return max(np.std(scores, axis=1, ddof=1).mean() / np.size(scores) ** 0.5, of_seeds)
