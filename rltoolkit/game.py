@@ -78,7 +78,7 @@ class Features:
     include each key of the tracks' ``view``.
 
     A stored policy needs the features that it learned, so a game keeps these and lists new ones
-    in ``later``. `featurize` takes a later version if its ``needed_by(episode)`` is true.
+    in ``later``. `featurize` takes the newest.
     """
 
     groups: tuple[Group, ...]
@@ -88,7 +88,6 @@ class Features:
     #: From `Game.with_group`. Their columns follow those of ``groups``.
     added: tuple[AddedGroup, ...] = ()
     later: tuple[Features, ...] = ()
-    needed_by: Hook | None = None
 
     def __post_init__(self) -> None:
         names = [group.name for group in (*self.groups, *(each.group for each in self.added))]
@@ -96,21 +95,16 @@ class Features:
             raise ValueError(f"Give an added group a name of its own, not one of {names[:-1]}.")
 
 
-def features_at(features: Features, version: int) -> Features:
-    """That version of a game's features, with the groups that were added to them."""
+def features_at(features: Features, version: int | None) -> Features:
+    """That version of a game's features, or else the newest, with the groups that were added to them."""
     versions = {each.version: each for each in (features, *features.later)}
+    version = max(versions) if version is None else version
     if version not in versions:
         raise ValueError(
             f"This game's features have no version {version!r}, only {list(versions)}. If a policy "
             "needs it, upgrade rltoolkit; otherwise train a new one."
         )
     return replace(versions[version], added=features.added)
-
-
-def version_needed(features: Features, episode: Episode) -> int:
-    """The oldest version that misses nothing of ``episode``."""
-    needed = (f for f in features.later if f.needed_by and resolve(f.needed_by)(episode))
-    return max((each.version for each in needed), default=features.version)
 
 
 @dataclass(frozen=True)

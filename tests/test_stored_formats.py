@@ -11,6 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import rltoolkit as rl
+from rltoolkit.bc.evaluation.breakdowns import players_of
 from rltoolkit.bc.policy import fingerprint_of
 from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
@@ -29,7 +30,9 @@ def test_a_policy_gives_the_scores_that_it_gave(cases, folder):
 def test_a_run_keeps_its_history_and_resumes_from_its_policy(cases, tmp_path):
     assert rl.compare([V1 / "run"])["seeds"].item() == 1
     old, folder = rl.Run.load(V1 / "run"), shutil.copytree(V1 / "run", tmp_path / "run")
-    parts = rl.featurize(rl.load(cases / "ntt/chunked"), delay=4, history=2).split()
+    parts = rl.featurize(
+        rl.load(cases / "ntt/chunked"), delay=4, history=2, feature_version=1
+    ).split()
     resume = partial(rl.clone, *parts, hidden=8, batch_size=32, folder=folder, resume=True)
     assert fingerprint_of(resume().policy) == fingerprint_of(old.policy)  # It had finished.
     for epochs in 61, 63:  # The second goes on from what this release wrote.
@@ -43,7 +46,9 @@ def test_a_run_keeps_its_history_and_resumes_from_its_policy(cases, tmp_path):
 
 def test_a_policy_acts_as_it_did_even_when_saved_again(cases, tmp_path):
     rl.load_policy(V1 / "policy").save(tmp_path)
-    states = rl.featurize(rl.load(cases / "ntt/chunked"), delay=0).arrays()[0][None, ::20]
+    states = rl.featurize(rl.load(cases / "ntt/chunked"), delay=0, feature_version=1).arrays()[0][
+        None, ::20
+    ]
     for folder in V1 / "policy", tmp_path:
         assert play(rl.load_policy(folder), states)[0, :, 0].tolist() == [5] * 7 + [8] * 3
 
@@ -94,7 +99,9 @@ def test_an_earlier_policy_goes_on_to_ppo():
 
 
 def parts_of_the_second_version(cases):
-    return rl.featurize(rl.load(cases / "ntt/chunked"), delay=1, continuous=["aim"]).split()
+    return rl.featurize(
+        rl.load(cases / "ntt/chunked"), delay=1, continuous=["aim"], feature_version=1
+    ).split()
 
 
 def test_a_policy_with_both_decoders_plays_as_it_did(cases):
@@ -142,7 +149,7 @@ def test_a_dataset_with_its_choice_of_pilot():
     data = rl.Dataset.load(V2 / "dataset")
     assert data.arrays()[1][:10, 0].tolist() == [1, 0, 0, 0, 0, 2, 0, 0, 0, 1]
     assert data.spec.options == {"nick": "[NJ] Nightjar"}
-    assert set(data._examples.players()) == {"[NJ] Nightjar"}
+    assert set(players_of(data)) == {"[NJ] Nightjar"}
 
 
 def test_an_npz_keeps_its_delay():

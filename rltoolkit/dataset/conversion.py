@@ -17,6 +17,7 @@ def convert(
     *,
     to: Literal["npz", "parquet"] = "npz",
     delay: int = 0,
+    policy_play: bool = False,
 ) -> list[Path]:
     """Write each episode under ``folder``, and return their paths.
 
@@ -25,9 +26,10 @@ def convert(
             which `Dataset.load` opens; converting again replaces them. ``"parquet"`` writes every
             table of any game into a new folder, which `load` opens.
         delay: for ``"npz"``, the steps from a state to its input.
+        policy_play: for ``"npz"``, also write the steps that are marked as a policy's play.
     """
     if to == "npz":
-        return resolve(f"{NPZ_CONVERTER}:write_npz")(episodes, folder, delay=delay)
+        return resolve(f"{NPZ_CONVERTER}:write_npz")(episodes, folder, delay, policy_play)
     if to != "parquet" or delay:
         raise ValueError("to is 'npz' or 'parquet', and only 'npz' takes a delay.")
     return write_parquet(episodes, folder)

@@ -18,16 +18,15 @@ from rltoolkit._files.atomic import StrPath, atomic_folder
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.dataset.compatibility import view_options
-from rltoolkit.dataset.dataset import Dataset, dataset_of
-from rltoolkit.dataset.examples import Delay, check_window
-from rltoolkit.dataset.merging import Featurized, Merger, MixedVersionsError, NobodyChosenError
+from rltoolkit.dataset.dataset import Dataset, Delay, check_window, dataset_of
+from rltoolkit.dataset.merging import Featurized, Merger, NobodyChosenError
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.selection import described, nicks_in
 from rltoolkit.dataset.store import Notes, build_store, finish_folder, mapped
 from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode, borrowed
 from rltoolkit.errors import DataWarning
-from rltoolkit.game import Features, Game, Track, features_at, version_needed
+from rltoolkit.game import Features, Game, Track, features_at
 from rltoolkit.loading.discovery import Job
 from rltoolkit.loading.reading import Reading, take_over
 from rltoolkit.loading.registry import game_of
@@ -59,7 +58,7 @@ def featurize(
         fps: steps a second. Faster recordings are thinned, so all rates train together.
         omit: feature groups to leave out, in place of the game's default; ``()`` keeps all.
         continuous: circular heads to learn as an angle and not as bins, such as ``["aim"]``.
-        feature_version: by default, the oldest version that misses nothing in ``demos``.
+        feature_version: by default, the newest. A stored run needs its own to resume.
         like: a `Policy` or `Dataset` whose settings replace all of those above, and whose
             ``options`` hold unless you give others, such as ``nick=None`` for everyone.
         policy_play: also learn the actions of steps that are marked as a policy's play.
@@ -101,21 +100,16 @@ def _dataset(
     executor: Executor | None,
 ) -> Dataset:
     merger = Merger(request.like, request.options)
-    try:
-        with atomic_folder(to) if to is not None else nullcontext() as folder:
-            store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
-            store, spec = merger.finish(store)
-            if folder is None:
-                return dataset_of(store, spec, delay, history)
-            # The mapping ends with this statement, since Windows cannot rename a folder in use.
-            settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
-            finish_folder(store, folder, settings)
-    except MixedVersionsError as mixed:
-        request = replace(request, version=mixed.newest)
-    else:
-        assert to is not None
-        return Dataset.load(to)
-    return _dataset(episodes, request, delay, history, to, executor)
+    with atomic_folder(to) if to is not None else nullcontext() as folder:
+        store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
+        store, spec = merger.finish(store)
+        if folder is None:
+            return dataset_of(store, spec, delay, history)
+        # The mapping ends with this statement, since Windows cannot rename a folder in use.
+        settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
+        finish_folder(store, folder, settings)
+    assert to is not None
+    return Dataset.load(to)
 
 
 def _names(given: Collection[str]) -> tuple[str, ...]:
@@ -148,30 +142,10 @@ def _featurized(
     if isinstance(demos, Reading):
         return demos.results(partial(_featurize_read, request), "Featurizing", executor)
     # Each episode's game goes with it, since a worker knows none that was registered here.
-    pairs = ((game_of(episode), episode) for episode in demos)
+    jobs = ((request, game_of(episode), episode) for episode in demos)
     total = len(demos) if isinstance(demos, Collection) else None
-    jobs = _at_one_version(pairs, request) if total is None else [(request, *p) for p in pairs]
-    results = ordered_map(_featurize_episode, jobs, executor)
+    results = ordered_map(_featurize_episode, jobs if total is None else list(jobs), executor)
     return progress(results, "Featurizing", "episode", total)
-
-
-def _at_one_version(
-    pairs: Iterable[tuple[Game | None, Episode]], request: _Request
-) -> Iterator[tuple[_Request, Game | None, Episode]]:
-    """Episodes that come only once cannot be done again, so the first chooses for them all."""
-    watching = request.version is None
-    for game, episode in pairs:
-        if watching and game is not None and game.features is not None:
-            needed = version_needed(game.features, episode)
-            if request.version is None:
-                request = replace(request, version=needed)
-            elif needed > request.version:
-                message = (
-                    f"The features miss some of {episode.name}. Pass feature_version={needed}."
-                )
-                warnings.warn(message, DataWarning, stacklevel=2)
-                watching = False
-        yield request, game, episode
 
 
 def _featurize_read(request: _Request, job: Job, episode: Episode) -> Featurized:
@@ -199,8 +173,7 @@ def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> F
     if request.like is not None:
         features = replace(features, added=added_groups(request.like, game))
     if request.like is None or (features.later and request.like.game == episode.game):
-        needed = version_needed(features, episode) if request.version is None else request.version
-        features = features_at(features, needed)
+        features = features_at(features, request.version)
     result = Featurized(episode.name, _spec_of(episode, features, request))
     for track in tracks_of(episode, features, request.options):
         actions = _actions_of(track, result)

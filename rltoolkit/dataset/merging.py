@@ -24,13 +24,6 @@ class OnlyPolicyPlayError(NoExamplesError):
     """No step is a person's."""
 
 
-class MixedVersionsError(Exception):
-    """The episodes chose different versions of the features, of which ``newest`` suits them all."""
-
-    def __init__(self, newest: int) -> None:
-        self.newest = newest
-
-
 @dataclass
 class Featurized:
     """One episode. For a head of size 0, inputs are positions in its own ``classes``."""
@@ -83,8 +76,6 @@ class Merger:
                 f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
                 f"game at a time, as in load(path, game={game!r})."
             )
-        if spec.version != episode.spec.version:
-            raise MixedVersionsError(max(spec.version, episode.spec.version))
         view = joined_view(spec.view, episode.spec.view)
         self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
         for column, own in episode.classes.items():

@@ -86,7 +86,8 @@ def last_observation(episode: Episode, actor: Any, like: Any) -> np.ndarray:
     features = get_game(episode.game).features
     assert features is not None
     if like is not None:
-        features = features_at(replace(features, added=added_groups(like.spec)), like.spec.version)
+        features = replace(features, added=added_groups(like.spec))
+    features = features_at(features, None if like is None else like.spec.version)
     for track in tracks_of(episode, features, {} if like is None else view_options(like.spec)):
         if track.actor == actor:
             return track.observations[-1]

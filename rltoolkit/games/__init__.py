@@ -5,21 +5,19 @@ Each ``sim`` is a synthetic stand-in for its game, with a scripted player and th
 
 import importlib
 import importlib.util
-import warnings
 from typing import Any
 
 import gymnasium
 
-gymnasium.register("rltoolkit/Arena-v0", entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv")
-gymnasium.register("rltoolkit/Arena-v1", entry_point="rltoolkit.games.ntt.sim.env:RoomsEnv")
+# Gymnasium tells whoever makes the first that it is out of date.
+for _arena in ("rltoolkit/Arena-v0", "rltoolkit/Arena-v1"):
+    gymnasium.register(_arena, entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv")
 gymnasium.register(
     "rltoolkit/NTT-v0",
     entry_point="rltoolkit.games.ntt.bridge.env:BridgeEnv",
     nondeterministic=True,
 )
 gymnasium.register("rltoolkit/Flight-v0", entry_point="rltoolkit.games.altitude.sim.env:FlightEnv")
-# Gymnasium says so of any version but the newest. Both arenas are kept, for different uses.
-warnings.filterwarnings("ignore", ".*rltoolkit/Arena-v0 is out of date")
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from rltoolkit.games import altitude, battle, ntt
 from rltoolkit.games.ntt.sim.campaign import ArenaCampaign
 from tests.places import DATA
 
-ARENA, FLIGHT = "rltoolkit/Arena-v0", "rltoolkit/Flight-v0"
+ARENA, FLIGHT = "rltoolkit/Arena-v1", "rltoolkit/Flight-v0"
 
 
 def tiny_clone(demos, delay=0, **settings):
@@ -150,7 +150,8 @@ def test_an_ntt_line_gives_the_observation_that_its_recording_does(folder, view)
     (path,) = (DATA / "ntt" / folder).iterdir()
     data = rl.featurize(rl.load(path), delay=0, omit=(), **view)
     lines = [line for line in path.read_text("utf-8").splitlines() if '"player"' in line]
-    live = [ntt.observe(line, like=data) for line in lines[: len(data) : 11]]
+    floor = "".join(line for line in path.read_text("utf-8").splitlines(True) if '"floor"' in line)
+    live = [ntt.observe(floor + line, like=data) for line in lines[: len(data) : 11]]
     np.testing.assert_array_equal(live, data[::11][0])
     with pytest.raises(rl.FormatError, match="the live row"):
         ntt.observe(lines[0][:-30])

@@ -9,7 +9,7 @@ import pytest
 import rltoolkit as rl
 from tests.bc.toys import Script, compass
 
-ARENA = "rltoolkit/Arena-v0"
+ARENA = "rltoolkit/Arena-v1"
 
 
 def test_a_saved_policy_is_the_same_policy(ntt_policy, ntt_split, run, tmp_path):

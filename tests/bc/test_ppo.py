@@ -210,7 +210,7 @@ def test_a_step_that_gymnasium_spends_on_a_reset_is_in_no_episode(late):
 
 def test_a_wrapped_vector_of_a_game_is_adapted_or_refused(ntt_policy):
     def arenas(**options):
-        made = gymnasium.make_vec("rltoolkit/Arena-v0", 2, recorder="rltoolkit", **options)
+        made = gymnasium.make_vec("rltoolkit/Arena-v1", 2, recorder="rltoolkit", **options)
         return VectorWrapper(made)
 
     ntt_policy.to_ppo(vector := arenas(), n_steps=2, n_epochs=1).learn(1)
@@ -223,7 +223,7 @@ def test_a_wrapped_vector_of_a_game_is_adapted_or_refused(ntt_policy):
 @pytest.mark.parametrize("vector", [vec_env.SubprocVecEnv, gymnasium.vector.AsyncVectorEnv])
 def test_members_in_other_processes(ntt_policy, vector):
     def arena():
-        return gymnasium.make("rltoolkit.games:rltoolkit/Arena-v0", seconds=0.2)
+        return gymnasium.make("rltoolkit.games:rltoolkit/Arena-v1", seconds=0.2)
 
     model = ntt_policy.to_ppo(vector([arena]), n_steps=16, n_epochs=1).learn(1)
     model.get_env().close()

@@ -41,14 +41,6 @@ def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
     assert (mean_return(policy, ARENA) - floor) / (ceiling - floor) >= 0.8
 
 
-def test_a_simple_player_is_learned_closely(tmp_path):
-    train, val = rl.featurize(
-        recorded(tmp_path / "runs", 65_000, simple=True), delay="auto"
-    ).split()
-    accuracy = rl.evaluate(rl.clone(train, val).policy, val)["accuracy"]
-    assert (accuracy[["move", "aim", "fire"]] >= [0.86, 0.80, 0.96]).all()
-
-
 @pytest.mark.parametrize("delay", [0, 3, 8])
 def test_the_delay_is_recovered_in_both_games_with_echo_features_present(tmp_path, delay):
     for demos in recorded(tmp_path / "arena", 15_000, delay=delay), flown(tmp_path / "air", delay):

@@ -140,7 +140,7 @@ def test_aim_as_an_angle_learns_and_plays(ntt):
     policy = quick(train, val, epochs=8, hidden=64).policy
     aim = rl.evaluate(policy, val).loc["aim"]
     assert aim["error"] < 25 < aim["majority_error"]
-    (played,) = rl.rollout(policy, "rltoolkit/Arena-v0", episodes=1, max_steps=30)
+    (played,) = rl.rollout(policy, "rltoolkit/Arena-v1", episodes=1, max_steps=30)
     assert (played.steps["aim"].round(1) % 15).any()
 
 

@@ -25,7 +25,7 @@ import torch
 import rltoolkit as rl
 from rltoolkit.bc.play import Loop, policy_choice
 from rltoolkit.games.ntt.bridge import env, mail
-from rltoolkit.games.ntt.sim.rooms import RoomsWorld
+from rltoolkit.games.ntt.sim.world import World
 from tests.benchmarks.bench_corrections import ARENA, demonstrations, full_clone
 from tests.benchmarks.measure import Figure
 from tests.games.ntt.mod.bridging import Bridged, command, read_until
@@ -43,7 +43,7 @@ def through_the_bridge(policy, folder, fps):
     read_until(process, "Waiting")
     game.play_in_real_time(lambda: game.policy_plays)  # This run only waits for Python to start.
     for seed in range(RUNS):
-        game.restart(RoomsWorld(seed, game.world.physics))
+        game.restart(World(seed, game.world.physics))
         game.play_in_real_time(lambda: game.world.over or game.world.frame > SECONDS * fps)
         game.play(2 * game.world.over)
     game.unload("nt_bridge")

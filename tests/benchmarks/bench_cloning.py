@@ -14,7 +14,7 @@ from rltoolkit.games.ntt.sim.sample import record_run
 from rltoolkit.games.ntt.sim.things import Physics
 from tests.benchmarks.measure import Figure, best_seconds
 
-ARENA = "rltoolkit/Arena-v0"
+ARENA = "rltoolkit/Arena-v1"
 OTHER_PHYSICS = (
     Physics(fps=60),
     Physics(push=1, friction=0.2),
@@ -42,7 +42,7 @@ def recorded(folder, frames, **options):
 def _recovered_moves(scratch):
     shares = []
     for number, physics in enumerate(OTHER_PHYSICS):
-        given = record_run(scratch / f"physics-{number}", number, physics=physics)
+        given = record_run(scratch / f"physics-{number}", number, physics=physics, original=True)
         moves = rl.load(scratch / f"physics-{number}")[0].steps["move"][:-1]
         shares.append((moves == [each.move for each in given[:-1]]).mean())
     yield Figure("recovered move, worst of 6 other physics", 100 * min(shares), 97, "%")
@@ -78,14 +78,6 @@ def _arena():
         )
 
 
-def _simple_player(scratch):
-    demos = recorded(scratch / "simple-player", 65_000, simple=True)
-    train, val = rl.featurize(demos, delay="auto").split()
-    accuracy = rl.evaluate(rl.clone(train, val).policy, val)["accuracy"]
-    for head, target in (("move", 86), ("aim", 80), ("fire", 96)):
-        yield Figure(f"simple player: {head} accuracy", 100 * accuracy[head], target, "%")
-
-
 def flown(folder, delay):
     folder.mkdir(exist_ok=True)
     return rl.load([record_match(folder / f"{n}.pb", seed=n, delay=delay) for n in range(4)])
@@ -116,6 +108,5 @@ def _delays(scratch):
 
 def run(scratch):
     yield from _recovered_moves(scratch)
-    yield from _simple_player(scratch)
     yield from _delays(scratch)
     yield from _arena()

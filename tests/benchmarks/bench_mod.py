@@ -6,7 +6,7 @@ This is a count and no timing, since the game cannot run here.
 Cloning: the arena's scripted player plays the same 30 runs under each recorder. ``featurize`` with
 ``delay="auto"``, ``split(0.2)`` and ``clone`` run with default settings, for three seeds. "Both"
 takes half of the runs from each format, as they are and again with ours coarsened to the
-original's view. Each clone plays the same 30 unseen episodes of ``Arena-v0``, seeing the world as
+original's view. Each clone plays the same 30 unseen episodes of ``Arena-v1``, seeing the world as
 it did in training; a clone of both as they are sees it exactly. Its score is how far its mean
 return goes from a uniformly random player's to the scripted player's.
 """
@@ -21,7 +21,7 @@ from rltoolkit.games.ntt.sim.sample import record_run
 from tests.benchmarks.measure import Figure
 from tests.games.ntt.mod.crowd import crowded_game, work
 
-ARENA = "rltoolkit/Arena-v0"
+ARENA = "rltoolkit/Arena-v1"
 RUNS = 30
 SEEDS = (0, 1, 2)
 EPISODES = 30

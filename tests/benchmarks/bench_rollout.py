@@ -16,7 +16,7 @@ import torch
 import rltoolkit as rl
 from tests.benchmarks.measure import Figure
 
-ARENA, EPISODES, ALONE = "rltoolkit/Arena-v0", 32, 2
+ARENA, EPISODES, ALONE = "rltoolkit/Arena-v1", 32, 2
 
 
 def arena_clone(scratch, episodes=30):

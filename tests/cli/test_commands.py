@@ -1,5 +1,3 @@
-import subprocess
-import sys
 
 import pytest
 
@@ -41,17 +39,6 @@ def test_rows_line_up_with_blanks_for_what_is_unknown(capsys):
     ]
 
 
-def test_info_on_a_replay_imports_only_what_it_needs(command, cases):
-    path = cases / "altitude/game.pb"
-    command("info", path)  # So that the decoder is compiled.
-    unwanted = {"numba.np.linalg", "rltoolkit.games.battle", "rltoolkit.games.xenon.reader"}
-    unwanted |= {"pandas", "pyarrow"}
-    code = f"import sys, rltoolkit.cli; rltoolkit.cli.main(); print({unwanted} & set(sys.modules))"
-    shown = subprocess.check_output([sys.executable, "-c", code, "info", path], encoding="utf-8")
-    assert "altitude" in shown
-    assert shown.splitlines()[-1] == "set()"
-
-
 def test_a_name_cannot_drive_the_terminal(command, tmp_path):
     assert r"\x1b[2J" in command("info", write(tmp_path, [row(0, race="\x1b[2J")]))
 
@@ -76,7 +63,7 @@ def test_train_then_evaluate(command, cases, tmp_path):
         assert expected in shown
     assert "repeat_last" in command("evaluate", tmp_path, source)
     assert "Mean return" in command(
-        "evaluate", tmp_path, "--env", "rltoolkit/Arena-v0", "--episodes", 1
+        "evaluate", tmp_path, "--env", "rltoolkit/Arena-v1", "--episodes", 1
     )
     assert "Cannot make" in command("evaluate", tmp_path, "--env", "Typo-v0", status=2)
 

@@ -111,10 +111,13 @@ def test_rollouts_from_one_seed_each_get_a_file(tmp_path):
         episode
         for player in ("scripted", "random")
         for episode in rl.rollout(
-            player, gymnasium.make("rltoolkit/Arena-v0", max_episode_steps=30), episodes=2, seed=0
+            player, gymnasium.make("rltoolkit/Arena-v1", max_episode_steps=30), episodes=2, seed=0
         )
     ]
-    assert len(rl.convert(played, tmp_path)) == len(rl.Dataset.load(tmp_path).episodes) == 4
+    with pytest.warns(rl.DataWarning, match="policy_play=True"):
+        assert len(rl.convert(played, tmp_path)) == 2
+    paths = rl.convert(played, tmp_path, policy_play=True)
+    assert len(paths) == len(rl.Dataset.load(tmp_path).episodes) == 4
 
 
 def test_npz_namesakes_are_two_episodes_and_a_copy_is_none(dailies, tmp_path):

@@ -115,6 +115,6 @@ TASKS = {
     },
     "mountaincar": _task(classic, third_party.mountain_car, "MountainCar-v0"),
     "cartpole": _task(classic, third_party.cartpole, "CartPole-v1"),
-    "arena": _task(stand_in, "ntt", "rltoolkit/Arena-v0", {"aim": "angle"}),
+    "arena": _task(stand_in, "ntt", "rltoolkit/Arena-v1", {"aim": "angle"}),
     "flight": _task(stand_in, "altitude", "rltoolkit/Flight-v0", {}, episodes=64),
 }

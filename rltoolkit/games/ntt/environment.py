@@ -1,4 +1,4 @@
-"""What the arenas and the real game share as environments: their observations and actions."""
+"""What the arena and the real game share as environments: their observations and actions."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rltoolkit.games.ntt.constants import AIM_BINS, Input
-from rltoolkit.games.ntt.features import GROUPS, HEADS, WIDTHS
+from rltoolkit.games.ntt.features import GROUPS, HEADS, VERSION, WIDTHS
 from rltoolkit.spec import Spec
 
 BIN_DEGREES = 360 / AIM_BINS
@@ -22,9 +22,9 @@ class ThroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     spec, swap, pick). The reward has the reader's default weights.
     """
 
-    def __init__(self, recorder: str, aim: str, version: int, fps: float) -> None:
+    def __init__(self, recorder: str, aim: str, fps: float) -> None:
         self._fps = fps
-        self._configure(recorder, aim, version, portal=recorder != "original")
+        self._configure(recorder, aim, VERSION, portal=recorder != "original")
 
     def _configure(self, recorder: str, aim: str, version: int, portal: bool) -> None:
         if recorder not in ("original", "rltoolkit") or aim not in ("bins", "angle"):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from rltoolkit._files.memory import MemoryFile
 from rltoolkit.episode import Episode
+from rltoolkit.errors import DataWarning
 from rltoolkit.games.ntt.constants import Rewards
 
 if TYPE_CHECKING:
@@ -33,10 +35,16 @@ def observe(lines: str | bytes, *, actor: int = 0, like: Any = None) -> np.ndarr
     The line goes through the reader and the feature function that recordings do.
 
     Args:
-        lines: the frame's line; in co-op, those of all its players.
+        lines: the frame's line; in co-op, those of all its players. With our recorder, put the
+            level's floor line first.
         actor: the player's slot.
         like: the policy, so that it is shown the world as it learned it.
     """
     from rltoolkit.dataset.tracks import last_observation
 
-    return last_observation(episode_of_lines(lines, "the live row"), actor, like)
+    episode = episode_of_lines(lines, "the live row")
+    wants_way = like is None or (like.spec.version > 1 and like.spec.view["recorder"] != "original")
+    if wants_way and episode.meta["dialect"] == "rltoolkit" and "floor" not in episode.table_names:
+        text = "The features way and target are zero. Put the level's floor line before the row."
+        warnings.warn(text, DataWarning, stacklevel=2)
+    return last_observation(episode, actor, like)

@@ -27,8 +27,9 @@ from rltoolkit._files.inputs import File
 from rltoolkit._files.listing import list_files
 from rltoolkit._parallel import ordered_map
 from rltoolkit.dataset.arrays import store_of_arrays
-from rltoolkit.dataset.dataset import Dataset, dataset_of, examples_of
+from rltoolkit.dataset.dataset import Dataset, dataset_of
 from rltoolkit.dataset.featurize import featurize
+from rltoolkit.dataset.merging import OnlyPolicyPlayError
 from rltoolkit.dataset.store import DOCUMENT
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, NoExamplesError, check_format_version
@@ -43,18 +44,19 @@ _OUR_KEYS = ("feature_names", "rltoolkit_version", "delay", "obs_after", "step_h
 _APART = "Keep the files of each converter version and delay in a folder of their own."
 
 
-def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -> list[Path]:
+def write_npz(
+    episodes: Iterable[Episode], folder: StrPath, delay: int, policy_play: bool
+) -> list[Path]:
     """Write a file for each NTT episode that has examples, and return their paths.
 
     ``obs`` holds our features, named in ``feature_names``, and ``actions`` what was done
-    ``delay`` steps later. The features are always version 1, since a folder's files must agree.
-    ``dones`` is true at the last step of each unbroken stretch, and ``obs_after`` is
-    (stretches, delay, features): the states that follow each.
+    ``delay`` steps later. ``dones`` is true at the last step of each unbroken stretch, and
+    ``obs_after`` is (stretches, delay, features): the states that follow each.
 
     Converting a recording again replaces its file, even if it has grown or moved: ``step_hashes``
     tells it from another that has the same name and first state.
     """
-    convert = partial(_converted, delay=delay)
+    convert = partial(_converted, delay=delay, policy_play=policy_play)
     if reading := take_over(episodes):
         results = reading.results(lambda _, episode: convert(episode), "Converting")
     else:
@@ -69,12 +71,18 @@ def write_npz(episodes: Iterable[Episode], folder: StrPath, *, delay: int = 0) -
     return list(written)
 
 
-def _converted(episode: Episode, delay: int) -> tuple[str, dict[str, Any], bytes] | None:
+def _converted(
+    episode: Episode, delay: int, policy_play: bool
+) -> tuple[str, dict[str, Any], bytes] | None:
     """The stem of its file's name, its arrays and the file's content."""
     if episode.game != "ntt":
         raise ValueError(f"{episode.name} is an episode of {episode.game}; only NTT converts.")
     try:
-        data = featurize(episode, delay=delay, feature_version=1)
+        data = featurize(episode, delay=delay, policy_play=policy_play)
+    except OnlyPolicyPlayError:
+        text = "A run that only a policy played was left out. To have it, pass policy_play=True."
+        warnings.warn(text, DataWarning, stacklevel=1)
+        return None
     except NoExamplesError:
         return None
     arrays = _arrays_of(episode, data)
@@ -97,9 +105,9 @@ def _packed(arrays: dict[str, Any]) -> bytes:
 
 
 def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:
-    examples, (observations, actions) = examples_of(data), data.arrays()
-    dones = examples.stretch_ends()
-    after = examples.rows[dones, None] + np.arange(1, data.delay + 1)
+    observations, actions = data.arrays()
+    dones = data.stretch_ends()
+    after = data.rows[dones, None] + np.arange(1, data.delay + 1)
     # The original recorder's last aim is unknown until the recording grows.
     steps = episode.steps[["frame", "actor", "x", "y", "aim", "fire"]].astype("float64").dropna()
     return {
@@ -109,7 +117,7 @@ def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:
         "dones": dones,
         "feature_names": np.array(data.spec.names),
         "delay": data.delay,
-        "obs_after": examples.store.observations[after],
+        "obs_after": data.store.observations[after],
         "step_hashes": pd.util.hash_pandas_object(steps, index=False).to_numpy(),
         "rltoolkit_version": FORMAT_VERSION,
     }
@@ -136,10 +144,13 @@ def _is_replaced_by(path: Path, new: dict[str, Any]) -> bool:
         fewer, more = sorted((old["step_hashes"], new["step_hashes"]), key=len)
         return bool(np.isin(fewer, more).all())
     # Version 1. Up to the first gap, the states are the same at any delay.
-    shared = min(int(np.argmax(each["dones"])) for each in (old, new)) + 1
-    return old["obs"].shape[1:] == new["obs"].shape[1:] and np.allclose(
-        old["obs"][:shared], new["obs"][:shared], atol=1e-4
-    )
+    rows = min(int(np.argmax(each["dones"])) for each in (old, new)) + 1
+    if "feature_names" not in old:
+        return False
+    # All of its features but ``items`` mean now what they meant then.
+    was, now = (pd.DataFrame(x["obs"][:rows], columns=x["feature_names"]) for x in (old, new))
+    same = [name for name in was if name in now and not name.startswith("items")]
+    return bool(same) and np.allclose(was[same], now[same], atol=1e-4)
 
 
 def read_npz(path: Path) -> Dataset | None:

@@ -1,4 +1,4 @@
-"""Version 2 of the features, and how it lives beside version 1."""
+"""The features, and the first version of them, which stored policies have."""
 
 import json
 
@@ -62,7 +62,7 @@ def test_rads_hide_nothing(tmp_path):
 
 def test_a_weapons_kind_is_the_recorded_one_or_else_the_games(tmp_path):
     names = ["weapon.kind", "weapon.automatic", "weapon.rounds", "weapon.back_kind"]
-    old = features(tmp_path, [row(n, wep=4, bwep="laser-gun") for n in range(2)], feature_version=2)
+    old = features(tmp_path, [row(n, wep=4, bwep="laser-gun") for n in range(2)])
     assert old[names].tolist() == pytest.approx([2, 1, np.log1p(96), 0])
     modded = {"wep": "laser-gun", "wep_type": 5, "wep_auto": True, "nearwep": 7}
     new = features(tmp_path, [our_row(player=modded, played_by="person")])
@@ -73,16 +73,16 @@ def test_the_way_goes_round_the_walls(tmp_path):
     u_turn = floor(".#.", ".#.", "...", "#.#", "#.#")
     hidden, plain = thing("Bandit", 64, 0), thing("Maggot", 0, 70)
     way = ["way.known", "way.toward_y", "way.straight"]
-    seen = features(tmp_path, [u_turn, our_row(enemies=[hidden])], feature_version=2)
+    seen = features(tmp_path, [u_turn, our_row(enemies=[hidden])])
     assert seen[way].tolist() == pytest.approx([1, 1, 0], abs=0.05)
     assert 1.4 < seen["way.length"] < 2
     assert seen[["enemies[0].behind_wall", "target.present"]].tolist() == [1, 0]
 
-    seen = features(tmp_path, [u_turn, our_row(enemies=[hidden, plain])], feature_version=2)
+    seen = features(tmp_path, [u_turn, our_row(enemies=[hidden, plain])])
     assert seen[[*way, "way.length", "target.dy"]].tolist() == pytest.approx([1, 1, 1, 0.7, 0.7])
 
     lines = [u_turn, our_row(enemies=[plain], portals=[thing("Portal", 64, 0)])]
-    assert features(tmp_path, lines, feature_version=2)["way.length"] > 1.4
+    assert features(tmp_path, lines)["way.length"] > 1.4
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,7 @@ def test_the_way_goes_round_the_walls(tmp_path):
     [floor(".#."), floor("#.."), floor(".").replace("}]", '},{"x":1e9,"y":1e9,"size":32}]')],
 )
 def test_no_way_is_made_up(tmp_path, ground):
-    seen = features(
-        tmp_path, [ground, our_row(enemies=[thing("Bandit", 64, 0)])], feature_version=2
-    )
+    seen = features(tmp_path, [ground, our_row(enemies=[thing("Bandit", 64, 0)])])
     assert not seen.filter(like="way.").any()
 
 
@@ -106,33 +104,28 @@ def test_the_originals_view_hides_what_it_never_logs(tmp_path, version):
     assert not seen.filter(regex="items|portal").any()
     if version == 2:
         assert seen["level.enemies_left"] == pytest.approx(np.log1p(20))
-        as_d = features(tmp_path, lines, recorder="original", portal=True, feature_version=2)
+        as_d = features(tmp_path, lines, recorder="original", portal=True)
         assert as_d[["portal[0].dy", "level.enemies_left"]].tolist() == pytest.approx(
             [3, np.log1p(25)]
         )
 
 
-def test_dialect_d_shows_its_portal_only_to_version_2(cases):
+def test_dialect_d_shows_its_portal_but_to_version_1(cases, tmp_path):
     demos = rl.load(cases / "ntt/dialect-d")
     data = rl.featurize(demos, delay=0)
     assert (data.spec.version, data.spec.view) == (2, {"recorder": "original", "portal": True})
     assert data[12][0][data.spec.names.index("portal[0].dy")] == pytest.approx(-1.2, abs=1e-3)
+    rl.convert(demos, tmp_path)
+    np.testing.assert_array_equal(rl.Dataset.load(tmp_path).arrays()[0], data.arrays()[0])
     first = rl.featurize(demos, feature_version=1, delay=0)
     assert not first.arrays()[0][:, first.spec.names.index("items[0].present")].any()
 
 
-def test_old_recordings_keep_version_1_until_a_newer_one_joins_them(cases, tmp_path):
-    old = [cases / "ntt/chunked", ROOT / "tests/stored/v1/recording"]
-    assert rl.featurize(rl.load(old), delay=0).spec.version == 1
-    both = [*old, ROOT / "tests/stored/v2/recording"]
-    expected = rl.featurize(rl.load(both), feature_version=2, delay=0).arrays()[0]
-    for source, to in ((rl.load(both), None), (rl.scan(both), tmp_path / "mapped")):
-        np.testing.assert_array_equal(rl.featurize(source, to=to, delay=0).arrays()[0], expected)
-    in_order = [*rl.load(old), *rl.load(both[-1])]
-    with pytest.warns(rl.DataWarning, match="feature_version=2"):
-        assert rl.featurize(iter(in_order), delay=0).spec.version == 1
+def test_the_oldest_recordings_get_the_newest_features(cases):
+    demos = rl.load([cases / "ntt/dialect-a", ROOT / "tests/stored/v1/recording"])
+    assert rl.featurize(demos, delay=0).spec.version == 2
     with pytest.raises(ValueError, match=r"no version 3, only \[1, 2\]"):
-        rl.featurize(in_order, feature_version=3, delay=0)
+        rl.featurize(demos, feature_version=3, delay=0)
 
 
 def test_a_released_policy_keeps_version_1_on_new_recordings_and_in_the_new_arena():
@@ -140,6 +133,9 @@ def test_a_released_policy_keeps_version_1_on_new_recordings_and_in_the_new_aren
     (episode,) = rl.load(ROOT / "tests/stored/v2/recording", strict=True)
     assert rl.featurize(episode, like=policy).spec.names == policy.spec.names
     line = min((DATA / "ntt/rltoolkit").iterdir()).read_text("utf-8").splitlines()[2]
-    assert len(observe(line)) == len(observe(line, like=policy)) == policy.spec.full_width
-    env = gymnasium.make("rltoolkit/Arena-v1", seconds=0.5)
+    assert len(observe(line, like=policy)) == policy.spec.full_width
+    with pytest.warns(rl.DataWarning, match="floor line"):
+        assert len(observe(line)) == rl.featurize(episode, delay=0).spec.full_width
+    with pytest.warns(DeprecationWarning, match="out of date"):
+        env = gymnasium.make("rltoolkit/Arena-v0", seconds=0.5)
     assert len(rl.rollout(policy, env, episodes=1)[0].steps) == 16

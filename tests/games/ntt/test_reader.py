@@ -1,10 +1,15 @@
+from random import Random
+
 import numpy as np
 import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.ntt import NTT
+from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.sample import record_run
 from rltoolkit.games.ntt.sim.things import Physics
+from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.lines import row, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
@@ -185,15 +190,23 @@ def test_a_mended_recorder_s_vertical_key_is_used(tmp_path, up):
     ],
 )
 def test_the_vertical_key_and_rate_are_recovered_under_other_physics(tmp_path, physics):
-    given = record_run(tmp_path, 1, physics=physics, seconds=30)
+    world, recorder = World(1, physics), Recorder("ntt_demo_a", original=True)
+    world.enemies, random, moves = [], Random(0), [8]
+    for _ in range(30 * physics.fps):
+        # Pushing at a wall looks the same as standing beside it, so this walker turns away.
+        turns = world.players[0].wall_contact or random.random() < 3 / physics.fps
+        moves.append(random.randrange(9) if turns else moves[-1])
+        recorder.record(world, [Input(moves[-1])])
+        world.step([Input(moves[-1])])
+    recorder.save(tmp_path)
     (episode,) = rl.load(tmp_path, strict=True)
-    assert (episode.steps["move"][:-1] == [each.move for each in given[:-1]]).mean() >= 0.97
+    assert (episode.steps["move"][:-1] == moves[1:-1]).mean() >= 0.97
     assert episode.meta["move_score"] >= 0.97
     assert episode.fps == physics.fps
 
 
 def test_another_player_s_keys_show_in_the_score(tmp_path):
-    record_run(tmp_path, 1, seconds=20)
+    record_run(tmp_path, 1, seconds=20, original=True)
     for path in tmp_path.iterdir():
         path.write_bytes(path.read_bytes().replace(b'"move_dir":180', b'"move_dir":0'))
     assert rl.load(tmp_path)[0].meta["move_score"] < 0.8

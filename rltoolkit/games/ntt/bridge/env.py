@@ -45,7 +45,7 @@ class BridgeEnv(ThroneEnv):
         seconds: when an episode is cut short; None for never.
         timeout: seconds of silence, as in a pause, that end an episode or fail a ``reset``.
         push: pixels a tick that a key adds to the speed. ``rltoolkit probe`` measures it.
-        recorder, aim: as in the arenas.
+        recorder, aim: as in the arena.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class BridgeEnv(ThroneEnv):
         aim: str = "bins",
         render_mode: None = None,
     ) -> None:
-        super().__init__(recorder, aim, max(WIDTHS), NATIVE_FPS)
+        super().__init__(recorder, aim, NATIVE_FPS)
         if not (0 < push < math.inf and timeout > 0):
             raise ValueError(f"push and timeout must be positive, not {push} and {timeout}.")
         self.take_delay(delay)

@@ -51,7 +51,8 @@ _ECHO = Group(
     mirror={"hspeed": "-hspeed", "gun_x": "-gun_x"},
     default=False,
 )
-#: By version.
+VERSION = 2
+#: By version. Only stored policies and datasets ask for the first.
 GROUPS = {
     1: (_PLAYER, _WALLS, _ENEMIES, _PROJECTILES, _things("items", 3), _ECHO),
     2: (
@@ -85,7 +86,9 @@ HEADS = (
 WIDTHS = {version: sum(group.width for group in groups) for version, groups in GROUPS.items()}
 
 _TRACKS = "rltoolkit.games.ntt.features.tracks"
-_VERSION_2 = Features(
-    GROUPS[2], HEADS, f"{_TRACKS}:tracks_2", version=2, needed_by=f"{_TRACKS}:needs_version_2"
+FEATURES = Features(
+    GROUPS[1],
+    HEADS,
+    f"{_TRACKS}:tracks_1",
+    later=(Features(GROUPS[VERSION], HEADS, f"{_TRACKS}:tracks", VERSION),),
 )
-FEATURES = Features(GROUPS[1], HEADS, f"{_TRACKS}:tracks", later=(_VERSION_2,))

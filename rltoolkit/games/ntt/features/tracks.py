@@ -11,7 +11,7 @@ import pandas as pd
 from rltoolkit.episode import Episode
 from rltoolkit.game import Track
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features import HEADS, kernel
+from rltoolkit.games.ntt.features import HEADS, VERSION, kernel
 from rltoolkit.games.ntt.features.coarse import coarsened
 from rltoolkit.games.ntt.features.kernel import Columns
 from rltoolkit.games.ntt.features.way import add_ways, ground_of
@@ -23,34 +23,23 @@ Table = Mapping[str, Any]
 _KIND_NUMBERS = {name: number for number, name in enumerate(constants.WEAPON_KINDS)}
 
 
-def tracks(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
-    """A track a player, with version 1 of the features.
-
-    ``recorder="original"`` shows a recording of our mod's as the original recorder would have
-    seen it. No other value changes anything, since what was not recorded cannot be shown.
-    """
-    return _tracks(episode, 1, recorder, None)
-
-
-def tracks_2(
+def tracks(
     episode: Episode, *, recorder: str | None = None, portal: bool | None = None
 ) -> Iterator[Track]:
-    """As `tracks`, with version 2.
+    """A track a player.
 
-    ``portal`` is whether the original recorder's view has the portal and counts enemies past 20,
-    as dialect D does. By default only that dialect's and the rebuild's do.
+    Args:
+        recorder: ``"original"`` shows a recording of our mod's as the original recorder would have
+            seen it. No other value changes anything, since what was not recorded cannot be shown.
+        portal: whether the original recorder's view has the portal and counts enemies past 20, as
+            dialect D does. By default only that dialect's and the rebuild's do.
     """
-    return _tracks(episode, 2, recorder, portal)
+    return _tracks(episode, VERSION, recorder, portal)
 
 
-def needs_version_2(episode: Episode) -> bool:
-    if {"played_by", "enemies_left"} & set(episode.steps.columns):
-        return True
-    return _is_exact(episode) and bool(episode.entities["type"].isin(["Rad", "BigRad"]).any())
-
-
-def _is_exact(episode: Episode) -> bool:
-    return episode.meta.get("dialect") == "rltoolkit"
+def tracks_1(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
+    """As `tracks`, for the policies and datasets that were stored with version 1."""
+    return _tracks(episode, 1, recorder, None)
 
 
 def _arrays(table: pd.DataFrame) -> Table:
@@ -78,7 +67,7 @@ def _tracks(
 ) -> Iterator[Track]:
     if recorder not in (None, "original", "rltoolkit", "mixed"):
         raise ValueError(f"recorder must be 'original' or 'rltoolkit', not {recorder!r}.")
-    exact = _is_exact(episode)
+    exact = episode.meta.get("dialect") == "rltoolkit"
     coarsen = exact and recorder == "original"
     view: dict[str, object] = {"recorder": "rltoolkit" if exact and not coarsen else "original"}
     if exact:

@@ -22,7 +22,7 @@ from rltoolkit.games.ntt.sim.recorders import FRAMES_A_PART, Recorder
 # In place of a policy's path, the arena's own scripted player.
 _SCRIPTED = "scripted"
 _NOTE = "Synthetic: played in rltoolkit's arena, not in Xenon."
-_SAVE_KEY, _SAVE_VERSION = "rltoolkit_save", 1
+_SAVE_KEY, _SAVE_VERSION = "rltoolkit_save", 2
 _SAFE_SECONDS = 2
 
 
@@ -38,6 +38,9 @@ def _read_save(path: Path) -> dict[str, Any]:
     if not isinstance(save.get("lives"), int) or save["lives"] < 1:
         remedy = "Choose a playable one from `rltoolkit campaign checkpoints`."
         raise FormatError(path, "lives", "this save has no life left", remedy)
+    world = save.get("world")
+    if save[_SAVE_KEY] == 1 and isinstance(world, dict) and world.get("enemies"):
+        world["portal_in"] = 0  # It held the wait that would follow the last kill.
     return save
 
 
@@ -136,7 +139,8 @@ class ArenaCampaign:
 
     def record(self, folder: Path, ending: str | None = None) -> None:
         """Add this frame to the replay, whose parts are written as they fill."""
-        self._recorder.record(self._env.world, [self._input()])
+        played_by = "person" if self._scripted else "policy"
+        self._recorder.record(self._env.world, [self._input()], played_by)
         self._recorded += 1
         if ending:
             self._recorder.finish(ending)

@@ -1,4 +1,4 @@
-"""``rltoolkit/Arena-v0`` and ``rltoolkit/Arena-v1``."""
+"""``rltoolkit/Arena-v1``."""
 
 from __future__ import annotations
 
@@ -14,8 +14,7 @@ from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.correcting import Corrector
 from rltoolkit.games.ntt.sim.recorders import Recorder
-from rltoolkit.games.ntt.sim.rooms import RoomsWorld
-from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, RoomsPlayer, ScriptedPlayer
+from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
 from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
 
@@ -25,26 +24,29 @@ _REWARDS = constants.Rewards()
 class ArenaEnv(ThroneEnv):
     """A synthetic top-down shooter in NTT's units. ``reset`` takes ``level`` and ``record``.
 
+    Its rows say who played: the scripted player stands for a person, and any other for a policy.
+
     Args:
         recorder: show the world as the ``"original"`` recorder would, with coarse projectiles,
             or exactly, as ours (``"rltoolkit"``) does.
         aim: ``"bins"`` for a MultiDiscrete action, or ``"angle"`` for a Box with aim in degrees.
         fps: frames a second.
         seconds: when an episode is cut short; None for never.
+        corrections: the scripted player watches, and takes over for a second whenever the heading
+            or the aim has been wrong for 0.2 s.
     """
-
-    _world_type, _player_type = World, ScriptedPlayer
 
     def __init__(
         self,
-        recorder: str = "original",
+        recorder: str = "rltoolkit",
         aim: str = "bins",
         fps: int = 30,
         seconds: float | None = 60,
+        corrections: bool = False,
         render_mode: None = None,
     ) -> None:
-        super().__init__(recorder, aim, self._world_type.format_version, fps)
-        self._physics = Physics(fps=fps)
+        super().__init__(recorder, aim, fps)
+        self._physics, self._corrections = Physics(fps=fps), corrections
         self._last_frame = None if seconds is None else round(seconds * fps)
         self._recording: Recorder | None = None
 
@@ -56,17 +58,19 @@ class ArenaEnv(ThroneEnv):
         world_seed = int(self.np_random.integers(1 << 31)) if seed is None else int(seed)
         if (level := int(options.get("level", 1))) < 1:
             raise ValueError(f"The first level is 1, not {level}.")
-        world = self._world_type(world_seed, self._physics, stage=level)
+        world = World(world_seed, self._physics, stage=level)
         self._begin(world, bool(options.get("record")))
         return self._observe(), self._info()
 
     def _begin(self, world: World, record: bool) -> None:
         self.world = world
         delay = round(HUMAN_DELAY_SECONDS * world.physics.fps)
-        self._scripted = self._player_type(world.frame, delay)
+        self._scripted = ScriptedPlayer(world.frame, delay)
         self._recording = Recorder("ntt_demo_synthetic_arena", original=False) if record else None
         self._rewards: list[float] = []
         self._played_by = "person"
+        self._corrector = Corrector(world.physics.fps)
+        self._taught: Input | None = None
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         world, me = self.world, self.world.players[0]
@@ -83,8 +87,7 @@ class ArenaEnv(ThroneEnv):
             damage=max(health - me.health, 0),
             healed=me.health > health,
             levels=world.stage - stage,
-            # Arena-v0 goes by the health before a heal, and its returns must stay comparable.
-            health_share=(health if world.format_version == 1 else me.health) / me.max_health,
+            health_share=me.health / me.max_health,
         )
         if self._recording:
             self._rewards.append(reward)
@@ -92,13 +95,21 @@ class ArenaEnv(ThroneEnv):
         return self._observe(), reward, over, out_of_time and not over, self._info()
 
     def _applied(self, action: np.ndarray) -> Input:
-        return self.input_of(action)
+        given, person = self.input_of(action), False
+        if self._taught or self._corrections:
+            asked, own = bool(self._taught), self._own_action()
+            person, taught = asked and np.array_equal(action, own), self.input_of(own)
+            if self._corrections and self._corrector.takes_over(given, taught):
+                given, person = taught, True
+        self._taught, self._played_by = None, "person" if person else "policy"
+        return given
 
     def scripted_action(self) -> np.ndarray:
-        """What the scripted player does now. Call it once a step: it reacts with a delay."""
-        return self._action_of(self._scripted.act(self.world))
+        """What the scripted player does now. Call it at every step: it reacts with a delay."""
+        return self._own_action()
 
-    def _action_of(self, given: Input) -> np.ndarray:
+    def _own_action(self) -> np.ndarray:
+        given = self._taught = self._taught or self._scripted.act(self.world)
         if self._aims_in_bins:
             given = given._replace(aim=round(given.aim / BIN_DEGREES) % constants.AIM_BINS)
         return np.array(given, self.action_space.dtype)
@@ -132,7 +143,7 @@ class ArenaEnv(ThroneEnv):
 
     def restore(self, snapshot: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
         """Go on from a `snapshot`, with a new recording if there was one. Returns as ``reset``."""
-        self._begin(self._world_type.restore(snapshot), self._recording is not None)
+        self._begin(World.restore(snapshot), self._recording is not None)
         return self._observe(), self._info()
 
     def _observe(self) -> np.ndarray:
@@ -151,51 +162,5 @@ class ArenaEnv(ThroneEnv):
             "loading": world.loading_for > 0,
             "wall_contact": me.wall_contact,
             "damage_sources": tuple(world.damage_sources),
+            "played_by": self._played_by,
         }
-
-
-class RoomsEnv(ArenaEnv):
-    """A synthetic shooter that asks more of what the real game does, with version 2's features.
-
-    Its rows say who played: the scripted player stands for a person, and any other for a policy.
-
-    Args:
-        corrections: the scripted player watches, and takes over for a while after a mistake.
-    """
-
-    _world_type, _player_type = RoomsWorld, RoomsPlayer
-
-    def __init__(
-        self,
-        recorder: str = "rltoolkit",
-        aim: str = "bins",
-        fps: int = 30,
-        seconds: float | None = 60,
-        corrections: bool = False,
-        render_mode: None = None,
-    ) -> None:
-        super().__init__(recorder, aim, fps, seconds)
-        self._corrections = corrections
-
-    def _begin(self, world: World, record: bool) -> None:
-        super()._begin(world, record)
-        self._corrector = Corrector(world.physics.fps)
-        self._taught: Input | None = None
-
-    def scripted_action(self) -> np.ndarray:
-        """What the scripted player does now. Call it at every step: it reacts with a delay."""
-        self._taught = self._taught or self._scripted.act(self.world)
-        return self._action_of(self._taught)
-
-    def _applied(self, action: np.ndarray) -> Input:
-        given, person = self.input_of(action), False
-        if self._taught or self._corrections:
-            person = bool(self._taught) and np.array_equal(action, self.scripted_action())
-            taught = self.input_of(self.scripted_action())
-            if self._corrections and self._corrector.takes_over(given, taught):
-                given, person = taught, True
-        self._taught, self._played_by = None, "person" if person else "policy"
-        return given
-
-    def _info(self) -> dict[str, Any]:
-        return {**super()._info(), "played_by": self._played_by}

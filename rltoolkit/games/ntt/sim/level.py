@@ -1,4 +1,4 @@
-"""The arenas' maps: floor tiles round the spawn, with pillars and perhaps dividing walls."""
+"""The arena's maps: floor tiles round the spawn, with pillars and dividing walls."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TILES, _DOOR_TILES = 27, 3
 ORIGIN = SPAWN - TILE * _TILES / 2
 
 
-def generate_floor(random: Random) -> np.ndarray:
+def _generate_hall(random: Random) -> np.ndarray:
     """(rows, columns), true on floor. Walls enclose it, and all of it is connected."""
     floor = np.zeros((_TILES, _TILES), dtype=bool)
     middle = _TILES // 2
@@ -38,10 +38,10 @@ def generate_floor(random: Random) -> np.ndarray:
 
 
 def generate_rooms(random: Random) -> np.ndarray:
-    """As `generate_floor`, cut into four by two walls, with a doorway between neighbours."""
+    """As `_generate_hall`, cut into four by two walls, with a doorway between neighbours."""
     middle = _TILES // 2
     while True:
-        floor = generate_floor(random)
+        floor = _generate_hall(random)
         row, column = (middle + random.choice((-3, -2, 2, 3)) for _ in range(2))
         for wall, crossing in ((floor[row], column), (floor[:, column], row)):
             for arm in (wall[:crossing], wall[crossing + 1 :]):

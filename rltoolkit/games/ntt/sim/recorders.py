@@ -80,8 +80,8 @@ class Recorder:
             if self._original:
                 body = _original_row(world, player, given)
             else:
-                who = f'"played_by":"{played_by}",' * (world.format_version > 1)
-                body = f'"slot":{slot},{who}{_our_row(world, player, given, with_entities=first)}'
+                row = _our_row(world, player, given, with_entities=first)
+                body = f'"slot":{slot},"played_by":"{played_by}",{row}'
             lines.append(f'{{"frame":{self._frame},{body},{signals}}}')
             if self._original:
                 break
@@ -114,7 +114,7 @@ class Recorder:
 
 def _header(world: World) -> str:
     return (
-        f'{{"format":"{constants.FORMAT_NAME}","version":{world.format_version},'
+        f'{{"format":"{constants.FORMAT_NAME}","version":{constants.FORMAT_VERSION},'
         f'"fps":{world.physics.fps},"game_version":"synthetic arena",'
         f'"view":[{_VIEW[0]},{_VIEW[1]}]}}'
     )
@@ -222,9 +222,8 @@ def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str
     race = f'"{me.race}"'
     died = "" if me.alive else '"died":true,'
     menu = _flag(world.loading_for > 0 or world.in_portal)
-    further = _weapons(me) if world.format_version > 1 else ""
     return (
-        f'"menu":{menu},{died}{_player(world, me, race, further)},'
+        f'"menu":{menu},{died}{_player(world, me, race, _weapons(me))},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
         f'"human_action":{{{_move(given.move)},"aim_dir":{_text(me.gun_angle)},'
@@ -242,9 +241,7 @@ def _our_entities(world: World) -> str:
         f'"hspeed":{_text(s.hspeed)},"vspeed":{_text(s.vspeed)},"damage":{s.damage}}}'
         for s in sight.hostile_shots(world)
     ]
-    lists = {"enemies": enemies, "shots": shots, "pickups": [], "chests": [], "portals": []}
-    if world.format_version > 1:
-        lists["rads"] = []
+    lists = {"enemies": enemies, "shots": shots, **{key: [] for key in _ITEM_LISTS.values()}}
     for item in world.items:
         lists[_ITEM_LISTS[item.name]].append(_item(item.id, item.name, *sight.recorded_place(item)))
     return "".join([f'"{key}":[{",".join(things)}],' for key, things in lists.items()])

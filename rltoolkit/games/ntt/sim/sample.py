@@ -23,18 +23,18 @@ def record_run(
     seconds: float = 60,
     physics: Physics | None = None,
     delay: int | None = None,
-    simple: bool = False,
-    original: bool = True,
+    original: bool = False,
     stage: int = 1,
 ) -> list[Input]:
     """Write run ``number`` into ``folder``, and return the input truly given at each frame.
 
-    ``delay`` is the player's reaction time in frames; by default, a person's.
+    ``delay`` is the player's reaction time in frames; by default, a person's. ``original`` writes
+    the original recorder's format in place of ours.
     """
     world = World(_FIRST_SEED + number, physics, stage=stage)
     fps = world.physics.fps
     delay = round(HUMAN_DELAY_SECONDS * fps) if delay is None else delay
-    player = ScriptedPlayer(_FIRST_SEED + number, delay, simple=simple)
+    player = ScriptedPlayer(_FIRST_SEED + number, delay)
     recorder = Recorder(f"ntt_demo_synthetic_{number:04d}", original=original)
     given = []
     while True:

@@ -1,4 +1,4 @@
-"""The arenas' scripted players."""
+"""The arena's scripted player."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections import deque
 from random import Random
 
 from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
+from rltoolkit.games.ntt.features import VERSION
 from rltoolkit.games.ntt.features.kernel import STARTS
 from rltoolkit.games.ntt.features.way import in_sight
 from rltoolkit.games.ntt.sim import sight
@@ -29,17 +30,18 @@ _CLICK_TICKS, _TICKS_BETWEEN_CLICKS = (1.5, 3.5), (5.5, 8.5)
 
 
 class ScriptedPlayer:
-    """Aims at the nearest enemy and keeps its distance.
+    """Fights the nearest enemy in sight, and otherwise takes the way to the next or to the portal.
 
-    Unless ``simple``, it also keeps circling that enemy and sidesteps shots that would still hit.
+    It circles that enemy at a distance, leads its aim and sidesteps shots that would still hit.
+    It clicks about four times a second, a little unevenly, unless its weapon is automatic.
     What it decides on seeing a frame it does ``delay`` frames later.
     """
 
-    def __init__(self, seed: int, delay: int, *, simple: bool = False, slot: int = 0) -> None:
+    def __init__(self, seed: int, delay: int, *, slot: int = 0) -> None:
         self._random = Random(seed)
-        self._simple, self._slot = simple, slot
+        self._slot = slot
         self._decided = deque([Input()] * delay)
-        self._aim = 0.0
+        self._aim = self._click_ends = self._next_click = 0.0
         self._firing_range = _FIRING_RANGE
 
     def act(self, world: World) -> Input:
@@ -47,46 +49,11 @@ class ScriptedPlayer:
         return self._decided.popleft()
 
     def _decide(self, world: World, me: Player) -> Input:
-        if not world.enemies:
-            return Input(aim=self._aim)
-        return self._fight(world, me, min(_offsets(world, me), key=abs))
-
-    def _fight(self, world: World, me: Player, target: complex) -> Input:
-        distance = max(abs(target), 1e-6)
-        toward = target / distance
-        wish = toward * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
-        if not self._simple and distance < _CIRCLING_RANGE:
-            wish += toward * 1j
-        if wish:
-            walls = wall_rays(world.floor, me.x, me.y)
-            for side, wall in zip((1, -1j, -1, 1j), walls, strict=True):
-                wish -= side * 0.8 * (wall < _WALL_MARGIN)
-        if not self._simple:
-            if wish:  # Aim from where it will be by the time that it fires.
-                ticks = (len(self._decided) + 1) * NATIVE_FPS / world.physics.fps
-                target -= wish / abs(wish) * ticks * _LEAD_SPEED
-            wish = _sidestep(world, me) or wish
-        self._aim = (_degrees(target) + self._random.gauss(0, _AIM_JITTER)) % 360
-        if world.frame % world.physics.fps == 0:
-            self._firing_range = self._random.gauss(_FIRING_RANGE, _RANGE_JITTER)
-        return Input(_move(wish), self._aim, fire=distance < self._firing_range)
-
-
-class RoomsPlayer(ScriptedPlayer):
-    """Fights the nearest enemy in sight, and otherwise takes the way to the next or to the portal.
-
-    It clicks about four times a second, a little unevenly, unless its weapon is automatic.
-    """
-
-    _click_ends = _next_click = 0.0
-
-    def _decide(self, world: World, me: Player) -> Input:
         near = sorted((each for each in _offsets(world, me) if abs(each) < _NOTICES), key=abs)
         for target in near:
             if in_sight(world.ground, me.x, me.y, target.real, target.imag):
-                wanted = self._fight(world, me, target)
-                return wanted._replace(fire=wanted.fire and self._is_down(world, me))
-        way = sight.observation(world, original=False, version=2)[STARTS[2]["way"] :]
+                return self._fight(world, me, target)
+        way = sight.observation(world, original=False)[STARTS[VERSION]["way"] :]
         if not way[0] or world.in_portal:
             return Input(aim=self._aim)
         heading = complex(way[1], way[2])
@@ -94,6 +61,26 @@ class RoomsPlayer(ScriptedPlayer):
         # Without the wobble it could press against a corner for ever.
         heading *= cmath.rect(1, self._random.gauss(0, _WOBBLE))
         return Input(_move(_sidestep(world, me) or heading), self._aim)
+
+    def _fight(self, world: World, me: Player, target: complex) -> Input:
+        distance = max(abs(target), 1e-6)
+        toward = target / distance
+        wish = toward * ((distance > _TOO_FAR) - (distance < _TOO_NEAR))
+        if distance < _CIRCLING_RANGE:
+            wish += toward * 1j
+        if wish:
+            walls = wall_rays(world.floor, me.x, me.y)
+            for side, wall in zip((1, -1j, -1, 1j), walls, strict=True):
+                wish -= side * 0.8 * (wall < _WALL_MARGIN)
+        if wish:  # Aim from where it will be by the time that it fires.
+            ticks = (len(self._decided) + 1) * NATIVE_FPS / world.physics.fps
+            target -= wish / abs(wish) * ticks * _LEAD_SPEED
+        wish = _sidestep(world, me) or wish
+        self._aim = (_degrees(target) + self._random.gauss(0, _AIM_JITTER)) % 360
+        if world.frame % world.physics.fps == 0:
+            self._firing_range = self._random.gauss(_FIRING_RANGE, _RANGE_JITTER)
+        fire = distance < self._firing_range and self._is_down(world, me)
+        return Input(_move(wish), self._aim, fire)
 
     def _is_down(self, world: World, me: Player) -> bool:
         now = world.frame * NATIVE_FPS / world.physics.fps

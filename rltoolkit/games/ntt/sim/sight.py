@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from rltoolkit.games.ntt import constants
-from rltoolkit.games.ntt.features import kernel
+from rltoolkit.games.ntt.features import VERSION, kernel
 from rltoolkit.games.ntt.features.coarse import coarse_portals, coarse_shots
 from rltoolkit.games.ntt.features.way import add_ways
 from rltoolkit.games.ntt.sim.level import wall_rays
@@ -46,10 +46,12 @@ def recorded_place(item: Item) -> tuple[float, float]:
     return (round(item.x), round(item.y)) if item.name == "Rad" else (item.x, item.y)
 
 
-def observation(world: World, original: bool, version: int = 1, portal: bool = False) -> np.ndarray:
+def observation(
+    world: World, original: bool, version: int = VERSION, portal: bool = False
+) -> np.ndarray:
     """The first player's features, as they would be had this frame been recorded and read.
 
-    ``original`` and ``portal`` are the view, as for `tracks_2`.
+    ``original`` and ``portal`` are the view, as for `tracks`.
     """
     me = world.players[0]
     held, back = WEAPONS[me.weapon], WEAPONS[me.back_weapon]
@@ -88,7 +90,7 @@ def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ..
     for item in world.items if portal else ():
         if item.name == "Portal":
             dx, dy = coarse_portals(item.x - me.x, item.y - me.y)
-            seen.append(_item(me.x + dx, me.y + dy, item.name, 2))
+            seen.append(_item(me.x + dx, me.y + dy, item.name, VERSION))
     return seen
 
 

@@ -68,6 +68,9 @@ class Player:
     back_weapon: int = SHOTGUN
     ammo: list[int] = field(default_factory=lambda: [999, 120, 10, 0, 0, 0])
     reload: float = 0.0
+    back_reload: float = 0.0
+    holds_fire: bool = False
+    rads: int = 0
     #: The frame until which nothing hurts.
     next_hurt: int = 0
     #: Ticks that Chicken has left at 0 health.

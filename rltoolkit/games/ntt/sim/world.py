@@ -1,4 +1,4 @@
-"""The rules of ``Arena-v0``. Its seeds give what they always have, so they must not change."""
+"""The arena's rules."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from random import Random
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rltoolkit.games.ntt.sim.level import (
     SPAWN,
     TILE,
     floor_tiles,
-    generate_floor,
+    generate_rooms,
     ground_of_floor,
     is_free,
 )
@@ -26,29 +26,25 @@ _KEYS = MOVE_KEYS.tolist()
 _BODY = 5.0
 _ENEMY_HITBOX, _PLAYER_HITBOX, _BITE_RANGE = 12.0, 6.0, 11.0
 _BULLET_SPEED, _ENEMY_SIGHT = 16.0, 220.0
-_MAGNET_RANGE, _MAGNET_SPEED, _REACH = 190.0, 6.0, 12.0
-_SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 20, 10, 150
+_MAGNET_RANGES = {"HPPickup": 190.0, "AmmoPickup": 190.0, "Rad": 80.0}
+_MAGNET_SPEED, _REACH, _PORTAL_REACH = 6.0, 12.0, 24.0
+_RAD_SCATTER, _RADS_A_LEVEL = 24.0, 60
+_SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 15, 10, 150
 _AMMO_CAPS = (999, 255, 55, 55, 55, 55)
 _COUNTERS = ("frame", "stage", "kills", "portal_in", "loading_for", "last_id", "damage_sources")
+_THINGS = {"players": Player, "enemies": Enemy, "shots": Shot, "items": Item}
 
 
 class World:
-    """A seeded run. Killing every enemy opens a portal to the next, harder, stage.
+    """A seeded run. Killing every enemy in the four rooms opens a far portal to a harder stage.
 
     Attributes:
         stage: 1 for the first level, and rising.
+        portal_in: ticks left inside the portal, once a player has reached it.
         loading_for: ticks left of the loading screen, during which there is no map.
         damage_sources: who hurt a player in the last step.
     """
 
-    #: That of our recorder's format, in which it is written.
-    format_version = 1
-    things: ClassVar[dict[str, type]] = {
-        "players": Player,
-        "enemies": Enemy,
-        "shots": Shot,
-        "items": Item,
-    }
     _ground: tuple[np.ndarray, Ground] | None = None
 
     def __init__(
@@ -65,7 +61,7 @@ class World:
         self.stage = stage
         self.portal_in = self.loading_for = 0.0
         self.damage_sources: list[str] = []
-        self.players: list[Player] = [self.things["players"](SPAWN, SPAWN, race) for race in races]
+        self.players = [Player(SPAWN, SPAWN, race) for race in races]
         self.enemies: list[Enemy] = []
         self.shots: list[Shot] = []
         self.items: list[Item] = []
@@ -77,7 +73,7 @@ class World:
 
     @property
     def in_portal(self) -> bool:
-        return False
+        return self.portal_in > 0
 
     @property
     def ground(self) -> Ground:
@@ -91,7 +87,7 @@ class World:
         return {
             "area": (self.stage - 1) // 3 % 7 + 1,
             "subarea": (self.stage - 1) % 3 + 1,
-            "level": min(1 + self.kills // 20, 10),
+            "level": min(1 + sum(player.rads for player in self.players) // _RADS_A_LEVEL, 10),
             "loops": (self.stage - 1) // 21,
             "kills": self.kills,
             "hard": self.stage,
@@ -119,7 +115,7 @@ class World:
             if player.health <= 0:
                 player.headless_for -= ticks
                 player.alive = player.headless_for > 0
-        if not self.enemies and not self.over:
+        if self.in_portal and not self.over:
             self.portal_in -= ticks
             if self.portal_in <= 0:
                 self._leave_level()
@@ -132,7 +128,7 @@ class World:
             "random": [version, list(words)],
             "floor": ["".join(".#"[not tile] for tile in row) for row in self.floor.tolist()],
             **{name: getattr(self, name) for name in _COUNTERS},
-            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in self.things},
+            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in _THINGS},
         }
 
     @classmethod
@@ -143,7 +139,7 @@ class World:
         world.floor = np.array([[tile == "." for tile in row] for row in snapshot["floor"]])
         for name in _COUNTERS:
             setattr(world, name, snapshot[name])
-        for name, kind in cls.things.items():
+        for name, kind in _THINGS.items():
             setattr(world, name, [kind(**fields) for fields in snapshot[name]])
         for player in world.players:
             player.ammo = list(player.ammo)
@@ -153,16 +149,12 @@ class World:
         self.last_id += 1
         return self.last_id
 
-    def _new_floor(self) -> np.ndarray:
-        self.portal_in = _PORTAL_TICKS
-        return generate_floor(self.random)
-
     def _places_far_from(self, player: Player) -> list[tuple[float, float]]:
         centres = [(x + TILE / 2, y + TILE / 2) for x, y in floor_tiles(self.floor)]
         return [(x, y) for x, y in centres if math.hypot(x - player.x, y - player.y) > 170]
 
     def _build_level(self) -> None:
-        self.floor = self._new_floor()
+        self.floor = generate_rooms(self.random)
         far = self._places_far_from(Player(SPAWN, SPAWN))
         chest, *places = self.random.sample(far, min(5 + 2 * self.stage, 25))
         self.items = [Item(self._new_id(), "AmmoChest", *chest)]
@@ -202,17 +194,21 @@ class World:
         player.wall_contact = self._slide(player, ticks)
 
     def _play(self, player: Player, given: Input, ticks: float) -> None:
-        self._walk(player, given.move, ticks)
+        """A shot needs a press, and leaves before the player moves, as when a mod fires it."""
+        pressed, player.holds_fire = given.fire and not player.holds_fire, given.fire
+        if self.in_portal:
+            player.hspeed = player.vspeed = 0.0
+            return
         player.gun_angle = given.aim % 360
-        player.reload = max(player.reload - ticks, 0.0)
         if given.swap:
             player.weapon, player.back_weapon = player.back_weapon, player.weapon
-        if given.fire:
-            self._fire_if_ready(player, given.aim)
-
-    def _fire_if_ready(self, player: Player, aim: float) -> None:
-        if player.reload <= 0 and player.ammo[WEAPONS[player.weapon].ammo_kind] > 0:
-            self.fire(player, aim)
+            player.reload, player.back_reload = player.back_reload, player.reload
+        weapon = WEAPONS[player.weapon]
+        ready = player.reload <= 0 and player.ammo[weapon.ammo_kind] > 0
+        if ready and (pressed or (given.fire and weapon.automatic)):
+            self.fire(player, given.aim)
+        player.reload = max(player.reload - ticks, 0.0)
+        self._walk(player, given.move, ticks)
 
     def fire(self, player: Player, aim: float) -> None:
         """Like NTT's ``player_fire``, it checks neither the reload nor the ammunition."""
@@ -273,9 +269,15 @@ class World:
         self.enemies.remove(enemy)
         self.kills += 1
         luck = self.random.random()
-        if not self.enemies or luck < 0.5:
-            name = "Portal" if not self.enemies else "HPPickup" if luck < 0.1 else "AmmoPickup"
+        if not self.enemies:
+            place = self.random.choice(self._places_far_from(self.players[0]))
+            self.items.append(Item(self._new_id(), "Portal", *place))
+        elif luck < 0.5:
+            name = "HPPickup" if luck < 0.1 else "AmmoPickup"
             self.items.append(Item(self._new_id(), name, enemy.x, enemy.y))
+        for _ in range(SPECIES[enemy.name].rads):
+            x, y = (at + self.random.uniform(-1, 1) * _RAD_SCATTER for at in (enemy.x, enemy.y))
+            self.items.append(Item(self._new_id(), "Rad", round(x), round(y)))
 
     def _hurt(self, player: Player, damage: int, source: str) -> None:
         if self.frame >= player.next_hurt and player.health > 0:
@@ -286,24 +288,24 @@ class World:
 
     def _drift(self, item: Item, player: Player, ticks: float) -> bool:
         """Pickups fly to a player nearby. Returns whether the item is still there."""
-        pull = _MAGNET_RANGE if item.name.endswith("Pickup") else 0.0
-        if item.name == "Portal" or not self._attract(item, player, pull, ticks):
+        distance = math.hypot(player.x - item.x, player.y - item.y)
+        if item.name == "Portal":
+            if distance < _PORTAL_REACH and not self.in_portal:
+                self.portal_in = _PORTAL_TICKS
             return True
-        if item.name == "HPPickup":
+        if distance >= _REACH:
+            if distance < _MAGNET_RANGES.get(item.name, 0):
+                item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks
+                item.y += (player.y - item.y) / distance * _MAGNET_SPEED * ticks
+            return True
+        if item.name == "Rad":
+            player.rads += 1
+        elif item.name == "HPPickup":
             player.health = min(player.health + 2, player.max_health)
         else:
             kind = WEAPONS[player.weapon].ammo_kind
             player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
         return False
-
-    @staticmethod
-    def _attract(item: Item, player: Player, within: float, ticks: float) -> bool:
-        """Returns whether the item has reached the player."""
-        distance = math.hypot(player.x - item.x, player.y - item.y)
-        if _REACH <= distance < within:
-            item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks
-            item.y += (player.y - item.y) / distance * _MAGNET_SPEED * ticks
-        return distance < _REACH
 
 
 def _nearest(thing: Enemy | Item, players: list[Player]) -> Player:

@@ -5,8 +5,8 @@ import sys
 import time
 
 from rltoolkit.games.ntt.constants import Input
-from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import Physics
+from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.game import Game
 from tests.places import ROOT
 
@@ -23,7 +23,7 @@ class Bridged(Game):
     """
 
     def __init__(self, folder, seed=0, fps=30, name="nt_bridge", **options):
-        super().__init__(folder, RoomsWorld(seed, Physics(fps=fps)), name=name, **options)
+        super().__init__(folder, World(seed, Physics(fps=fps)), name=name, **options)
         self.seed, self.fps, self.frames, self.running = seed, fps, 0, True
         self.person = lambda frame: Input()
 
@@ -31,7 +31,7 @@ class Bridged(Game):
         for _ in range(frames):
             if self.restart_asked:
                 self.seed += 1
-                self.restart(RoomsWorld(self.seed, self.world.physics))
+                self.restart(World(self.seed, self.world.physics))
             if self.running:
                 self.frame([self.person(self.frames)])
             self.frames += 1

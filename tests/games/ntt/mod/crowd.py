@@ -28,7 +28,7 @@ def crowd(enemies, shots):
 def crowded_game(folder, enemies, shots, **options):
     """An empty level but for a `crowd`."""
     world = World(0)
-    world.enemies, world.items, world.portal_in = [], [], float("inf")
+    world.enemies, world.items = [], []
     game = Game(folder, world, **options)
     game.extras = crowd(enemies, shots)
     game.frame([Input()])  # The first frame also has the floor.

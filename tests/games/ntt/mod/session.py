@@ -86,7 +86,8 @@ def _assert_steps(steps, truth):
             if not (me.alive or truth[frame - 1][0].players[slot].alive):
                 continue
             row = rows.pop((frame, slot))
-            assert (row.move, row.race, row.menu) == (given.move, me.race, world.loading_for > 0)
+            assert (row.move, row.race) == (given.move, me.race)
+            assert row.menu == (world.loading_for > 0 or world.in_portal)
             assert [getattr(row, name) for name in BUTTONS] == list(given[2:])
             assert abs((row.aim - given.aim + 180) % 360 - 180) < 0.001
             assert (row.weapon, row.back_weapon) == (str(me.weapon), str(me.back_weapon))
@@ -105,7 +106,7 @@ def _assert_steps(steps, truth):
 
 
 def _assert_entities(entities, truth):
-    expected, nothing = {}, (np.nan,) * 4
+    expected, rads, nothing = {}, [], (np.nan,) * 4
     for frame, (world, _) in enumerate(truth):
         for e in world.enemies:
             values = (e.x, e.y, e.hspeed, e.vspeed, e.health, np.nan)
@@ -115,7 +116,13 @@ def _assert_entities(entities, truth):
             expected[frame, s.id, "projectile", SHOTS[s.shooter][0]] = values
         for item in world.items:
             kind = {"AmmoChest": "chest", "Portal": "portal"}.get(item.name, "pickup")
-            expected[frame, item.id, kind, item.name] = (*sight.recorded_place(item), *nothing)
+            if item.name == "Rad":  # They have no id.
+                rads.append([frame, *sight.recorded_place(item)])
+            else:
+                expected[frame, item.id, kind, item.name] = (item.x, item.y, *nothing)
+    is_rad = entities["type"] == "Rad"
+    assert sorted(entities.loc[is_rad, ["frame", "x", "y"]].values.tolist()) == sorted(rads)
+    entities = entities[~is_rad]
     keys = list(entities[["frame", "id", "kind", "type"]].itertuples(index=False, name=None))
     assert sorted(keys) == sorted(expected)
     found = entities[["x", "y", "hspeed", "vspeed", "health", "damage"]].to_numpy(float)

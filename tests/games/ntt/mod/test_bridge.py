@@ -11,8 +11,8 @@ import rltoolkit as rl
 from rltoolkit.games.ntt import NTT
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim import sight
-from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, Item
+from rltoolkit.games.ntt.sim.world import World
 from rltoolkit.spec import Group
 from tests.bc.toys import play
 from tests.games.ntt.mod.bridging import Bridged
@@ -346,7 +346,7 @@ def test_a_run_that_the_person_left_is_not_restarted(connect):
 
 def test_in_coop_it_drives_the_first_player_and_outlives_them(connect, tmp_path):
     game = Bridged(tmp_path)
-    game.restart(RoomsWorld(0, races=("fish", "crystal")))
+    game.restart(World(0, races=("fish", "crystal")))
     game.sleep = lambda _: game.frame([Input(), Input(4)])
     _, env = connect(game)
     env.reset(options={"record": True})

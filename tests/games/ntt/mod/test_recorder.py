@@ -13,7 +13,6 @@ from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.install import MODS, mod_source
 from rltoolkit.games.ntt.sim.level import floor_tiles
 from rltoolkit.games.ntt.sim.recorders import Recorder
-from rltoolkit.games.ntt.sim.rooms import RoomsWorld
 from rltoolkit.games.ntt.sim.things import Physics
 from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.api import OBJECTS, instance
@@ -80,11 +79,14 @@ def test_a_level_change_has_menu_frames_and_one_more_floor(tmp_path):
     del world.enemies[1:]
     world.enemies[0].x, world.enemies[0].y = world.players[0].x + 30, world.players[0].y
     game = Game(tmp_path, world)
-    truth = play(game, 80)
+    truth = play(game, 20)
+    (portal,) = (item for item in world.items if item.name == "Portal")
+    portal.x, portal.y = world.players[0].x, world.players[0].y
+    truth += play(game, 35)
     (episode,) = load(game)
     assert_true_to(episode, truth)
     menu = episode.steps.loc[episode.steps["menu"], "frame"]
-    assert list(events(episode, "level")["frame"]) == [menu.min()]
+    assert list(events(episode, "level")["frame"]) == [menu.min() + 14]  # After the portal.
     assert "portal" in set(episode.entities["kind"])
     floors = dict(list(episode.table("floor").groupby("frame")))
     assert list(floors) == [0, menu.max() + 1]
@@ -295,7 +297,7 @@ def test_the_arenas_writer_has_the_mods_keys_and_loads_alike(tmp_path):
             return list(map(shape, value))
         return {k: shape(v) for k, v in value.items()} if isinstance(value, dict) else None
 
-    game = Game(tmp_path / "mod", RoomsWorld(1, stage=4))
+    game = Game(tmp_path / "mod", World(1, stage=4))
     truth = play(game, 70)
     strike(game.world.players[0])
     truth += play(game, 2)[:1]
@@ -349,7 +351,7 @@ def test_weapons_and_mutations_are_recorded(tmp_path):
 
 
 def test_rads_and_the_time_inside_a_portal_are_recorded(tmp_path):
-    world = RoomsWorld(1)
+    world = World(1)
     for enemy in list(world.enemies):
         world._kill(enemy)
     (portal,) = (item for item in world.items if item.name == "Portal")

@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -7,40 +8,52 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rltoolkit as rl
+from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.sample import record_run
-from rltoolkit.games.ntt.sim.scripted import ScriptedPlayer
-from rltoolkit.games.ntt.sim.things import Physics
+from rltoolkit.games.ntt.sim.things import MACHINEGUN, REVOLVER, Physics
 from rltoolkit.games.ntt.sim.world import World
 
-ARENA = "rltoolkit/Arena-v0"
+ARENA = "rltoolkit/Arena-v1"
+VIEWS = [("rltoolkit", True), ("original", False), ("original", True)]
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("options", [{}, {"recorder": "rltoolkit", "aim": "angle", "fps": 60}])
+@pytest.mark.parametrize("options", [{}, {"recorder": "original", "aim": "angle", "fps": 60}])
 def test_gymnasium_s_checker_passes(options):
     env = gymnasium.make(ARENA, **options).unwrapped
     check_env(env)
     assert env.observation_space.shape == (env.feature_spec.full_width,)
 
 
-def test_the_scripted_player_beats_chance_and_returns_match_the_recording():
-    env = gymnasium.make(ARENA, seconds=20)
-    scripted, random = (rl.rollout(who, env, episodes=2) for who in ("scripted", "random"))
-    assert scripted.summary()["return"].mean() > 2 * random.summary()["return"].mean()
-    for episode in scripted + random:
-        assert episode.steps["reward"].sum() - 0.01 == pytest.approx(episode.meta["return"])
-    assert "level" in set(scripted[0].events["type"])
+@pytest.mark.parametrize(
+    ("weapon", "down_for", "shots"), [(REVOLVER, 8, 1), (REVOLVER, 2, 4), (MACHINEGUN, 8, 7)]
+)
+def test_each_shot_needs_a_press_unless_the_weapon_is_automatic(weapon, down_for, shots):
+    world = World(0)
+    world.players[0].weapon = weapon
+    for frame in range(32):
+        world.step([Input(fire=frame % 8 < down_for)])
+    assert world.players[0].ammo[1] == 120 - shots
 
 
-@pytest.mark.parametrize("arena", [ARENA, "rltoolkit/Arena-v1"])
-def test_a_snapshot_goes_on_as_the_world_would_have(arena):
-    env, copy = (gymnasium.make(arena).unwrapped for _ in range(2))
+def test_the_portal_opens_far_away_and_waits():
+    world = World(0)
+    for enemy in list(world.enemies):
+        world._kill(enemy)
+    for _ in range(200):
+        world.step([Input()])
+    (portal,) = (item for item in world.items if item.name == "Portal")
+    assert (world.stage, np.hypot(portal.x - 10016, portal.y - 10016) > 170) == (1, True)
+
+
+def test_a_snapshot_goes_on_as_the_world_would_have():
+    env, copy = (gymnasium.make(ARENA).unwrapped for _ in range(2))
     env.reset(seed=3)
     for _ in range(100):
         env.step(env.scripted_action())
-    copy.restore(json.loads(json.dumps(env.snapshot())))
+    copy.restore(json.loads(json.dumps(env.snapshot(), allow_nan=False)))
     for _ in range(300):
         action = env.scripted_action()
         np.testing.assert_array_equal(env.step(action)[0], copy.step(action)[0])
@@ -52,7 +65,7 @@ def test_lines_have_the_original_recorder_s_shape(tmp_path, cases):
         line = re.sub(r"-?\d+(\.\d\d)?(?=[,\]}])|true|false|crystal|fish", "#", line)
         return re.sub(r"(\{[^{}]*\})(,\1)+", r"\1", line)
 
-    record_run(tmp_path, 1, seconds=10, stage=5)
+    record_run(tmp_path, 1, seconds=10, stage=5, original=True)
     ours = sorted(tmp_path.iterdir())
     assert shape(ours[2]) == shape(sorted((cases / "ntt/chunked").iterdir())[1])
     assert [len(path.read_bytes().splitlines()) for path in ours] == [60] * 5
@@ -60,38 +73,45 @@ def test_lines_have_the_original_recorder_s_shape(tmp_path, cases):
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
-    """For each recorder: the recording of one busy run, and what a policy would have seen."""
-    world, player = World(5, stage=4), ScriptedPlayer(5, delay=6)
-    recorders = {original: Recorder("ntt_demo_a", original=original) for original in (True, False)}
-    seen = {True: [], False: []}
-    for _ in range(600):
-        given = [player.act(world)]
-        for original, recorder in recorders.items():
-            recorder.record(world, given)
-            seen[original].append(sight.observation(world, original))
-        world.step(given)
-    result = {}
-    for original, recorder in recorders.items():
-        recorder.save(folder := tmp_path_factory.mktemp("played"))
-        result[original] = rl.load(folder, strict=True), np.array(seen[original])
-    return result
+    """A level and more of the scripted player under each recorder, and what a policy saw of it."""
+    env, recorder = gymnasium.make(ARENA).unwrapped, Recorder("ntt_demo_a", original=True)
+    env.reset(seed=507, options={"record": True})
+    seen, earned = {view: [] for view in VIEWS}, 0
+    while env.world.stage == 1 or env.world.frame % 60:
+        for view, portal in VIEWS:
+            seen[view, portal].append(sight.observation(env.world, view == "original", 2, portal))
+        action = env.scripted_action()
+        recorder.record(env.world, [env.input_of(action)])
+        earned += env.step(action)[1]
+    recorder.save(folder := tmp_path_factory.mktemp("played"))
+    original = rl.load(folder, strict=True)[0]
+    return SimpleNamespace(ours=env.episode(), original=original, seen=seen, earned=earned)
 
 
-@pytest.mark.parametrize("original", [True, False])
-def test_live_and_offline_features_agree(played, original):
-    demos, live = played[original]
-    data = rl.featurize(demos, omit=(), delay=0)
-    offline, _ = data.arrays()
-    np.testing.assert_allclose(offline, live[: len(offline)], atol=1e-3)
+def test_the_scripted_player_clicks_collects_rads_and_finds_the_portal(played):
+    steps = played.ours.steps
+    clicks, shots = steps["fire"].astype(int).diff() > 0, steps["ammo_bullets"].diff() < 0
+    assert clicks.sum() >= shots.sum() > 10
+    assert {"Rad", "Portal"} < set(played.ours.entities["type"])
+    assert "level" in set(played.ours.events["type"])
+    assert set(steps["played_by"]) == {"person"}
+    assert played.ours.meta["return"] == pytest.approx(played.earned + 0.01)
+
+
+@pytest.mark.parametrize(("recorder", "portal"), VIEWS)
+def test_live_and_offline_features_agree(played, recorder, portal):
+    data = rl.featurize(played.ours, omit=(), recorder=recorder, portal=portal, delay=0)
+    offline = data.arrays()[0][:-1]
+    # Rounding twice moves a rare coarse shot across a cell's edge.
+    same = np.isclose(offline, played.seen[recorder, portal], atol=1e-3).all(axis=1)
+    assert same.mean() > (0.99 if recorder == "rltoolkit" else 0.9)
     assert offline[:, data.spec.names.index("projectiles[1].present")].any()
 
 
-def test_an_exact_recording_can_be_shown_as_the_original_would_have(played):
-    original = rl.featurize(played[True][0], delay=0)
-    coarsened = rl.featurize(played[False][0], like=original)
-    assert coarsened.spec == original.spec
-    # Rounding twice moves a rare value across a cell's edge.
-    assert np.isclose(coarsened[:599][0], original.arrays()[0], atol=1e-3).all(axis=1).mean() > 0.9
+def test_the_original_s_view_is_what_its_recording_gives(played):
+    data = rl.featurize(played.original, omit=(), delay=0)
+    np.testing.assert_allclose(data.arrays()[0], played.seen["original", False][:-1], atol=1e-3)
+    assert rl.featurize(played.ours, like=data).spec == data.spec
 
 
 def test_features_look_only_backwards(cases, tmp_path):
@@ -102,19 +122,22 @@ def test_features_look_only_backwards(cases, tmp_path):
 
 
 def test_mirrored_features_and_labels_are_those_of_the_mirrored_game(played):
-    (episode,), _ = played[False]
+    episode = played.ours
     steps, entities = episode.steps.copy(), episode.entities.copy()
+    floor = episode.table("floor").assign(x=lambda tiles: 20_032 - tiles["x"] - tiles["size"])
     for table in (steps, entities):
         table["x"], table["hspeed"] = 20_032 - table["x"], -table["hspeed"]
     steps[["wall_east", "wall_west"]] = steps[["wall_west", "wall_east"]].to_numpy()
     steps[["aim", "gun_angle"]] = (180 - steps[["aim", "gun_angle"]]) % 360
     steps["move"] = steps["move"].where(steps["move"] == 8, (4 - steps["move"]) % 8)
-    flipped = rl.Episode(
-        "ntt", "flipped", frames=600, fps=30, steps=steps, entities=entities, meta=episode.meta
-    )
-    observations, actions = rl.featurize(episode, omit=(), delay=0).mirror()[600:]
+    tables = {"steps": steps, "entities": entities, "tables": {"floor": floor}}
+    flipped = rl.Episode("ntt", "flipped", frames=len(steps), fps=30, meta=episode.meta, **tables)
+    observations, actions = rl.featurize(episode, omit=(), delay=0).mirror()[len(steps) :]
     expected = rl.featurize(flipped, omit=(), delay=0).arrays()
-    np.testing.assert_allclose(observations, expected[0], atol=2e-3)
+    same = np.isclose(observations, expected[0], atol=2e-3)
+    way = np.char.startswith(rl.featurize(episode, omit=(), delay=0).spec.names, "way.")
+    assert same[:, ~way].all()
+    assert same[:, way].all(axis=1).mean() > 0.9  # Of two ways as long, either may be taken.
     np.testing.assert_array_equal(actions, expected[1])
 
 
@@ -122,7 +145,7 @@ def test_30_and_60_fps_recordings_make_one_dataset(tmp_path):
     for number, fps in enumerate((30, 60)):
         record_run(tmp_path, number, physics=Physics(fps=fps), seconds=5)
     demos = rl.load(tmp_path)
-    assert rl.featurize(demos, delay=0).episodes["examples"].tolist() == [149, 150]
+    assert rl.featurize(demos, delay=0).episodes["examples"].tolist() == [150, 150]
     assert rl.featurize(demos, delay=0).episodes["return"].tolist() == pytest.approx(
         demos.summary()["return"]
     )
@@ -131,11 +154,21 @@ def test_30_and_60_fps_recordings_make_one_dataset(tmp_path):
 
 
 def test_loading_screens_are_trimmed_in_both_formats(played):
-    exact, original = (rl.featurize(played[each][0], delay=0) for each in (False, True))
-    menus = played[False][0][0].steps["menu"].sum()
-    assert (
-        len(exact) - len(exact.trim_idle())
-        == len(original) - len(original.trim_idle())
-        == menus
-        > 0
+    exact, original = (rl.featurize(each, delay=0) for each in (played.ours, played.original))
+    loading = np.isinf(played.original.steps.filter(like="wall_")).all(axis=1).sum()
+    assert len(exact) - len(exact.trim_idle()) == played.ours.steps["menu"].sum() > loading
+    assert len(original) - len(original.trim_idle()) == loading > 0
+
+
+def test_the_scripted_player_corrects_a_policy_and_only_its_steps_are_learned():
+    def idle(_):
+        return np.array([8, 0, 0, 0, 0, 0])
+
+    alone, watched = (
+        rl.rollout(idle, gymnasium.make(ARENA, seconds=5, corrections=on), episodes=1)[0]
+        for on in (False, True)
     )
+    assert set(alone.steps["played_by"]) == {"policy"}
+    by_person = watched.steps.query("played_by == 'person'")["frame"]
+    assert list(by_person[:31]) == [*range(12, 42), 48]
+    assert set(rl.featurize([alone, watched], delay=6).steps["frame"]) <= set(by_person)
