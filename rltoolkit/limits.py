@@ -14,10 +14,7 @@ MESSAGE_BYTES = 8 * MIB
 DOCUMENT_BYTES = 1024 * MIB
 #: A log, which is read a block at a time, after decompression. Plain logs have no limit.
 INFLATED_LOG_BYTES = 4096 * MIB
-#: Compressed tars and archives in archives, which are unpacked to temporary files: the bytes of
-#: all that lie in one file on disk.
+#: A compressed tar, which is inflated into a temporary file.
 UNPACKED_BYTES = 4096 * MIB
-#: Files in an archive, with those of the archives in it.
+#: Files in an archive.
 ARCHIVE_FILES = 1_000_000
-#: Archives one inside another.
-ARCHIVE_DEPTH = 4

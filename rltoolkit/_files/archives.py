@@ -1,4 +1,4 @@
-"""Zips and tars, on disk or inside one another, as collections of `File`."""
+"""Zips and tars as collections of `File`."""
 
 from __future__ import annotations
 
@@ -26,16 +26,13 @@ _RECOPY = "Copy or download the archive again."
 _UNPACK = "Unpack it, and load its folder."
 
 
-def unpacked(file: File, problems: list[Problem], outer: Archive | None = None) -> Iterator[File]:
-    """``file`` itself or, if it is an archive, every file in it and in the archives in it."""
+def unpacked(file: File, problems: list[Problem]) -> Iterator[File]:
+    """``file`` itself or, if it is an archive, every file in it."""
     if not file.name.endswith(EXTENSIONS):
         yield file
         return
-    archive = Archive(file, outer)
+    archive = Archive(file)
     try:
-        if archive.depth > limits.ARCHIVE_DEPTH:
-            what = f"archives are nested deeper than the limit of {limits.ARCHIVE_DEPTH}"
-            raise FormatError(file, "nesting", what, _UNPACK)
         members = archive.members()
     except FormatError as error:
         problems.append(Problem(str(file), error.place, error.what, "its files", _UNPACK))
@@ -48,21 +45,24 @@ def unpacked(file: File, problems: list[Problem], outer: Archive | None = None) 
         return
     problems += archive.problems
     for member in members:
-        yield from unpacked(File(f"{file}{os.sep}{member}", archive, member), problems, archive)
+        inner = File(f"{file}{os.sep}{member}", archive, member)
+        if inner.name.endswith(EXTENSIONS):
+            what, remedy = "an archive inside another is not read", "Unpack the outer one."
+            problems.append(Problem(str(inner), "nesting", what, "its files", remedy))
+        else:
+            yield inner
 
 
 class Archive:
     """One archive, shared by its members so that its directory is parsed once.
 
-    A compressed tar, or an archive in another, can be read only from its start. So it is unpacked
-    into a temporary file, which has no name and goes when the archive does.
+    A compressed tar can be read only from its start. So it is inflated into a temporary file,
+    which has no name and goes when the archive does.
     """
 
-    def __init__(self, file: File, outer: Archive | None = None) -> None:
+    def __init__(self, file: File) -> None:
         self.file = file
         self.problems: list[Problem] = []
-        self.depth: int = outer.depth + 1 if outer else 1
-        self._budget: _Budget = outer._budget if outer else _Budget()
         self._lock = threading.Lock()
         self._members: dict[str, Any] | None = None
         self._zip: zipfile.ZipFile | None = None
@@ -88,8 +88,8 @@ class Archive:
         return io.BufferedReader(_Window(self._stream, self._lock, entry.offset_data, entry.size))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.file.archive or not self.file.path.name.lower().endswith((".zip", ".tar")):
-            return _kept_unpacked, (self.file, state_of(self.file.disk_path))
+        if not self.file.path.name.lower().endswith((".zip", ".tar")):
+            return _kept_unpacked, (self.file, state_of(self.file.path))
         return Archive, (self.file,)
 
     def _entry(self, member: str) -> Any:
@@ -98,13 +98,11 @@ class Archive:
         return entry
 
     def _seekable(self) -> IO[bytes]:
-        in_place = not (self.file.archive or is_compressed(self.file))
+        in_place = not is_compressed(self.file)
         stream = self.file.path.open("rb") if in_place else tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, stream.close)
         if not in_place:
-            for chunk in byte_chunks(self.file, self.problems, limits.UNPACKED_BYTES):
-                self._budget.spend(self.file, len(chunk), 0)
-                stream.write(chunk)
+            stream.writelines(byte_chunks(self.file, self.problems, limits.UNPACKED_BYTES))
             stream.seek(0)
         return stream
 
@@ -127,8 +125,10 @@ class Archive:
 
     def _by_path(self, entries: Iterator[tuple[str, Any]]) -> dict[str, Any]:
         members: dict[str, Any] = {}
-        for name, entry in entries:
-            self._budget.spend(self.file, 0, 1)
+        for count, (name, entry) in enumerate(entries, 1):
+            if count > limits.ARCHIVE_FILES:
+                what = f"it has more than the limit of {limits.ARCHIVE_FILES:,} files"
+                raise FormatError(self.file, "size", what, _UNPACK)
             # Windows PowerShell's Compress-Archive separates folders with backslashes.
             parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
             if parts and not name.endswith(("/", "\\")) and not any(map(is_litter, parts)):
@@ -140,25 +140,7 @@ class Archive:
         return members
 
 
-class _Budget:
-    """What an archive on disk and all those inside it may hold between them."""
-
-    def __init__(self) -> None:
-        self._bytes = self._files = 0
-
-    def spend(self, file: File, size: int, files: int) -> None:
-        self._bytes += size
-        self._files += files
-        if size and self._bytes > limits.UNPACKED_BYTES:
-            most = f"{limits.UNPACKED_BYTES // limits.MIB:,} MiB"
-        elif self._files > limits.ARCHIVE_FILES:
-            most = f"{limits.ARCHIVE_FILES:,} files"
-        else:
-            return
-        raise FormatError(file, "size", f"it unpacks to more than the limit of {most}", _UNPACK)
-
-
-@functools.lru_cache(maxsize=limits.ARCHIVE_DEPTH)
+@functools.lru_cache(maxsize=4)
 def _kept_unpacked(file: File, _state: str | None) -> Archive:
     """A worker gets an archive anew with each of its recordings, and must not unpack it anew."""
     return Archive(file)

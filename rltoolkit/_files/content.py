@@ -1,17 +1,19 @@
-"""A file's content, whatever happened to it on the way: packing, UTF-16, BOMs, NULs, CRLF."""
+"""A file's content: inflated if it is compressed, and as UTF-8 if it is text."""
 
 import bz2
 import codecs
+import io
 import itertools
+import json
 import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
-from isal import isal_zlib
+from isal import igzip_lib
 
 from rltoolkit import limits
 from rltoolkit._files.checksums import Checksum
@@ -21,9 +23,10 @@ from rltoolkit.errors import FormatError, Problem
 #: What opening or reading a `File` can raise. zipfile uses RuntimeError for a password.
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
-_GZIP_WINDOW = 31
+# The libraries' own `open` would lose data: isal's drops what it last inflated of a cut file, and
+# the other two take a damaged later stream for the end.
 _INFLATERS: dict[str, Callable[[], Any]] = {
-    "gzip": partial(isal_zlib.decompressobj, _GZIP_WINDOW),
+    "gzip": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP),
     "xz": partial(lzma.LZMADecompressor, memlimit=limits.DOCUMENT_BYTES),
     "bzip2": bz2.BZ2Decompressor,
 }
@@ -35,8 +38,7 @@ _CHUNK_BYTES = limits.MIB
 # Each member's leftovers are copied, so small pieces keep a file of many members linear.
 _COMPRESSED_PIECE_BYTES = 1 << 16
 _NUL_RUN = re.compile(rb"\x00+")
-_BOM_AT_LINE_START = re.compile(rb"^(?:\xef\xbb\xbf)+", re.MULTILINE)
-_BOM_AFTER_UNENDED_LINE = re.compile(rb"(?<=\})(?:\xef\xbb\xbf)+(?=\{)")
+_BOM_OF_JOINED_FILE = re.compile(r"(?:^|(?<=\}))\ufeff+", re.MULTILINE)
 
 
 def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[bytes]:
@@ -53,7 +55,8 @@ def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[byt
             [first], iter(lambda: stream.read(_CHUNK_BYTES), b"")
         )
         if magic := _MAGIC.match(first):
-            chunks = _inflate(chunks, str(magic.lastgroup), file, damage)
+            stream.seek(0)
+            chunks = _inflate(stream, str(magic.lastgroup), file, damage)
         for chunk in chunks:
             checksum.update(chunk)
             if checksum.length > limit and (magic or file.archive):
@@ -89,15 +92,14 @@ def _checksum_of_samples(file: File, size: int) -> Checksum:
 
 def read_bytes(file: File, problems: list[Problem]) -> bytes:
     """The whole content, inflated, up to `limits.DOCUMENT_BYTES`."""
-    _refuse_large_document(file)
+    refuse_large_document(file)
     return b"".join(byte_chunks(file, problems, limits.DOCUMENT_BYTES))
 
 
 def read_text(file: File, problems: list[Problem]) -> bytes:
     """A whole document as clean UTF-8 (see `text_blocks`), up to `limits.DOCUMENT_BYTES`."""
-    _refuse_large_document(file)
-    chunks = _as_utf8(byte_chunks(file, problems, limits.DOCUMENT_BYTES))
-    return _mend_encoding(b"".join(chunks), file, problems)
+    refuse_large_document(file)
+    return b"".join(_text_chunks(file, problems, limits.DOCUMENT_BYTES))
 
 
 def text_blocks(file: File, problems: list[Problem]) -> Iterator[bytes]:
@@ -107,7 +109,7 @@ def text_blocks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     last may lack its ``\\n``. Raises `FormatError` at a line over `limits.LINE_BYTES`.
     """
     unended, offset = b"", 0
-    for chunk in _as_utf8(byte_chunks(file, problems, limits.INFLATED_LOG_BYTES)):
+    for chunk in _text_chunks(file, problems, limits.INFLATED_LOG_BYTES):
         first_end, last_end = chunk.find(b"\n"), chunk.rfind(b"\n") + 1
         if len(unended) + (first_end if last_end else len(chunk)) > limits.LINE_BYTES:
             raise FormatError(
@@ -119,23 +121,22 @@ def text_blocks(file: File, problems: list[Problem]) -> Iterator[bytes]:
         if last_end:
             block, unended = unended + chunk[:last_end], chunk[last_end:]
             offset += len(block)
-            yield _mend_encoding(block, file, problems)
+            yield block
         else:
             unended += chunk
     if unended:
-        yield _mend_encoding(unended, file, problems)
+        yield unended
 
 
 def text_head(file: File, size: int = 16_384) -> bytes:
     """The start of the text, for telling formats apart. Empty if the file cannot be read."""
     try:
-        chunk = next(_as_utf8(byte_chunks(file, [], limits.DOCUMENT_BYTES)), b"")
+        return next(_text_chunks(file, [], limits.DOCUMENT_BYTES), b"").lstrip()[:size]
     except READ_ERRORS:
         return b""
-    return chunk.removeprefix(codecs.BOM_UTF8).lstrip()[:size]
 
 
-def _refuse_large_document(file: File) -> None:
+def refuse_large_document(file: File) -> None:
     if file.size > limits.DOCUMENT_BYTES:
         raise _too_large(file, limits.DOCUMENT_BYTES)
 
@@ -146,95 +147,53 @@ def _too_large(file: File, limit: int) -> FormatError:
 
 
 def _inflate(
-    chunks: Iterator[bytes], packing: str, file: File, problems: list[Problem]
+    stream: IO[bytes], packing: str, file: File, problems: list[Problem]
 ) -> Iterator[bytes]:
-    inflater: Any = None
-    inflated = 0
-
-    def report(what: str, remedy: str) -> None:
-        place = f"byte {inflated:,} after inflating"
-        problems.append(Problem(str(file), place, what, "whatever followed", remedy))
-
-    for chunk in chunks:
-        for start in range(0, len(chunk), _COMPRESSED_PIECE_BYTES):
-            data = chunk[start : start + _COMPRESSED_PIECE_BYTES]
-            while data or inflater:
-                if inflater is None:
-                    if not (data := data.lstrip(b"\x00")):
-                        break
-                    inflater = _INFLATERS[packing]()
-                try:
-                    piece = inflater.decompress(data, _CHUNK_BYTES)
-                # isal's stub is wrong about its error, and bzip2's is an OSError.
-                except (isal_zlib.error, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
-                    report(f"the {packing} data is corrupt ({error})", "Copy the file again.")
-                    return
-                if piece:
-                    inflated += len(piece)
-                    yield piece
-                if inflater.eof:
-                    data, inflater = inflater.unused_data, None
-                    continue
-                data = getattr(inflater, "unconsumed_tail", b"")  # The others keep it inside.
-                if not data and len(piece) < _CHUNK_BYTES:
-                    break
-    if inflater is not None:
-        report(
-            f"the {packing} stream is unfinished", "If it is still being recorded, load it later."
-        )
+    inflater, data, inflated = None, b"", 0
+    what, remedy = (
+        f"the {packing} stream is unfinished",
+        "If it is still being recorded, load it later.",
+    )
+    while True:
+        if not data and (inflater is None or inflater.needs_input):
+            data = stream.read(_COMPRESSED_PIECE_BYTES)
+        if inflater is None:
+            if not data:
+                return
+            if not (data := data.lstrip(b"\x00")):  # Padding may follow any member.
+                continue
+            inflater = _INFLATERS[packing]()
+        try:
+            piece = inflater.decompress(data, _CHUNK_BYTES)
+        except (igzip_lib.IsalError, lzma.LZMAError, OSError) as error:
+            what, remedy = f"the {packing} data is corrupt ({error})", "Copy the file again."
+            break
+        if not (piece or data or inflater.eof):
+            break
+        if piece:
+            inflated += len(piece)
+            yield piece
+        data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
+    place = f"byte {inflated:,} after inflating"
+    problems.append(Problem(str(file), place, what, "whatever followed", remedy))
 
 
-def _utf16_flavour(start: bytes) -> str | None:
-    if start.startswith(codecs.BOM_UTF16_LE) or re.match(rb"[^\x00]\x00[^\x00]\x00", start):
-        return "utf-16-le"
-    if start.startswith(codecs.BOM_UTF16_BE) or re.match(rb"\x00[^\x00]\x00[^\x00]", start):
-        return "utf-16-be"
-    return None
-
-
-def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Transcode UTF-16, and turn CR, CRLF and runs of NUL into one line end each."""
+def _text_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[bytes]:
+    chunks = byte_chunks(file, problems, limit)
     first = next(chunks, b"")
-    flavour = _utf16_flavour(first)
-    decoder = codecs.getincrementaldecoder(flavour)("replace") if flavour else None
-    ended_in_cr = False
+    # A power cut leaves runs of NUL, which at the start would pass for UTF-32.
+    encoding = json.detect_encoding(first) if any(first[:2]) else "utf-8"
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     for chunk in itertools.chain([first], chunks):
-        if decoder:
-            chunk = decoder.decode(chunk).encode("utf-8")
-        if ended_in_cr:
-            chunk = chunk.removeprefix(b"\n")
-        ended_in_cr = chunk.endswith(b"\r")
-        if b"\r" in chunk:
-            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if b"\x00" in chunk:
-            chunk = _NUL_RUN.sub(b"\n", chunk)
-        yield chunk
-
-
-def _mend_encoding(text: bytes, file: File, problems: list[Problem]) -> bytes:
-    if text.isascii():
-        return text
-    if codecs.BOM_UTF8 in text:
-        text = _BOM_AFTER_UNENDED_LINE.sub(b"\n", _BOM_AT_LINE_START.sub(b"", text))
-    try:
-        text.decode("utf-8")
-    except UnicodeDecodeError:
-        problem = Problem(
-            str(file),
-            "text",
-            "some bytes are not UTF-8, and were read as Windows-1252",
-            "perhaps the spelling of names",
-            "Save the file as UTF-8.",
-        )
-        if problem not in problems:
-            problems.append(problem)
-        return b"\n".join(map(_line_as_utf8, text.split(b"\n")))
-    return text
-
-
-def _line_as_utf8(line: bytes) -> bytes:
-    try:
-        line.decode("utf-8")
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace").encode("utf-8")
-    return line
+        text = decoder.decode(chunk)
+        if "\ufeff" in text:
+            text = _BOM_OF_JOINED_FILE.sub("", text)
+        try:
+            chunk = text.encode("utf-8")
+        except UnicodeEncodeError:
+            chunk = text.encode("utf-8", "replace")
+            what, lost = "some bytes are not UTF-8", "those characters, which read as ?"
+            problem = Problem(str(file), "text", what, lost, "Save the file as UTF-8.")
+            problems += [] if problem in problems else [problem]
+        yield _NUL_RUN.sub(b"\n", chunk) if b"\x00" in chunk else chunk

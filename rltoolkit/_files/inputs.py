@@ -67,8 +67,8 @@ class File:
 
     @property
     def disk_path(self) -> Path:
-        """The file itself, or the outermost archive that holds it."""
-        return self.archive.file.disk_path if self.archive else self.path
+        """The file itself, or the archive that holds it."""
+        return self.archive.file.path if self.archive else self.path
 
     def open(self) -> IO[bytes]:
         """Unbuffered on disk, which halves the system calls for a small file read whole."""

@@ -9,6 +9,8 @@ import shutil
 import tarfile
 import warnings
 import zipfile
+import zlib
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +18,9 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit import limits
+from rltoolkit._files import content
 from rltoolkit._files.listing import list_files
+from rltoolkit._files.memory import MemoryFile
 from rltoolkit.cli import main
 from tests.games.ntt.lines import row, write
 
@@ -27,18 +31,18 @@ RUN = "".join(f"{row(frame, x=frame)}\n" for frame in range(30)).encode()
 def zipped(**members):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name.replace("_", "."), content)
+        for name, held in members.items():
+            archive.writestr(name.replace("_", "."), held)
     return packed.getvalue()
 
 
 def tarred(**members):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for name, content in members.items():
+        for name, held in members.items():
             entry = tarfile.TarInfo(f"./in/{name.replace('_', '.')}")
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
+            entry.size = len(held)
+            archive.addfile(entry, io.BytesIO(held))
     return packed.getvalue()
 
 
@@ -63,11 +67,9 @@ PACKED = {
     "runs.tgz": gzip.compress(TAR),
     "runs.tar.xz": lzma.compress(TAR),
     "runs (1).tar.bz2": bz2.compress(TAR),
-    "runs.zip": zipped(inner_zip=zipped(run_jsonl=RUN)),
+    "runs.zip": zipped(run_jsonl=RUN),
     "runs.zip.gz": gzip.compress(zipped(run_jsonl=RUN)),
-    "runs.tar.gz": gzip.compress(
-        tarred(b_zip=zipped(c_tar=tarred(run_jsonl_gz=gzip.compress(RUN))))
-    ),
+    "runs.tar.gz": gzip.compress(tarred(run_jsonl_gz=gzip.compress(RUN))),
 }
 
 
@@ -82,10 +84,6 @@ def test_common_packings_are_read_and_known_as_copies(folder, name):
     demos = rl.load(folder)
     assert [episode.name for episode in demos] == ["a", "b"]
     assert [(p.place, p.lost) for p in demos.problems] == [("content", "nothing")]
-
-
-def nested(depth):
-    return zipped(deeper_zip=nested(depth - 1)) if depth else zipped(run_jsonl=RUN)
 
 
 TWO = tarred(first_jsonl=RUN, second_jsonl=RUN[:-1])
@@ -107,8 +105,7 @@ LISTED = {
     "joined.tar": (TAR + TAR, "joined to another"),
     "cut.tar.gz": (gzip.compress(TAR)[:-9], "gzip stream is unfinished"),
     "twice.zip": (zipped(**{"run_jsonl": RUN, "/run_jsonl": RUN}), "this name twice"),
-    "broken inside.zip": (zipped(inner_zip=b"PK"), "not a zip"),
-    "deep.zip": (nested(limits.ARCHIVE_DEPTH), "nested deeper than the limit"),
+    "outer.zip": (zipped(inner_zip=zipped(run_jsonl=RUN)), "archive inside another"),
     "cut.json": (b'{"id":"b-1', "JSON is broken"),
     "zeroed.json": (bytes(64) + b'ype":"TURN_START"}]}', "JSON is broken"),
     "empty.json": (b"", "it is empty"),
@@ -117,8 +114,8 @@ LISTED = {
 
 @pytest.mark.parametrize("game", [None, "ntt"])
 def test_what_cannot_be_read_is_listed(folder, game):
-    for name, (content, _) in LISTED.items():
-        (folder / name).write_bytes(content)
+    for name, (held, _) in LISTED.items():
+        (folder / name).write_bytes(held)
     problems = rl.load(folder, game=game).problems
     for name, (_, words) in LISTED.items():
         assert any(name in p.file and words in p.what for p in problems), name
@@ -159,11 +156,27 @@ def test_bad_links_are_listed_and_end_nothing(folder):
         rl.load(folder / "0 gone.jsonl")
 
 
-@pytest.mark.parametrize(("limit", "value"), [("UNPACKED_BYTES", 40_000), ("ARCHIVE_FILES", 5)])
-def test_the_archives_in_one_share_its_limits(folder, monkeypatch, limit, value):
+@pytest.mark.parametrize(("limit", "value"), [("UNPACKED_BYTES", 5000), ("ARCHIVE_FILES", 1)])
+def test_an_archive_past_a_limit_is_listed(folder, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
-    (folder / "many.zip").write_bytes(zipped(**{f"{n}_tar": TAR for n in range(4)}))
-    assert any("more than the limit" in problem.what for problem in rl.load(folder).problems)
+    (folder / "two.tgz").write_bytes(gzip.compress(TWO))
+    (problem,) = rl.load(folder).problems
+    assert "than the limit" in problem.what and "Unpack it" in problem.remedy
+
+
+@pytest.mark.parametrize(
+    ("pack", "inflater"),
+    [(gzip.compress, partial(zlib.decompressobj, 31)), (lzma.compress, lzma.LZMADecompressor)],
+)
+def test_a_packed_file_cut_anywhere_gives_all_that_it_holds(monkeypatch, pack, inflater):
+    monkeypatch.setattr(content, "_COMPRESSED_PIECE_BYTES", 7)
+    monkeypatch.setattr(content, "_CHUNK_BYTES", 50)
+    first, second = pack(RUN[:99]) + bytes(9), pack(RUN)
+    for end in range(1, len(second) + 1):
+        problems = []
+        read = content.read_bytes(MemoryFile("cut", first + second[:end]), problems)
+        assert read == RUN[:99] + inflater().decompress(second[:end])
+        assert ["unfinished" in p.what for p in problems] == [True] * (end < len(second))
 
 
 def test_a_zip_beside_its_extraction_is_read_once(cases, tmp_path):

@@ -14,7 +14,7 @@ from isal import igzip
 
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, atomic_file
-from rltoolkit._files.content import byte_chunks
+from rltoolkit._files.content import byte_chunks, refuse_large_document
 from rltoolkit._files.inputs import File
 from rltoolkit._files.memory import MemoryFile
 from rltoolkit.episode import count_of
@@ -86,26 +86,20 @@ def write_replay(path: StrPath, updates: Iterable[Any]) -> Path:
 
 def in_memory(file: File) -> File:
     """The file as it is now, whatever becomes of it on disk."""
-    _refuse_if_large(file)
+    refuse_large_document(file)
     with file.open() as stream:
         return MemoryFile.in_place_of(file, stream.read())
 
 
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     """A file's content in pieces, inflated if it is gzip, up to `limits.DOCUMENT_BYTES`."""
-    _refuse_if_large(file)
+    refuse_large_document(file)
     chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
     first = next(chunks, b"")
     if first.startswith(_GZIP_START):  # The replay was gzipped twice.
         inner = MemoryFile.in_place_of(file, b"".join([first, *chunks]))
         return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
     return itertools.chain([first], chunks)
-
-
-def _refuse_if_large(file: File) -> None:
-    if file.size > limits.DOCUMENT_BYTES:
-        what = f"it is larger than the limit of {limits.DOCUMENT_BYTES // limits.MIB:,} MiB"
-        raise FormatError(file, "size", what, "Check that it is a replay; if so, split it.")
 
 
 def _without_padding(file: File) -> File:

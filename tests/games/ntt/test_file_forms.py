@@ -116,10 +116,10 @@ def test_an_unfinished_gzip_keeps_what_it_has(tmp_path, parts):
         assert 100 < len(rl.load(tmp_path)[0].steps) < 200
 
 
-def test_windows_1252_is_read_and_named(tmp_path):
+def test_text_that_is_not_utf_8_keeps_its_rows_and_is_named(tmp_path):
     (tmp_path / "ntt_demo_1_1_0001.jsonl").write_bytes(row(0, wep="épée").encode("cp1252"))
-    with pytest.warns(rl.DataWarning, match="not UTF-8"):
-        assert rl.load(tmp_path)[0].steps.loc[0, "weapon"] == "épée"
+    with pytest.warns(rl.DataWarning, match="0001.jsonl.*not UTF-8.*Save the file as UTF-8"):
+        assert rl.load(tmp_path)[0].steps.loc[0, "weapon"] == "?p?e"
 
 
 def test_a_folder_that_mixes_games(tmp_path, cases):

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, write_bytes
 from rltoolkit._files.content import read_text
-from rltoolkit.errors import FormatError
+from rltoolkit.errors import FormatError, Problem
 from rltoolkit.games.altitude.schema import PLANE_TYPES, RED_TEAM, ObjectType
 from rltoolkit.games.altitude.stream import existing_file
 
@@ -87,8 +87,12 @@ class BotConfig:
         file = existing_file(path)
         if file.size > limits.MIB:
             raise FormatError(path, "size", "larger than the limit of 1 MiB", remedy)
+        problems: list[Problem] = []
+        text = read_text(file, problems).decode("utf-8")
+        if problems:
+            raise problems[0].as_error()
         try:
-            root = ElementTree.fromstring(read_text(file, []).decode("utf-8").strip())
+            root = ElementTree.fromstring(text.strip())
         except ElementTree.ParseError as error:
             raise FormatError(path, "XML", str(error), remedy) from None
         if root.tag != "Config":
