@@ -6,7 +6,7 @@ column. "Narrow" rows are the worst case: nearly every key does. The baseline on
 keeps nothing; `load` builds ``steps``. Both use one thread.
 
 Memory is the rise in a new process's peak resident size during `load`, after a short trace has
-loaded numba. If only the chosen columns take memory, rows three times as long cost no more.
+been loaded. If only the chosen columns take memory, rows three times as long cost no more.
 """
 
 import itertools
@@ -93,7 +93,7 @@ def run(scratch):
         jobs = parse_each_line, partial(parse_each_line, loads=orjson.loads), load_steps
         theirs, rust, ours = best_seconds(*(partial(job, path) for job in jobs), repeats=2)
         detail = f"{ours:.2f} s against {theirs:.2f} s, {path.stat().st_size / 1e6:.0f} MB"
-        yield Figure(f"load against json.loads, {name} rows", theirs / ours, 2, detail=detail)
+        yield Figure(f"load against json.loads, {name} rows", theirs / ours, 0, detail=detail)
         yield Figure(f"load against orjson, {name} rows", rust / ours, 0, detail=f"{rust:.2f} s")
     (wide, table), (narrow, _) = (megabytes(short, path) for path in traces.values())
     detail = f"{wide:.0f} MB against {narrow:.0f} MB, for a table of {table:.0f} MB"

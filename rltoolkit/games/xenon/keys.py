@@ -123,7 +123,7 @@ EVENT_KEYS = (
 CHECKPOINT_KEYS = ("frame", "level", "label", "playable", "path", "vbl", "health", "lives")
 TIMING_KEYS = ("frame", "decision_ms", "level", "tactic")
 
-LARGEST_EXACT = 2**53
+_LARGEST_EXACT = 2**53
 _MOST_LISTED = 40
 _FALSE_WORDS = {"", "0", "false", "no", "none", "null", "off"}
 _SEPARATORS = re.compile(r"[-_ ]")
@@ -201,7 +201,7 @@ def convert(value: Any, kind: Kind) -> Any:
         return None
     if kind == "number":
         return number
-    return int(number) if number.is_integer() and abs(number) < LARGEST_EXACT else None
+    return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else None
 
 
 def _as_text(value: Any) -> str | None:

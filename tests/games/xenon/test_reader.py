@@ -292,3 +292,14 @@ def test_nothing_readable_or_a_newer_format_is_refused(tmp_path):
         rl.load(write(tmp_path / "a.validation", {"events.jsonl": "hello\n"}))
     with pytest.raises(rl.FormatError, match="Upgrade"):
         rl.load(write_run(tmp_path, {"manifest.json": {"rltoolkit_format": 2}}))
+
+
+def test_a_late_key_and_a_bad_line_deep_in_a_long_trace(tmp_path):
+    rows = [{**TRACE[0], "game_frame": frame, "padding": "x" * 2000} for frame in range(1500)]
+    rows[1400]["hit_sources"] = ["mine", "wall"]
+    write(tmp_path, {"a.validation/a.jsonl": lines(rows[:700]) + "oops\n" + lines(rows[700:])})
+    with pytest.warns(rl.DataWarning):
+        (run,) = rl.load(tmp_path)
+    assert run.steps.frame.tolist() == list(range(1500))
+    assert run.steps.source.dropna().to_dict() == {1400: "mine, wall"}
+    assert [problem.place for problem in run.problems] == ["line 701"]

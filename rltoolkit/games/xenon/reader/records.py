@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import orjson
 import pandas as pd
 
@@ -36,26 +35,24 @@ _LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 class Lines:
-    """A log's blocks and their records. Going through `blocks` to the end reports its losses."""
+    """A log's records, a block at a time. Going through them to the end reports its losses."""
 
     def __init__(self, file: File, problems: list[Problem], most: int = MOST_LOG_LINES) -> None:
         self._file, self._problems, self._most = file, problems, most
         self._first_line = 1
-        #: The line ends in the block that `blocks` last gave.
-        self.count = 0
         self._first_faults: dict[tuple[str, str], int] = {}
         self._fault_counts: Counter[tuple[str, str]] = Counter()
 
-    def blocks(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[list[Record]]:
         try:
             for block in self._text():
-                self.count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-                if self._first_line + self.count - 1 > self._most:
+                ends = block.count(b"\n")
+                if self._first_line + ends - 1 > self._most:
                     what = f"there are more lines than the limit of {self._most:,}"
                     remedy = "Check that this is a campaign's log; if so, split it."
                     raise FormatError(self._file, f"line {self._first_line:,}", what, remedy)
-                yield block
-                self._first_line += self.count
+                yield self._records(block)
+                self._first_line += ends
         except FormatError as error:
             self._problems.append(error.as_problem("the rest of the file"))
         except READ_ERRORS as error:
@@ -82,17 +79,7 @@ class Lines:
             part = records[start : start + _RECORDS_A_BLOCK]
             yield b"".join(orjson.dumps(record) + b"\n" for record in part)
 
-    @staticmethod
-    def peek(block: bytes) -> Record:
-        """The block's first record, or an empty one."""
-        try:
-            first = parse(block[: block.find(b"\n") + 1])[0]
-        except (ValueError, RecursionError):
-            return {}
-        return first if isinstance(first, dict) else {}
-
-    def records(self, block: bytes) -> list[Record]:
-        """The objects in the block that `blocks` last gave."""
+    def _records(self, block: bytes) -> list[Record]:
         records: list[Record] = []
         lines = block.split(b"\n")
         for offset, line in enumerate(lines):
@@ -118,8 +105,7 @@ class Lines:
 
 
 def read_lines(file: File, problems: list[Problem]) -> list[Record]:
-    lines = Lines(file, problems)
-    return [record for block in lines.blocks() for record in lines.records(block)]
+    return [record for records in Lines(file, problems) for record in records]
 
 
 def read_document(file: File, problems: list[Problem]) -> Any:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from functools import lru_cache
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from rltoolkit import limits
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import Problem
 from rltoolkit.games.xenon.keys import (
     KEYS,
-    LARGEST_EXACT,
     TRACE_KEYS,
     Vocabulary,
     convert,
@@ -26,16 +23,10 @@ from rltoolkit.games.xenon.keys import (
     listed,
     mapping_remedy,
 )
-from rltoolkit.games.xenon.reader.records import Lines, Record, UnknownColumns, flatten, parse
-
-if TYPE_CHECKING:
-    from rltoolkit.games.xenon.reader.scanner import Scanner, Slots
+from rltoolkit.games.xenon.reader.records import Lines, Record, UnknownColumns, flatten
 
 Columns = Sequence[str] | Literal["all"] | None
 
-#: Python reads a shorter trace in less time than numba takes to start. On a longer one, the
-#: compiled scanner is two to three times as fast as orjson.
-SCAN_FROM_BYTES = 4 * limits.MIB
 #: Over a week of play.
 MOST_ROWS = 20_000_000
 
@@ -58,8 +49,7 @@ class _Gatherer:
         # Each column with a spelling, the most trusted first.
         self.sources = [(name, key) for name in names for key in vocabulary.keys[name]]
         wanted = [fold(key).split(".") for key in [*(k for _, k in self.sources), *self.own_keys]]
-        paths = {".".join(parts[: n + 1]) for parts in wanted for n in range(len(parts))}
-        self.slots = {path: slot for slot, path in enumerate(sorted(paths))}
+        self.paths = {".".join(parts[: n + 1]) for parts in wanted for n in range(len(parts))}
         self.pieces: dict[str, dict[int, np.ndarray]] = {name: {} for name in names}
         self.texts: dict[str, int] = {}
         self.rows = 0
@@ -68,21 +58,15 @@ class _Gatherer:
         self.used: dict[str, set[str]] = {}
         self.unfit: Counter[str] = Counter()
 
-    def note_keys(self, record: Record) -> None:
-        if len(self.seen) < _MOST_KEYS_NOTED:
-            self.seen.update(list(flatten(record))[:_MOST_KEYS_NOTED])
-
     def add(self, records: list[Record]) -> None:
+        for record in {tuple(record): record for record in reversed(records)}.values():
+            if len(self.seen) < _MOST_KEYS_NOTED:
+                self.seen.update(list(flatten(record))[:_MOST_KEYS_NOTED])
         found: dict[str, list[Any]] = {}
-        shapes = set()
-        for row, record in enumerate(records):
-            if (shape := tuple(record)) not in shapes:
-                shapes.add(shape)
-                self.note_keys(record)
-            for path, value in self._wanted(record, ""):
-                if path not in found:
-                    found[path] = [None] * len(records)
-                found[path][row] = value
+        for path, values in self._wanted(records, ""):
+            if path in found:  # Spelled in two ways.
+                values = [b if a is None else a for a, b in zip(values, found[path], strict=True)]
+            found[path] = values
         ours = set()
         for name, key in self.sources:
             if values := found.get(_fold(key)):
@@ -100,77 +84,25 @@ class _Gatherer:
                 )
         self.rows += len(records)
 
-    def _wanted(self, record: Record, prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in record.items():
-            if value is not None and (path := prefix + _fold(key)) in self.slots:
-                yield path, value
-                if isinstance(value, dict):
-                    yield from self._wanted(value, f"{path}.")
-
-    @cached_property
-    def _scanner(self) -> Scanner:
-        from rltoolkit.games.xenon.reader.scanner import Scanner
-
-        return Scanner(list(self.slots))
-
-    def scan(self, block: bytes, lines: int) -> bool:
-        """As `add`, from the block's bytes. False if Python must read this block."""
-        from rltoolkit.games.xenon.reader.scanner import NULL
-
-        if self.everything or not "".join(self.slots).isascii():
-            return False
-        if (found := self._scanner.scan(block, lines)) is None:
-            return False
-        filled = found.tags.max(axis=1, initial=0) > NULL
-        for name, key in self.sources:
-            if filled[slot := self.slots[_fold(key)]]:
-                given = np.count_nonzero(found.tags[slot] > NULL)
-                self._keep(name, key, self._scanned_floats(block, found, slot, name), int(given))
-        for key in self.own_keys:
-            slot = self.slots[fold(key)]
-            rows = np.flatnonzero(found.tags[slot] > NULL)
-            values = [None] * len(found.tags[slot])
-            tokens = _tokens(block, found.spans[slot, rows]).to_pylist()
-            for row, token in zip(rows, tokens, strict=True):
-                values[row] = parse(token)[0]
-            self._keep_own(key, values)
-        self.rows += found.tags.shape[1]
-        return True
-
-    def _scanned_floats(self, block: bytes, found: Slots, slot: int, name: str) -> np.ndarray:
-        """`convert` on a slot: on all its numbers at once, then on each distinct other value."""
-        from rltoolkit.games.xenon.reader import scanner
-
-        kind, tags = KEYS[name][0], found.tags[slot]
-        plain = np.zeros(len(tags), bool) if kind == "text" else tags == scanner.NUMBER
-        if kind in ("flag", "count"):
-            plain |= tags == scanner.LIST
-        if kind == "flag":
-            plain |= tags == scanner.BOOLEAN
-        floats = np.where(plain, found.numbers[slot], np.nan)
-        rest = ~plain & (tags > scanner.NULL)
-        if kind != "text" and rest.any():
-            long = np.flatnonzero(tags == scanner.LONG_NUMBER)
-            tokens = _tokens(block, found.spans[slot, long])
-            floats[long], rest[long] = tokens.view(pa.string()).cast(pa.float64()), False
-            if kind == "flag":
-                floats[tags == scanner.OBJECT], rest[tags == scanner.OBJECT] = 1, False
-        if kind == "flag":
-            floats = np.abs(np.sign(floats))
-        elif kind in ("whole", "count"):
-            floats[(floats != np.rint(floats)) | (np.abs(floats) >= LARGEST_EXACT)] = np.nan
-        if (rows := np.flatnonzero(rest)).size:
-            encoded = _tokens(block, found.spans[slot, rows]).dictionary_encode()
-            distinct = [parse(token)[0] for token in encoded.dictionary.to_pylist()]
-            floats[rows] = self._floats(distinct, name)[encoded.indices.to_numpy()]
-        return floats
+    def _wanted(self, records: list[Record], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+        """Each wanted path that some record has, with every record's value there."""
+        for key in dict.fromkeys(chain.from_iterable(records)):
+            if (path := prefix + _fold(key)) in self.paths:
+                values = [record.get(key) for record in records]
+                yield path, values
+                if dict in map(type, values):
+                    inner = [value if isinstance(value, dict) else {} for value in values]
+                    yield from self._wanted(inner, f"{path}.")
 
     def _floats(self, values: list[Any], name: str) -> np.ndarray:
-        kind = KEYS[name][0]
+        kind, types = KEYS[name][0], set(map(type, values)) - {type(None)}
+        # Nearly all columns are plain, and converting each value would take most of the time.
+        if types <= {"number": {int, float}, "flag": {bool}}.get(kind, set()):
+            return np.array(values, float)
         values = [convert(value, kind) for value in values]
         if kind == "text":
             values = [v and self.texts.setdefault(v, len(self.texts)) for v in values]
-        return np.array([math.nan if value is None else value for value in values], float)
+        return np.array(values, float)
 
     def _keep(self, name: str, key: str, floats: np.ndarray, given: int) -> bool:
         """Fill the column's nulls in this block, and say whether all ``given`` values fitted."""
@@ -218,15 +150,6 @@ class _Gatherer:
         return pd.Categorical.from_codes(renumbered[codes], pd.Index([texts[c] for c in occurring]))
 
 
-def _tokens(block: bytes, spans: np.ndarray) -> pa.Array:
-    """The bytes of each of the rising (start, end) ``spans``."""
-    if not len(spans):
-        return pa.array([], pa.binary())
-    buffers = [None, pa.py_buffer(spans.ravel()), pa.py_buffer(block)]
-    with_gaps = pa.Array.from_buffers(pa.binary(), spans.size - 1, buffers)
-    return with_gaps.take(np.arange(0, spans.size, 2))
-
-
 @dataclass(frozen=True)
 class Trace:
     """``seen`` holds the keys met in a sample of the rows, and ``used`` each column's keys."""
@@ -240,12 +163,8 @@ def read_trace(
     file: File, vocabulary: Vocabulary, columns: Columns, problems: list[Problem]
 ) -> Trace:
     gatherer = _Gatherer(vocabulary, columns)
-    lines, size = Lines(file, problems, MOST_ROWS), 0
-    for block in lines.blocks():
-        size += len(block)
-        gatherer.note_keys(lines.peek(block))
-        if not (max(size, file.size) >= SCAN_FROM_BYTES and gatherer.scan(block, lines.count)):
-            gatherer.add(lines.records(block))
+    for records in Lines(file, problems, MOST_ROWS):
+        gatherer.add(records)
     table, seen = gatherer.table(), sorted(gatherer.seen)
 
     def report(what: str, lost: str, remedy: str) -> None:
