@@ -11,6 +11,7 @@ dependencies:
   - flask
   - gymnasium
   - ipywidgets
+  - lazy-loader
   - matplotlib-base
   - numba
   - numpy
@@ -24,6 +25,7 @@ dependencies:
   - python-isal
   - pytorch
   - safetensors
+  - scipy
   - tqdm
   # Notebooks
   - jupyterlab

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-import pandas as pd
+from scipy import sparse, special
+from scipy.sparse.linalg import LinearOperator, cg
 
 #: The covariance is a dense matrix for this many of the most used terms, and diagonal for the rest.
 MOST_JOINT_TERMS = 1000
@@ -15,24 +14,12 @@ _PRIOR_MEMBERS = 2
 _MOST_STEPS, _TOLERANCE = 50, 1e-3
 
 
-@dataclass(frozen=True)
-class Design:
-    """A matrix by its nonzero entries: three arrays of one length."""
-
-    rows: np.ndarray
-    terms: np.ndarray
-    values: np.ndarray
-    shape: tuple[int, int]
-
-    def times(self, by_term: np.ndarray) -> np.ndarray:
-        return np.bincount(self.rows, self.values * by_term[self.terms], self.shape[0])
-
-    def transpose_times(self, by_row: np.ndarray) -> np.ndarray:
-        return np.bincount(self.terms, self.values * by_row[self.rows], self.shape[1])
-
-
 def fit(
-    design: Design, wins: np.ndarray, losses: np.ndarray, matches: np.ndarray, groups: np.ndarray
+    design: sparse.csr_array,
+    wins: np.ndarray,
+    losses: np.ndarray,
+    matches: np.ndarray,
+    groups: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each term's effect on the log-odds, less its group's mean, and the standard error of that.
 
@@ -44,21 +31,21 @@ def fit(
     """
     trials, sizes = wins + losses, np.bincount(groups)
     effects, spreads, dispersion = np.zeros(len(groups)), np.ones(len(sizes)), 1.0
-    hessian = _Hessian(design)
+    hessian, chances = _Hessian(design), np.full(len(trials), 0.5)
     for _ in range(_MOST_STEPS):
-        chances = _chances(design, effects)
         prior = spreads[groups] ** -2
         hessian.update(trials * chances * (1 - chances) / dispersion, prior)
-        gradient = design.transpose_times(wins - trials * chances) / dispersion - prior * effects
+        gradient = design.T @ (wins - trials * chances) / dispersion - prior * effects
         step = hessian.solve(gradient)
         # Newton's method overshoots on a one-sided score.
-        effects += step / max(1, np.abs(design.times(step)).max() / 2)
+        effects += step / max(1, np.abs(design @ step).max() / 2)
+        chances = special.expit(design @ effects)
 
         # How far the data, and not the prior, settle each term (MacKay's update).
         settled = 1 - prior * hessian.variances
         squares, members = np.bincount(groups, effects**2), np.bincount(groups, settled)
         spreads = np.sqrt((squares + _PRIOR_MEMBERS) / (members + _PRIOR_MEMBERS))
-        dispersion = _dispersion(_chances(design, effects), wins, trials, matches, settled.sum())
+        dispersion = _dispersion(chances, wins, trials, matches, settled.sum())
         if np.abs(step).max() < _TOLERANCE:
             break
 
@@ -70,10 +57,6 @@ def fit(
         effects[inside] -= mean @ effects
         variances[inside] += mean @ with_mean - 2 * with_mean[inside]
     return effects, np.sqrt(variances.clip(0))
-
-
-def _chances(design: Design, effects: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-design.times(effects).clip(-30, 30)))
 
 
 def _dispersion(
@@ -94,36 +77,28 @@ class _Hessian:
         variances: the diagonal of its inverse. Past `MOST_JOINT_TERMS` it is approximate.
     """
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        uses = np.bincount(design.terms, minlength=design.shape[1])
+    def __init__(self, design: sparse.csr_array) -> None:
+        self._design, self._entries = design, design.tocoo()
+        uses = np.bincount(self._entries.col, minlength=design.shape[1])
         self._joint = np.argsort(-uses, kind="stable")[:MOST_JOINT_TERMS]
-        places = pd.Index(self._joint).get_indexer(design.terms)
-        entries = pd.DataFrame({"row": design.rows, "place": places, "value": design.values})
-        pairs = entries[places >= 0].merge(entries[places >= 0], on="row")
-        self._pairs = Design(
-            pairs.row.to_numpy(),
-            (pairs.place_x * len(self._joint) + pairs.place_y).to_numpy(),
-            (pairs.value_x * pairs.value_y).to_numpy(),
-            (design.shape[0], len(self._joint) ** 2),
-        )
-        self._apart = places < 0
+        self._apart = ~np.isin(self._entries.col, self._joint)
         # The precision that each entry's row gives its term.
-        self._messages = np.zeros(len(places))
+        self._messages = np.zeros(design.nnz)
 
     def update(self, weights: np.ndarray, prior: np.ndarray) -> None:
         """A row tells less of one term when its others are uncertain. Within the joint terms the
         inverse allows for that, and for the rest one round of belief propagation does.
         """
-        self._weights, self._prior = weights, prior
-        rows, terms, squares = self._design.rows, self._design.terms, self._design.values**2
+        self._matrix = self._design.T * weights @ self._design + sparse.diags_array(prior)
+        rows, terms, squares = self._entries.row, self._entries.col, self._entries.data**2
         noise = squares / ((prior + np.bincount(terms, self._messages))[terms] - self._messages)
         others = np.bincount(rows, noise)[rows] - noise
         self._messages = squares * weights[rows] / (1 + weights[rows] * others)
         self.variances = 1 / (prior + np.bincount(terms, self._messages))
 
         joint_weights = weights / (1 + weights * np.bincount(rows, noise * self._apart))
-        block = self._pairs.transpose_times(joint_weights).reshape(len(self._joint), -1)
+        joint = self._design[:, self._joint]
+        block = (joint.T * joint_weights @ joint).toarray()
         self._inverse = np.linalg.inv(block + np.diag(prior[self._joint]))
         self.variances[self._joint] = self._inverse.diagonal()
 
@@ -134,16 +109,5 @@ class _Hessian:
 
     def solve(self, target: np.ndarray) -> np.ndarray:
         """By preconditioned conjugate gradients, which take one step if all terms are joint."""
-        solution, direction = np.zeros((2, len(target)))
-        residual, last = target.copy(), 1.0
-        for _ in target:
-            guess = self.covariance_times(residual)
-            if (size := residual @ guess) < 1e-14:
-                break
-            direction, last = guess + size / last * direction, size
-            change = self._design.transpose_times(self._weights * self._design.times(direction))
-            change += self._prior * direction
-            length = size / (direction @ change)
-            solution += length * direction
-            residual -= length * change
-        return solution
+        guess = LinearOperator(self._matrix.shape, self.covariance_times, dtype=float)
+        return cg(self._matrix, target, M=guess)[0]

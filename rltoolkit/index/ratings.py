@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from rltoolkit.index import logistic
 from rltoolkit.index.database import Connection
@@ -94,12 +95,10 @@ def rate(members: pd.DataFrame) -> dict[str, pd.DataFrame]:
     rated = terms.groupby(["kind", "name"]).replay.nunique().rename("games").reset_index()
     effects = errors = np.empty(0)
     if len(members):
-        terms["term"] = terms.groupby(["kind", "name"]).ngroup()
-        entries = terms.groupby(["contest", "term"], as_index=False).value.sum()
+        columns = terms.groupby(["kind", "name"]).ngroup()
         contests = members.drop_duplicates("contest")
-        rows, columns, values = (entries[name].to_numpy() for name in entries)
         effects, errors = logistic.fit(
-            logistic.Design(rows, columns, values, (len(contests), len(rated))),
+            sparse.csr_array((terms.value, (terms.contest, columns))),
             contests.wins.to_numpy(),
             contests.losses.to_numpy(),
             pd.factorize(contests.replay)[0],

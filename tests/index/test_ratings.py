@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import rltoolkit as rl
 from rltoolkit.index import logistic
@@ -137,7 +138,7 @@ def duels(rng, skills, count, luck=0.0):
     lead = skills[pairs] @ [1, -1] + rng.normal(0, luck, count)
     wins, rows = rng.binomial(10, 1 / (1 + np.exp(-lead))), np.arange(count)
     signs, shape = np.tile([1.0, -1.0], count), (count, len(skills))
-    design = logistic.Design(rows.repeat(2), pairs.ravel(), signs, shape)
+    design = sparse.csr_array((signs, (rows.repeat(2), pairs.ravel())), shape)
     return design, wins, 10 - wins, rows, np.zeros(len(skills), int)
 
 
