@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
@@ -99,7 +97,7 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
     actor_numbers: dict[Any, int] = {}
     observations: list[list[np.ndarray]] = []
     small: dict[str, list[np.ndarray]] = {name: [] for name in _SMALL_ARRAYS}
-    total = width = tidied = 0
+    total = width = 0
     with ExitStack() as stack:
         sink = stack.enter_context((folder / _OBSERVATIONS).open("wb")) if folder else None
         for name, pieces in episodes:
@@ -120,9 +118,6 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
                 )
                 total += count
             names.append(name)
-            if not sink and len(names) > 1 and (total - tidied) * width > _MANY_VALUES:
-                _give_back_freed_memory()  # That of the episodes' tables.
-                tidied = total
     if not total:
         raise NoExamplesError(
             "There are no steps to learn from. Check the episodes and the options."
@@ -140,7 +135,7 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
 
 
 def _joined(pieces: list[list[np.ndarray]], width: int) -> np.ndarray:
-    """Each piece is its runs of columns. Letting it go once copied keeps the peak at one copy."""
+    """Each piece is its runs of columns. It is let go once copied, to keep the peak low."""
     firsts = np.cumsum([0, *(len(runs[0]) for runs in pieces)])
     joined = np.empty((firsts[-1], width), np.float32)
 
@@ -148,18 +143,10 @@ def _joined(pieces: list[list[np.ndarray]], width: int) -> np.ndarray:
         first, stop = firsts[number : number + 2]
         np.concatenate(pieces[number], axis=1, out=joined[first:stop])
         pieces[number] = []
-        if first * width // _MANY_VALUES != stop * width // _MANY_VALUES:
-            _give_back_freed_memory()
 
     for _ in (ordered_map if joined.size > _MANY_VALUES else map)(copy, range(len(pieces))[::-1]):
         pass
     return joined
-
-
-def _give_back_freed_memory() -> None:
-    """glibc keeps freed blocks of up to 32 MB for later, and most pieces are that small."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def mapped(store: Store, folder: Path) -> Store:

@@ -17,8 +17,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from isal import isal_zlib
-from numpy.lib import format as npy
 
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, write_bytes
@@ -90,17 +88,12 @@ def _converted(
 
 
 def _packed(arrays: dict[str, Any]) -> bytes:
-    """What `np.savez_compressed` writes, whose zlib would take half of a conversion's time."""
+    """What `np.savez_compressed` writes, but at zlib's quickest level."""
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, value in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                # zipfile has no argument for this. If it renames the attribute, zlib does the work.
-                vars(member)["_compressor"] = isal_zlib.compressobj(wbits=-isal_zlib.MAX_WBITS)
-                array = np.asarray(value, order="C")
-                # As `np.save`, without its copy.
-                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
-                member.write(array.reshape(-1).view(np.uint8).data)
+                np.save(member, value, allow_pickle=False)
     return content.getvalue()
 
 

@@ -43,9 +43,7 @@ def tracks_1(episode: Episode, *, recorder: str | None = None) -> Iterator[Track
 
 
 def _arrays(table: pd.DataFrame) -> Table:
-    """Making a Series of each column would take a third of a step of live play."""
-    arrays = getattr(table, "_iter_column_arrays", lambda: (c.array for _, c in table.items()))
-    return dict(zip(table.columns.tolist(), arrays(), strict=True))
+    return {str(name): column.array for name, column in table.items()}
 
 
 def _mapped(column: Any, number: Callable[[str], float], null: float = 0) -> np.ndarray:
