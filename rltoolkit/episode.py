@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, overload
 
 import numpy as np
+import pandas as pd
 
-from rltoolkit._lazy import pd
 from rltoolkit.errors import Problem
 
 Table: TypeAlias = "pd.DataFrame | Callable[[], pd.DataFrame]"
@@ -80,7 +80,7 @@ class Episode:
             **(tables or {}),
         }
         for table_name, table in self._tables.items():
-            if not callable(table) and isinstance(table, pd.DataFrame):
+            if isinstance(table, pd.DataFrame):
                 self._check_columns(table_name, table)
 
     @property
@@ -168,8 +168,7 @@ class Episode:
 @contextmanager
 def borrowed(episode: Episode) -> Iterator[Episode]:
     """``episode`` for one pass over many. Tables that are built meanwhile are not kept."""
-    let_go = getattr(episode, "_let_go", None)  # One that an earlier release pickled has none.
-    if let_go is None:
+    if (let_go := episode._let_go) is None:
         yield episode
         return
     twin = object.__new__(type(episode))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import pkgutil
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +99,7 @@ class Features:
 
 
 def features_at(features: Features, version: int | None) -> Features:
-    """That version of a game's features, or else the newest, with the groups that were added to them."""
+    """That version of a game's features, or else the newest, with their added groups."""
     versions = {each.version: each for each in (features, *features.later)}
     version = max(versions) if version is None else version
     if version not in versions:
@@ -120,6 +123,9 @@ class Game:
         sample: ``(folder) -> None``, writes the synthetic sample into an empty folder.
         index_tables: ``(episode) -> {table name: DataFrame}``, its rows for an `Index`.
         folder: ``() -> path``, where the game saves recordings, for a `load` with no source.
+        version: a number to raise whenever ``read``, ``index_tables`` or ``sample`` comes to give
+            something else. An `Index` then reads its files again, and the sample is made anew.
+            Without one, that happens each time that the game is defined.
     """
 
     name: str
@@ -130,6 +136,7 @@ class Game:
     sample: Hook | None = field(default=None, repr=False)
     index_tables: Hook | None = field(default=None, repr=False)
     folder: Hook | None = field(default=None, repr=False)
+    version: int | str = field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
 
     def with_group(self, group: Group, compute: Hook) -> Game:
         """This game with more features. `register` the result, so that play has them too.
@@ -142,3 +149,15 @@ class Game:
             raise ValueError(f"The game {self.name!r} has no features to add to.")
         added = (*self.features.added, AddedGroup(group, compute))
         return replace(self, features=replace(self.features, added=added))
+
+
+def stamp_of(game: Game, *hooks: Hook | None) -> str:
+    """Changes with the game's version, and when a hook is replaced or bound to other options."""
+    described = ascii([game.version, *map(_described, hooks)])
+    return hashlib.sha256(described.encode("ascii")).hexdigest()[:16]
+
+
+def _described(hook: Hook | None) -> object:
+    if isinstance(hook, partial):
+        return _described(hook.func), hook.args, hook.keywords
+    return getattr(hook, "__qualname__", hook)

@@ -9,6 +9,8 @@ from tests.places import CASES
 # Networks this small gain nothing from threads, which crawl when another process wants a core.
 # One thread also gives the same weights whatever the number of cores. Notebooks inherit it.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A bar appears only when work is slow, so it would make a command's output depend on the machine.
+os.environ["TQDM_DISABLE"] = "1"
 
 # Seeded, and never timed: a busy machine must not fail a property.
 settings.register_profile(

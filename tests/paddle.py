@@ -94,4 +94,6 @@ def write_sample(folder):
         episode.steps[COLUMNS].to_csv(folder / f"synthetic_{number}.csv", index=False)
 
 
-PADDLE = rl.Game("paddle", find, read, rl.Features(GROUPS, HEADS, tracks), sample=write_sample)
+PADDLE = rl.Game(
+    "paddle", find, read, rl.Features(GROUPS, HEADS, tracks), sample=write_sample, version=1
+)

@@ -71,9 +71,6 @@ def writing(path: Path, timeout: float) -> Iterator[Connection]:
         if not exists(path):
             _create(path)
         with _connect(path, deadline, read_only=False) as connection:
-            # An earlier release left a database with no tables when the disk filled.
-            if not connection.execute("FROM information_schema.tables LIMIT 1").fetchall():
-                _transact(connection, schema.statements())
             if _version(connection, path) < schema.FORMAT_VERSION:
                 _transact(connection, schema.upgrade_statements())
             connection.begin()

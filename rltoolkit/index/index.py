@@ -55,10 +55,13 @@ class Index:
     ) -> Added:
         """Index whatever `load` takes, a `scan`, or episodes already in memory.
 
-        A recording is skipped if its reader, the reader's options and its files' paths, sizes
-        and times are as before. A changed one is replaced, and every loss is listed in the table
+        A recording is skipped if its game's ``version`` and options, and its files' paths, sizes
+        and times, are as before. A changed one is replaced, and every loss is listed in the table
         ``errors``. Copies of one recording give one replay. Work is committed in batches, so
-        after a crash the next call carries on.
+        after a crash the next call carries on. Episodes in memory are always written, since their
+        files may have changed after they were loaded.
+
+        Returns the counts ``replays``, ``replaced``, ``skipped``, ``failed`` and ``problems``.
 
         Args:
             game: as for `load`.
@@ -129,7 +132,9 @@ class Index:
     def prune(self) -> int:
         """Bring every indexed file up to date, and return how many replays were forgotten.
 
-        Files that have gone are forgotten, and those that have changed are read again.
+        Files that have gone are forgotten, and those that have changed are read again. One that
+        was added with a `Game` object, or whose game is not registered, cannot be: its rows go, and
+        ``errors`` says to add it again.
         """
         self.sql("SELECT 1")  # A mistyped path must not become an empty index.
         update = Update(self.path, self.timeout)

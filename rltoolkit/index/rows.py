@@ -16,11 +16,10 @@ import pyarrow as pa
 from rltoolkit._files.inputs import state_of
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
-from rltoolkit.game import Game, resolve
+from rltoolkit.game import Game, resolve, stamp_of
 from rltoolkit.index.game_tables import as_arrow
 from rltoolkit.index.paths import on_disk, storable
 from rltoolkit.loading.discovery import Job, as_duplicate, hash_of_steps
-from rltoolkit.loading.fingerprint import fingerprint
 from rltoolkit.loading.registry import game_of
 
 #: In ``_files``, the ``asked`` of a file whose game was detected.
@@ -102,13 +101,10 @@ def files_of(jobs: Iterable[Job], asked: str | None) -> Iterator[list[dict[str, 
 
     Take them before reading, so that a file that grows meanwhile is read again the next time.
     """
-    readers: dict[tuple[int, int], str | None] = {}
     for job in jobs:
         game = job.game
-        if (key := (id(game.read), id(game.index_tables))) not in readers:
-            readers[key] = _fingerprint_of(game)
-        states = {storable(f): readers[key] and state_of(f.disk_path) for f in job.all_files}
-        stamp = _digest(game.name, readers[key], states)
+        states = {storable(file): state_of(file.disk_path) for file in job.all_files}
+        stamp = _digest(game.name, stamp_of(game, game.read, game.index_tables), states)
         # A copy stands alone, so that replacing it by something else leaves its original be.
         stamps = dict.fromkeys(states, stamp)
         stamps |= {storable(copy.file): _digest(stamp, str(copy.file)) for copy in job.copies}
@@ -116,13 +112,6 @@ def files_of(jobs: Iterable[Job], asked: str | None) -> Iterator[list[dict[str, 
             {"path": path, "stamp": stamps[path], "state": state, "game": game.name, "asked": asked}
             for path, state in states.items()
         ]
-
-
-def _fingerprint_of(game: Game) -> str | None:
-    try:
-        return fingerprint(game.read, game.index_tables)
-    except Exception:  # Such as a hook that cannot be imported, which making the rows reports.
-        return None
 
 
 def rows_of_job(job: Job) -> Rows:

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from rltoolkit import limits
 from rltoolkit._files import archives
 from rltoolkit._files.content import READ_ERRORS, checksum_of
 from rltoolkit._files.inputs import COPY_MARK, File, natural_key
 from rltoolkit._files.listing import Listing
-from rltoolkit._lazy import pd
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
@@ -188,7 +189,7 @@ def _stored_episodes(
         if wanted is not None and name not in ("", wanted.name):
             yield None, recording
         else:
-            game = wanted or game_named(name) or Game(name or "Parquet", _none, _none)
+            game = wanted or game_named(name) or Game(name or "Parquet", _none, _none, version=1)
             yield replace(game, read=parquet.read_episode), recording
 
 

@@ -10,10 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import pandas as pd
+import pyarrow
+
 from rltoolkit._files.atomic import StrPath, atomic_folder, json_text
 from rltoolkit._files.content import READ_ERRORS, read_bytes, read_text, text_head
 from rltoolkit._files.inputs import File
-from rltoolkit._lazy import pd
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem, check_format_version
 from rltoolkit.game import Recording
@@ -78,8 +80,6 @@ def _game_in(document: File) -> str:
 
 
 def read_episode(recording: Recording) -> list[Episode]:
-    import pyarrow  # It is slow to import, and every `load` imports this module.
-
     index, *others = recording.files
     files, place = {file.name: file for file in others}, "contents"
     try:

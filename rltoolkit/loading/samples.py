@@ -8,8 +8,7 @@ import platformdirs
 from filelock import FileLock
 
 from rltoolkit._files.atomic import atomic_folder, is_vacant
-from rltoolkit.game import Game, resolve
-from rltoolkit.loading.fingerprint import fingerprint
+from rltoolkit.game import Game, resolve, stamp_of
 from rltoolkit.loading.parquet import file_stem
 from rltoolkit.loading.registry import get_game
 
@@ -18,14 +17,15 @@ def sample(game: Game | str) -> Path:
     """The folder of a synthetic sample in ``game``'s own format, made from a fixed seed.
 
     It is generated on first use into the user's cache, or under ``RLTOOLKIT_CACHE`` if set, and
-    again whenever the generator has changed.
+    again whenever the game's ``version`` has changed.
     """
     definition = get_game(game)
     if definition.sample is None:
         raise ValueError(f"The game {definition.name!r} has no sample; load your own recordings.")
     write = resolve(definition.sample)
     cache = Path(os.environ.get("RLTOOLKIT_CACHE") or platformdirs.user_cache_dir("rltoolkit"))
-    folder = cache / "samples" / f"synthetic-{file_stem(definition.name)}-{fingerprint(write)[:8]}"
+    stamp = stamp_of(definition, definition.sample)[:8]
+    folder = cache / "samples" / f"synthetic-{file_stem(definition.name)}-{stamp}"
     try:
         if is_vacant(folder):
             _generate(folder, write)

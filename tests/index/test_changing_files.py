@@ -200,11 +200,6 @@ def test_a_disk_that_fills_leaves_a_path_that_works_later(folder, index):
     assert index.add(folder).replays == 2
 
 
-def test_the_empty_database_that_a_full_disk_once_left_is_taken_over(folder, index):
-    duckdb.connect(index.path).close()
-    assert index.add(folder).replays == 2
-
-
 class Shuffler:
     """Does to a folder what people do."""
 

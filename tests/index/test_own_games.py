@@ -10,7 +10,6 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.battle import Battle
-from rltoolkit.index import rows
 from rltoolkit.index.updating import Added
 from rltoolkit.loading import registry
 from rltoolkit.web.app import create_app
@@ -159,15 +158,21 @@ def test_a_replay_loads_with_its_game_or_says_that_it_needs_it(add, index, monke
     assert client.get(f"/replays/{replay}/viewer").status_code == 200
 
 
-def test_other_options_or_other_code_read_the_files_again(add, index, tmp_path, monkeypatch):
+def test_other_options_hooks_or_versions_read_the_files_again(add, index, tmp_path):
     add(a={}, b={"t": {"n": [1]}})
-    taken, fingerprint = [], rows.fingerprint
-    monkeypatch.setattr(rows, "fingerprint", lambda *h: taken.append(h) or fingerprint(*h))
-    for changes in {"read": partial(read, fps=30)}, {"index_tables": lambda _: {}}:
-        assert index.add(tmp_path, game=replace(MELEE, **changes)) == Added(replays=2, replaced=2)
-        assert index.add(tmp_path, game=replace(MELEE, **changes)) == Added(skipped=2)
-    assert len(taken) == 4
+    again = Added(replays=2, replaced=2)
+    for changes in (
+        {"read": partial(read, fps=30)},
+        {"read": partial(read, fps=15)},
+        {"version": 1},
+        {"version": 2},
+        {"version": 2, "index_tables": lambda _: {}},
+    ):
+        assert index.add(tmp_path, game=replace(MELEE, **changes)) == again
+    assert index.add(tmp_path, game=replace(MELEE, **changes)) == Added(skipped=2)
     assert index.sql("FROM t").empty
+    for _ in range(2):  # With no version, its code may have changed.
+        assert index.add(tmp_path, game=rl.Game("melee", find, read)) == again
 
 
 def test_indexing_another_game_in_the_same_folder_leaves_its_replays_alone(cases, index, tmp_path):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.cli import main
 from rltoolkit.games.ntt import NTT
-from rltoolkit.loading.fingerprint import fingerprint
 from tests.paddle import GROUPS, HEADS, PADDLE, Rally, tracks
 from tests.places import DATA, ROOT
 
@@ -63,37 +61,19 @@ def test_parquet_is_a_container_of_any_game(tmp_path):
         ] * 2
 
 
-NOTEBOOK = """
-WORD = {word!r}
-written = []
-def text():
-    return WORD * {times}
-def write(folder):
-    written.append(folder)
-    (folder / "a.txt").write_text(text(), "utf-8")
-"""
-
-
-def test_a_sample_is_made_again_only_when_its_generator_changes(tmp_path, monkeypatch):
+def test_a_sample_is_kept_for_as_long_as_the_game_s_version(tmp_path, monkeypatch):
     monkeypatch.setenv("RLTOOLKIT_CACHE", str(tmp_path))
-    for word, times, made in ("a", 1, 1), ("a", 1, 0), ("b", 1, 1), ("b", 2, 1):
-        cell = {"__name__": "notebook"}
-        exec(NOTEBOOK.format(word=word, times=times), cell)
-        for _ in range(2):
-            folder = rl.sample(replace(PADDLE, sample=cell["write"]))
-            assert (folder / "a.txt").read_text("utf-8") == word * times
-        assert len(cell["written"]) == made
 
+    def sampled(word, **version):
+        def write(folder):
+            (folder / "a.txt").write_text(word, "utf-8")
 
-def test_a_fingerprint_follows_bound_options():
-    def closed(value):
-        return lambda: value
+        game = rl.Game("mine", list, list, sample=write, **version)
+        assert rl.sample(game) == rl.sample(game)
+        return (rl.sample(game) / "a.txt").read_text("utf-8")
 
-    assert fingerprint(NTT().read) == fingerprint(NTT().read)
-    assert fingerprint(NTT().read) != fingerprint(NTT(rewards={"kill": 1}).read)
-    assert fingerprint(closed({"a", "b"})) == fingerprint(closed({"b", "a"}))
-    assert fingerprint(closed([1])) != fingerprint(closed([2]))
-    assert fingerprint(partial(closed, np.arange(3))) != fingerprint(partial(closed, np.ones(3)))
+    assert [sampled("a", version=1), sampled("b", version=1), sampled("c", version=2)] == [*"aac"]
+    assert [sampled("d"), sampled("e")] == [*"de"]
 
 
 def test_a_category_is_mirrored_also_after_being_stored(tmp_path):

@@ -55,4 +55,5 @@ def Battle(*, keys: Mapping[str, str] | None = None) -> Game:
         features=FEATURES,
         scene="rltoolkit.games.battle.scene:scene",
         sample="rltoolkit.games.battle.sim.sample:write_sample",
+        version=1,
     )

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from rltoolkit._lazy import pd
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Recording

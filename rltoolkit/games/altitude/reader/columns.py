@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rltoolkit._compile import allocation_free
-from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader.match import NONE
 from rltoolkit.games.altitude.schema import KIND_NAMES, PERK_NAMES
 

@@ -11,8 +11,8 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader.columns import named, scaled, table, whole, words
 from rltoolkit.games.altitude.reader.match import NONE, Match, optional, text
 from rltoolkit.games.altitude.schema import PLANE_TYPES, SPECTATOR_TEAM, GameEvent

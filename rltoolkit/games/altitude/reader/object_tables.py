@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from rltoolkit._lazy import pd
 from rltoolkit.games.altitude.reader import event_tables, inputs
 from rltoolkit.games.altitude.reader.columns import named, scaled, table, take, whole
 from rltoolkit.games.altitude.reader.decoder import LISTS, SCALARS

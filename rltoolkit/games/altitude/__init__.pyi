@@ -1,0 +1,13 @@
+from .bot.client import BotServer as BotServer
+from .bot.config import Bot as Bot
+from .bot.config import BotConfig as BotConfig
+from .controller import BotController as BotController
+from .game import Altitude as Altitude
+from .hitboxes import Hitboxes as Hitboxes
+from .live import Observer as Observer
+from .reader import episode_from_updates as episode_from_updates
+from .schema import Controls as Controls
+from .schema import Update as Update
+from .sim.league import round_robin as round_robin
+from .stream import iter_updates as iter_updates
+from .stream import write_replay as write_replay
