@@ -32,8 +32,7 @@ from rltoolkit.bc.scores import check_fit
 from rltoolkit.bc.selection import choose_guidance
 from rltoolkit.bc.train import Trainer
 from rltoolkit.dataset.compatibility import check_features
-from rltoolkit.dataset.dataset import Dataset, examples_of, origin_of
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset, checked_dataset
 from rltoolkit.dataset.probe import seeded
 
 GUIDANCE = 2.0
@@ -94,14 +93,13 @@ def clone(
         weight_decay: by default it falls as the dataset grows.
         guidance: `Policy.guidance`; by default 2, or that of ``init``. Training does not use it.
     """
-    taught, held_out = examples_of(train), examples_of(val)
-    _check_data(taught, held_out, init)
+    _check_data(checked_dataset(train), checked_dataset(val), init)
     if any(count is not None and count < 1 for count in (epochs, batch_size)):
         raise ValueError("epochs, batch_size and learning_rate must be positive.")
     if resume and folder is None:
         raise ValueError("resume=True needs the run's folder.")
     if guidance is None:  # A model without a habit has no guidance to hand on.
-        guidance = init.guidance if init is not None and type(init.model) is Model else GUIDANCE
+        guidance = init.guidance if init is not None and init.model.has_habit else GUIDANCE
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("This PyTorch sees no CUDA device. Pass device='cpu', or leave it out.")
@@ -111,9 +109,9 @@ def clone(
     if path and stored.history and (not tensors or (path / "best").exists()):
         resumed = load_policy(path / "best", network=network)
     if start := resumed or init:
-        taught = replace(taught, spec=replace(taught.spec, heads=start.spec.heads))
+        train = replace(train, spec=replace(train.spec, heads=start.spec.heads))
     with seeded(seed):
-        model = start.model.to_learn() if start else _new_model(taught, network, hidden)
+        model = start.model.to_learn() if start else _new_model(train, network, hidden)
     model.to(device)
     # A checkpoint's own shape must be asked for again, so that a changed one is noticed.
     shape = model.network.recipe
@@ -124,11 +122,11 @@ def clone(
         }
 
     given = {"epochs": epochs, "batch_size": batch_size, "patience": patience}
-    batch_size = batch_size or _default_batch(len(taught))
-    updates = math.ceil(len(taught) / batch_size)
+    batch_size = batch_size or _default_batch(len(train))
+    updates = math.ceil(len(train) / batch_size)
     # Values go on playing better long after their held-out loss has begun to rise.
     to_the_end = bool(model.value_columns) and patience is None
-    aim = objective.Objective.of(taught, class_weights, loss, device)
+    aim = objective.Objective.of(train, class_weights, loss, device)
     optimizing = objective.Optimizing(
         model, optimizer, learning_rate, weight_decay, updates, fine_tuning=init is not None
     )
@@ -142,7 +140,7 @@ def clone(
         "init": init and fingerprint_of(init),
         "batch_size": int(batch_size),
         **optimizing.settings,
-        **aim.settings(taught.spec.heads),
+        **aim.settings(train.spec.heads),
         "patience": int(waited if patience is None else patience),
         "keep": "last" if to_the_end else "best",
         "play": None if play is None else str(play),
@@ -151,8 +149,8 @@ def clone(
         **_data_config(train, val),
     }
     if path:
-        runs.check_folder(path, config, taught, held_out, resume)
-    trainer = Trainer(model, taught, held_out, aim, optimizing, config)
+        runs.check_folder(path, config, train, val, resume)
+    trainer = Trainer(model, train, val, aim, optimizing, config)
     trainer.restore(tensors, stored)
     if path and resumed and not tensors:  # Only its policy and its history can go on.
         if trainer.progress.stopped != "running" or (stored.stopped != "running" and not epochs):
@@ -160,13 +158,13 @@ def clone(
         if not (aside := path / f"epoch{stored.kept}").exists():
             resumed.save(aside)
     provenance = Provenance.of(
-        taught, model.network.recipe["scaling"], start.provenance if start else None
+        train, model.network.recipe["scaling"], start.provenance if start else None
     )
     with nullcontext() if play is None else Instances(play) as env:
         if env is not None:  # A misfit should not wait for the end of training.
-            Loop(env.first, taught.spec)
+            Loop(env.first, train.spec)
         if path:
-            runs.begin_folder(path, config, taught, held_out)
+            runs.begin_folder(path, config, train, val)
         return _train(trainer, provenance, env, path, callback)
 
 
@@ -211,7 +209,7 @@ def _train(
     return run
 
 
-def _check_data(train: Examples, val: Examples, init: Policy | None) -> None:
+def _check_data(train: Dataset, val: Dataset, init: Policy | None) -> None:
     if init is not None:
         if not isinstance(init, Policy):
             raise TypeError("init takes a Policy, such as run.policy or load_policy(path).")
@@ -232,7 +230,7 @@ def _widths(hidden: int | Sequence[int]) -> list[int]:
     return np.broadcast_to(hidden, np.shape(hidden) or 2).tolist()
 
 
-def _new_model(data: Examples, body: Body, hidden: int | Sequence[int]) -> Model:
+def _new_model(data: Dataset, body: Body, hidden: int | Sequence[int]) -> Model:
     network = Network(data.spec, data.history, Scaling.fit(data), body, _widths(hidden))
     heads = zip(
         data.spec.heads, data.actions().T, data.actions(after=data.delay - 1).T, strict=True
@@ -255,13 +253,12 @@ def _default_epochs(model: Model, updates: int) -> int:
 
 
 def _data_config(train: Dataset, val: Dataset) -> dict[str, Any]:
-    origin = origin_of(train)
     return {
         "game": train.spec.game,
-        "data": origin.label,
-        "val_data": origin_of(val).label,
-        "data_id": origin.digest + origin_of(val).digest,
-        "share": origin.share,
+        "data": train.origin.label,
+        "val_data": val.origin.label,
+        "data_id": train.origin.digest + val.origin.digest,
+        "share": train.origin.share,
         "examples": len(train),
         "delay": train.delay,
         "history": train.history,

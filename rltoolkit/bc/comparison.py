@@ -22,7 +22,7 @@ from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.bc.clone import clone
 from rltoolkit.bc.run import Run, read_progress
-from rltoolkit.dataset.dataset import Dataset, examples_of, origin_of, varied
+from rltoolkit.dataset.dataset import Dataset, check_window
 
 # Runs that differ only in these are repeats of one experiment.
 _NOT_SETTINGS = ("seed", "device", "examples", "automatic", "options")
@@ -84,18 +84,21 @@ def _clone_on_one_thread(train: Dataset, val: Dataset, settings: dict[str, Any])
 
 
 def _with_window(data: Dataset, delay: int, history: int) -> Dataset:
-    return varied(data, examples_of(data).paired_anew(delay, history), origin_of(data))
+    """The same actions, paired with the states of another ``delay`` where there are any."""
+    check_window(delay, history)
+    rows = data.rows + data.delay - delay
+    moved = replace(data, delay=int(delay), history=int(history), rows=rows)
+    return moved.subset(rows >= data.store.starts[data.rows])
 
 
 def _share_of(data: Dataset, share: float, seed: int) -> Dataset:
     """With one seed, a smaller share is part of every larger one."""
     if share == 1:
         return data
-    examples = examples_of(data)
-    ranks = np.random.default_rng(seed).permutation(len(examples.store.episode_names))
-    order = np.lexsort((examples.store.frames[examples.rows], ranks[examples.episode_numbers]))
-    kept = examples.subset(np.sort(order[: max(round(share * len(data)), 1)]))
-    return varied(data, kept, replace(origin_of(data), share=float(share)))
+    ranks = np.random.default_rng(seed).permutation(len(data.store.episode_names))
+    order = np.lexsort((data.store.frames[data.rows], ranks[data.episode_numbers]))
+    kept = data.subset(np.sort(order[: max(round(share * len(data)), 1)]))
+    return replace(kept, origin=replace(data.origin, share=float(share)))
 
 
 def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPath) -> pd.DataFrame:
@@ -138,11 +141,7 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
 
 def _settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """What the user chose. A default that follows the amount of data is no choice of theirs."""
-    settings = {
-        **config.get("options", {}),
-        **config,
-        **dict.fromkeys(config.get("automatic", ()), "auto"),
-    }
+    settings = {**config["options"], **config, **dict.fromkeys(config["automatic"], "auto")}
     return {
         key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
         for key, value in settings.items()

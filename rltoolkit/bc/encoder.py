@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.errors import DataWarning
 from rltoolkit.spec import Group, Spec
@@ -38,7 +38,7 @@ class Scaling:
     vocabularies: dict[str, list[float]]
 
     @classmethod
-    def fit(cls, data: Examples) -> Scaling:
+    def fit(cls, data: Dataset) -> Scaling:
         """A set's slots share one scale, from those that are filled."""
         states = data.states(data.spread(_ROWS))
         centre, gain = np.zeros(data.spec.width), np.zeros(data.spec.width)
@@ -60,7 +60,7 @@ def _filled(columns: np.ndarray, group: Group) -> np.ndarray:
     return rows[rows[:, 0] > 0] if group.slots else rows
 
 
-def _vocabularies(data: Examples) -> dict[str, list[float]]:
+def _vocabularies(data: Dataset) -> dict[str, list[float]]:
     """From every example, since a sample would miss the rarer categories."""
     coded = [(group, place) for group, place in data.spec.layout() if group.categories]
     counts: dict[str, Counter[float]] = {}

@@ -63,7 +63,9 @@ class Classes(nn.Module):
     def code(self, actions: torch.Tensor) -> torch.Tensor:
         """(B, T, heads) actions, one-hot."""
         hot = actions.nan_to_num(-1).long() + self.starts
-        return actions.new_zeros(*actions.shape[:2], sum(self.channels)).scatter_(2, hot, 1.0)
+        # Bytes stay in the processor's cache while they are scattered.
+        code = actions.new_zeros(*actions.shape[:2], sum(self.channels), dtype=torch.uint8)
+        return code.scatter_(2, hot, 1).float()
 
     def nll(
         self, outputs: torch.Tensor, actions: torch.Tensor, own: Mapping[int, Loss]

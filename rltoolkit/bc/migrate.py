@@ -86,9 +86,10 @@ def upgraded_run(document: Document) -> Document:
     """An earlier run is bound to its data alone, since training's own settings have changed."""
     if document["version"] >= 3:
         return document
-    unsaid = dict.fromkeys(("init", "optimizer", "weight_decay", "loss", "play"))
+    unsaid: Document = dict.fromkeys(("init", "optimizer", "weight_decay", "loss", "play"))
     data = count_of(document["config"]["examples"], "example")
-    config = {**unsaid, "decoders": False, "data": data, **document["config"]}
+    unsaid |= {"decoders": False, "data": data, "options": {}, "automatic": []}
+    config = {**unsaid, **document["config"]}
     return {**document, "config": config, "binding": ["delay", "history"]}
 
 
@@ -233,6 +234,8 @@ class _Earlier(Model):
 
     Its guidance is the weight of the network's logits in the class decoder's.
     """
+
+    has_habit = False
 
     def __init__(self, heads: Sequence[Head], network: Network, recipe: Mapping[str, Any]) -> None:
         nn.Module.__init__(self)

@@ -20,7 +20,7 @@ from torch.nn import functional
 from rltoolkit.bc.heads import Classes, Values, places_of
 from rltoolkit.bc.network import Network, perceptron
 from rltoolkit.bc.objective import Objective
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_labels
 from rltoolkit.spec import Head
 
@@ -36,7 +36,7 @@ _BLANK_SHARE, _BLUR = 0.03, 2.0
 _DRAWS = 32
 
 
-def recorded(data: Examples, positions: np.ndarray) -> list[torch.Tensor]:
+def recorded(data: Dataset, positions: np.ndarray) -> list[torch.Tensor]:
     """(B, history, D) windows, the (B, MEMORY, heads) actions before their labels, and those."""
     steps = data.delay + np.arange(-MEMORY, 1)
     actions = torch.from_numpy(as_labels(data.actions(positions, steps), data.spec.heads))
@@ -80,6 +80,7 @@ class Model(nn.Module):
         recipe: all that is needed, beside the spec, to build it again, as JSON values.
     """
 
+    has_habit = True
     values: Values | None
     feeds: torch.Tensor
     owns: torch.Tensor

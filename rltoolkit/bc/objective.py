@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rltoolkit.bc.heads import Loss
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.spec import Head
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _settings_of(values: Mapping[str, Any]) -> str:
     )
 
 
-def _class_weights(train: Examples, asked: ClassWeights) -> dict[int, torch.Tensor]:
+def _class_weights(train: Dataset, asked: ClassWeights) -> dict[int, torch.Tensor]:
     """By head's position, scaled so that the mean weight over ``train`` is 1."""
     columns = {head.name: n for n, head in enumerate(train.spec.heads) if head.discrete}
     by_head: Any = dict.fromkeys(columns, asked) if isinstance(asked, str) else asked or {}
@@ -98,7 +98,7 @@ def _own_loss(function: Any, weighted: bool) -> OwnLoss:
     return OwnLoss(function, name, weighted)
 
 
-def _own_losses(train: Examples, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
+def _own_losses(train: Dataset, asked: Losses, weighted: bool) -> dict[int, OwnLoss]:
     columns = {head.name: n for n, head in enumerate(train.spec.heads)}
     if asked is None:
         return {}
@@ -120,7 +120,7 @@ class Objective:
 
     @classmethod
     def of(
-        cls, train: Examples, class_weights: ClassWeights, loss: Losses, device: torch.device
+        cls, train: Dataset, class_weights: ClassWeights, loss: Losses, device: torch.device
     ) -> Objective:
         weights = {n: each.to(device) for n, each in _class_weights(train, class_weights).items()}
         return cls(weights, _own_losses(train, loss, bool(weights) or train.weights is not None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import safetensors
 import safetensors.torch
@@ -20,7 +22,7 @@ from rltoolkit._files.documents import read_stored_json
 from rltoolkit.bc import migrate
 from rltoolkit.bc.network import Body
 from rltoolkit.bc.policy import Policy, load_policy, plain_tensors
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.named_columns import unnamed
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
@@ -126,7 +128,7 @@ def read_progress(folder: Path) -> tuple[dict[str, Any], Progress]:
 
 
 def check_folder(
-    folder: Path, config: dict[str, Any], train: Examples, val: Examples, resume: bool
+    folder: Path, config: dict[str, Any], train: Dataset, val: Dataset, resume: bool
 ) -> None:
     """Refuse a folder that holds anything but this very run."""
     if is_vacant(folder):
@@ -145,17 +147,28 @@ def check_folder(
         raise ValueError(f"Cannot resume {folder}: {cause}. Match it, or use another folder.")
 
 
-def begin_folder(folder: Path, config: dict[str, Any], train: Examples, val: Examples) -> None:
+def begin_folder(folder: Path, config: dict[str, Any], train: Dataset, val: Dataset) -> None:
     binding = [key for key in config if key not in _NOT_BINDING]
     document = {"format": "rltoolkit-run", "version": FORMAT_VERSION, "config": config}
     write_json(folder / _DOCUMENT, {**document, "binding": binding, "split": _split_of(train, val)})
 
 
-def _split_of(train: Examples, val: Examples) -> dict[str, Any]:
+def _split_of(train: Dataset, val: Dataset) -> dict[str, Any]:
     return {
-        name: {"episodes": data.episodes()["name"].tolist(), "fingerprint": data.fingerprint()}
+        name: {"episodes": data.episodes["name"].tolist(), "fingerprint": _fingerprint(data)}
         for name, data in (("train", train), ("val", val))
     }
+
+
+def _fingerprint(data: Dataset) -> str:
+    """Tells whether a run is being resumed on the data that it began with."""
+    digest = hashlib.sha256(f"{data.spec.names} {data.delay} {data.history}".encode())
+    # Rounded, since another processor may differ in a feature's last bit.
+    means = data.states(slice(None, None, len(data) // 1024 + 1)).mean(axis=0, dtype=float)
+    for values in (data.labels(), means):
+        digest.update(np.round(values * 100).astype("<i8"))
+    digest.update(b"" if data.weights is None else data.weights)
+    return digest.hexdigest()[:16]
 
 
 def write_checkpoint(

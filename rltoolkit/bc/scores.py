@@ -14,8 +14,7 @@ import torch
 
 from rltoolkit.bc.model import Model, recorded
 from rltoolkit.dataset.compatibility import check_features
-from rltoolkit.dataset.dataset import Dataset, examples_of
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.labels import angle_between, as_labels
 from rltoolkit.dataset.merging import OnlyPolicyPlayError
@@ -61,7 +60,7 @@ def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarra
     return wrong, error
 
 
-def check_fit(policy: Policy, data: Examples, what: str) -> None:
+def check_fit(policy: Policy, data: Dataset, what: str) -> None:
     """Refuse examples of another kind than the policy was trained on."""
     check_features(policy.spec, data.spec, what)
     own = policy.delay, policy.history, policy.spec.fps
@@ -73,7 +72,7 @@ def check_fit(policy: Policy, data: Examples, what: str) -> None:
         )
 
 
-def batches(data: Examples, positions: np.ndarray | None = None) -> Iterator[list[torch.Tensor]]:
+def batches(data: Dataset, positions: np.ndarray | None = None) -> Iterator[list[torch.Tensor]]:
     """`recorded`, for ``positions`` or all, a batch at a time."""
     positions = np.arange(len(data)) if positions is None else positions
     for start in range(0, len(positions), _BATCH):
@@ -90,7 +89,7 @@ class Scored:
     """
 
     policy: Policy
-    data: Examples
+    data: Dataset
     actions: np.ndarray
     chosen: np.ndarray
     confidence: np.ndarray
@@ -99,7 +98,7 @@ class Scored:
 
     @classmethod
     @torch.inference_mode()
-    def of(cls, policy: Policy, data: Examples, guidance: float = 0) -> Scored:
+    def of(cls, policy: Policy, data: Dataset, guidance: float = 0) -> Scored:
         check_fit(policy, data, "this dataset")
         parts = [_scores(policy.model, guidance, *batch) for batch in batches(data)]
         chosen, *others = torch.cat(parts, dim=1).numpy()
@@ -111,7 +110,7 @@ class Scored:
 
     def places(self) -> pd.DataFrame:
         """Where each example's input was given."""
-        steps = self.data.steps()[["episode", "frame", "actor"]]
+        steps = self.data.steps[["episode", "frame", "actor"]]
         return steps.assign(episode=pd.Index(self.data.store.episode_names).take(steps["episode"]))
 
 
@@ -131,13 +130,13 @@ def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
         return featurize(episodes, **dict(options, policy_play=True))
 
 
-def examples_for(policy: Policy, source: Any, actor: Any, policy_play: bool = False) -> Examples:
+def examples_for(policy: Policy, source: Any, actor: Any, policy_play: bool = False) -> Dataset:
     """A dataset's examples, or an episode's whoever was trained on; all, or those of one actor."""
     if not isinstance(source, Dataset):
         spec = replace(policy.spec, options={})
         like = SimpleNamespace(spec=spec, delay=policy.delay, history=policy.history)
         source = featurized_for_scores(source, like=like, policy_play=policy_play)
-    data = examples_of(source)
+    data: Dataset = source
     if actor is None:
         return data
     store = data.store

@@ -22,7 +22,7 @@ from rltoolkit.bc.model import Model, recorded
 from rltoolkit.bc.objective import Objective, Optimizing
 from rltoolkit.bc.run import Progress
 from rltoolkit.bc.scores import batches, misses
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
 
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
@@ -41,8 +41,8 @@ class Trainer:
     def __init__(
         self,
         model: Model,
-        train: Examples,
-        val: Examples,
+        train: Dataset,
+        val: Dataset,
         objective: Objective,
         optimizing: Optimizing,
         config: dict[str, Any],

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,18 +16,22 @@ from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit.dataset.arrays import Episodes, store_like, store_of_arrays
-from rltoolkit.dataset.examples import Delay, DelayBasis, Examples, check_window, pair
-from rltoolkit.dataset.idle import IDLE_SECONDS
+from rltoolkit.dataset.idle import IDLE_SECONDS, idle_steps
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
-from rltoolkit.dataset.labels import unmirrored_categories
+from rltoolkit.dataset.labels import Mirror, as_labels, mirrored_inputs, unmirrored_categories
 from rltoolkit.dataset.minari import store_of_minari, write_minari
 from rltoolkit.dataset.origin import Origin
 from rltoolkit.dataset.store import Store, open_folder
 from rltoolkit.episode import count_of, matching
-from rltoolkit.errors import DataWarning
+from rltoolkit.errors import DataWarning, NoExamplesError
 from rltoolkit.game import resolve
 from rltoolkit.loading.registry import NPZ_CONVERTER
 from rltoolkit.spec import Spec
+
+Delay = int | Literal["auto"]
+DelayBasis = Literal["peak", "hump", "assumed"]
+
+_GAP_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,20 +50,20 @@ class Dataset:
             predicted probability rises on the state that many steps before it.
         delay_basis: what an estimated delay rests on: a ``"peak"`` of that curve, the quick end of
             a ``"hump"``, or nothing, if it was ``"assumed"``.
+        rows: (N,) for the example at each *position*, its newest state's step in ``store``.
+        mirrored, weights: (N,), or None if no example is mirrored, or weighted.
     """
 
     spec: Spec
     delay: int
     history: int
-    _store: Store
-    #: For each example: its state's step in the store, whether it is mirrored, and its weight.
-    _rows: np.ndarray
-    _mirrored: np.ndarray | None = None
-    _weights: np.ndarray | None = None
+    store: Store
+    rows: np.ndarray
+    origin: Origin
+    mirrored: np.ndarray | None = None
+    weights: np.ndarray | None = None
     delay_curve: pd.Series | None = None
     delay_basis: DelayBasis | None = None
-    #: None while it is the whole store.
-    _origin: Origin | None = None
 
     @classmethod
     def from_arrays(
@@ -118,10 +122,10 @@ class Dataset:
 
     def to_minari(self, dataset_id: str) -> Any:
         """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it."""
-        return write_minari(self._examples, dataset_id, repr(self)[1:-1])
+        return write_minari(self, dataset_id, repr(self)[1:-1])
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __add__(self, more: Dataset) -> Dataset:
         """Both datasets' examples, with their weights. Unless they are views of one dataset,
@@ -131,9 +135,9 @@ class Dataset:
             return NotImplemented
         if (self.delay, self.history) != (more.delay, more.history):
             raise ValueError(f"{self!r} and {more!r} differ in delay or history. {LIKE_REMEDY}")
-        spec, store, offset = joined_spec(self.spec, more.spec), self._store, 0
-        if more._store is not store:
-            store, offset = joined_store(store, more._store, spec), len(store)
+        spec, store, offset = joined_spec(self.spec, more.spec), self.store, 0
+        if more.store is not store:
+            store, offset = joined_store(store, more.store, spec), len(store)
 
         def joined(name: str, default: np.generic) -> np.ndarray | None:
             parts = [(getattr(data, name), len(data)) for data in (self, more)]
@@ -141,14 +145,28 @@ class Dataset:
                 return None
             return np.concatenate([np.full(n, default) if p is None else p for p, n in parts])
 
-        rows = np.r_[self._rows, more._rows + offset]
-        mirrored, weights = joined("_mirrored", np.False_), joined("_weights", np.float32(1))
-        view, origin = (store, rows, mirrored, weights), origin_of(self) + origin_of(more)
-        return Dataset(spec, self.delay, self.history, *view, _origin=origin)
+        rows, origin = np.r_[self.rows, more.rows + offset], self.origin + more.origin
+        mirrored, weights = joined("mirrored", np.False_), joined("weights", np.float32(1))
+        return Dataset(spec, self.delay, self.history, store, rows, origin, mirrored, weights)
 
     def __getitem__(self, key: Any) -> tuple[np.ndarray, np.ndarray]:
         """Observations and actions, shaped as in `arrays`, for a position or several."""
-        return self._examples[key]
+        positions = (
+            np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
+        )
+        if positions.dtype == bool and positions.shape != (len(self),):
+            raise IndexError(
+                f"A mask needs a boolean for each of the {len(self):,} examples, but this has "
+                f"shape {positions.shape}."
+            )
+        chosen = np.flatnonzero(positions) if positions.dtype == bool else positions.reshape(-1)
+        observations = self.windows(chosen)
+        if self.history == 1:
+            observations = observations[:, 0]
+        actions = as_labels(self.actions(chosen), self.spec.heads)
+        if all(head.discrete for head in self.spec.heads):
+            actions = actions.astype(np.int64)
+        return (observations, actions) if positions.ndim else (observations[0], actions[0])
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """A copy of every example, unscaled.
@@ -164,7 +182,19 @@ class Dataset:
 
         ``return`` is of all its actors together, both teams included. `steps` has each one's own.
         """
-        return self._examples.episodes()
+        store, numbers = self.store, self.episode_numbers
+        counts = np.bincount(numbers)
+        present = np.flatnonzero(counts)
+        weights = counts if self.weights is None else np.bincount(numbers, self.weights)
+        return pd.DataFrame(
+            {
+                "name": [store.episode_names[number] for number in present],
+                "examples": counts[present],
+                "return": np.bincount(store.episodes, store.rewards)[present],
+                "weight": weights[present] / counts[present],
+            },
+            index=pd.Index(present, name="episode"),
+        )
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -172,7 +202,18 @@ class Dataset:
         and ``reward`` of its action, its ``weight``, and ``actor_return``: all that this actor
         earned in this episode.
         """
-        return self._examples.steps()
+        store, rows = self.store, self.rows + self.delay
+        owners, _ = pd.factorize(store.episodes.astype(np.int64) << 32 | store.actors)
+        return pd.DataFrame(
+            {
+                "episode": self.episode_numbers,
+                "actor": pd.Index(store.actor_names).take(store.actors[rows]),
+                "frame": store.frames[rows],
+                "reward": store.rewards[rows],
+                "weight": np.float32(1) if self.weights is None else self.weights,
+                "actor_return": np.bincount(owners, store.rewards)[owners[rows]],
+            }
+        )
 
     def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(rest, held out), with about ``fraction`` of the examples held out.
@@ -182,9 +223,22 @@ class Dataset:
         """
         if not 0 < fraction < 1:
             raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
-        rest, held_out = self._examples.split(fraction, seed)
-        return self._keeping(rest, f"split({fraction})[0]"), self._keeping(
-            held_out, f"split({fraction})[1]"
+        counts = np.bincount(self.episode_numbers)
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
+        if len(order) > 1:
+            taken = np.abs(counts[order].cumsum()[:-1] - fraction * len(self)).argmin() + 1
+            held_out = np.isin(self.episode_numbers, order[:taken])
+            rest = ~held_out
+        else:
+            _, moments = np.unique(self.store.frames[self.rows], return_inverse=True)
+            cut = np.sort(moments)[min(round((1 - fraction) * len(self)), len(self) - 1)]
+            gap = self.delay + self.history + min(_GAP_STEPS, cut // 10)
+            if cut <= gap:
+                raise ValueError(f"One episode of {len(self)} examples is too short to split.")
+            rest, held_out = moments < cut - gap, moments >= cut
+        return (
+            self.subset(rest)._made_by(f"split({fraction})[0]"),
+            self.subset(held_out)._made_by(f"split({fraction})[1]"),
         )
 
     def filter(self, keep: str | ArrayLike) -> Dataset:
@@ -197,16 +251,15 @@ class Dataset:
             if not np.isin(np.asarray(keep), (0, 1)).all():
                 raise ValueError("filter takes a query or booleans, not positions or other values.")
             chosen = self._by_step(np.asarray(keep, bool), "booleans")
-            kept = self._examples.subset(chosen)
+            kept = self.subset(chosen)
             count = count_of(len(np.unique(kept.episode_numbers)), "episode")
-            return self._keeping(kept, f"filter({count})", chosen)
+            return kept._made_by(f"filter({count})", chosen)
         try:
             found = matching(self.episodes, keep)
         except pd.errors.UndefinedVariableError:
             about = self.episodes.drop(columns="weight")
             found = matching(self.steps.join(about, on="episode"), keep)
-        kept = self._examples.subset(self._by_step(found, "booleans"))
-        return self._keeping(kept, f"filter({keep!r})")
+        return self.subset(self._by_step(found, "booleans"))._made_by(f"filter({keep!r})")
 
     def weight(self, weights: ArrayLike | Mapping[str, float]) -> Dataset:
         """Weight the loss: a number for each of `episodes` or of `steps`, or for some episodes by
@@ -220,11 +273,11 @@ class Dataset:
         given = self._by_step(np.array(weights, np.float32), "weights")
         if not (given.min() >= 0 and 0 < given.sum() < np.inf):
             raise ValueError("Give finite weights, none negative and not all zero.")
-        return self._keeping(replace(self._examples, weights=given), "weight(...)", given)
+        return replace(self, weights=given)._made_by("weight(...)", given)
 
     def _by_step(self, values: np.ndarray, what: str) -> np.ndarray:
         """(N,) from a value an episode or a value an example."""
-        numbers, places = np.unique(self._examples.episode_numbers, return_inverse=True)
+        numbers, places = np.unique(self.episode_numbers, return_inverse=True)
         if values.shape == numbers.shape:
             return values[places]
         if values.shape != (len(self),):
@@ -236,15 +289,13 @@ class Dataset:
 
     def trim_idle(self, seconds: float = IDLE_SECONDS) -> Dataset:
         """Drop menus, stretches with no change of input for ``seconds``, and frozen ones."""
-        return self._keeping(
-            self._examples.subset(~self._examples.idle(seconds)), f"trim_idle({seconds:g})"
-        )
+        return self.subset(~self.idle(seconds))._made_by(f"trim_idle({seconds:g})")
 
     def mirror(self) -> Dataset:
         """Add each example's left-right mirror image, state and label together."""
         if not any(group.mirror for group in self.spec.groups):
             raise ValueError(f"The {self.spec.game} features do not say how to mirror them.")
-        if self._mirrored is not None:
+        if self.mirrored is not None:
             return self
         if silent := unmirrored_categories(self.spec):
             warnings.warn(
@@ -253,21 +304,91 @@ class Dataset:
                 DataWarning,
                 stacklevel=2,
             )
-        doubled = self._examples.subset(np.tile(np.arange(len(self)), 2))
+        doubled = self.subset(np.tile(np.arange(len(self)), 2))
         mirrored = np.arange(len(doubled)) >= len(self)
-        return self._keeping(replace(doubled, mirrored=mirrored), "mirror()")
+        return replace(doubled, mirrored=mirrored)._made_by("mirror()")
+
+    def _made_by(self, call: str, *values: np.ndarray) -> Dataset:
+        return replace(self, origin=self.origin.then(call, *values))
+
+    def subset(self, chosen: np.ndarray) -> Dataset:
+        """Those at some positions, or where a mask is true."""
+        if not len(rows := self.rows[chosen]):
+            raise ValueError("That would leave no examples.")
+        return replace(
+            self,
+            rows=rows,
+            mirrored=None if self.mirrored is None else self.mirrored[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
+        )
 
     @cached_property
-    def _examples(self) -> Examples:
-        view = self._store, self._rows, self._mirrored, self._weights
-        return Examples(self.spec, self.delay, self.history, *view)
+    def episode_numbers(self) -> np.ndarray:
+        """(N,) positions in the store's ``episode_names``."""
+        return self.store.episodes[self.rows]
 
-    def _keeping(self, kept: Examples, call: str, *values: np.ndarray) -> Dataset:
-        return varied(self, kept, origin_of(self).then(call, *values))
+    @cached_property
+    def _mirror(self) -> Mirror:
+        return Mirror(self.spec)
+
+    def states(self, positions: np.ndarray | slice) -> np.ndarray:
+        """(B, D): the newest state of each observation."""
+        return self.windows(positions, 1)[:, 0]
+
+    def windows(self, positions: np.ndarray | slice, history: int | None = None) -> np.ndarray:
+        """(B, history, D) observations, gathered now."""
+        rows, history = self.rows[positions][:, None], history or self.history
+        if history > 1:
+            rows = np.maximum(rows + np.arange(1 - history, 1), self.store.starts[rows])
+        windows = self.store.observations.take(rows, axis=0)
+        if self.mirrored is not None:
+            flipped = self.mirrored[positions]
+            windows[flipped] = self._mirror(windows[flipped])
+        return windows
+
+    def actions(self, positions: Any = slice(None), after: Any = None) -> np.ndarray:
+        """(B, heads) actions ``after`` steps from each state, by default its label's.
+
+        With K numbers for ``after`` it is (B, K, heads). NaN where that is in another stretch.
+        Circular heads are in degrees.
+        """
+        store, rows = self.store, self.rows[positions]
+        rows = rows[:, None] if np.ndim(after) else rows
+        wanted = rows + (self.delay if after is None else after)
+        nearest = wanted.clip(0, len(store) - 1)
+        inputs = store.inputs.take(nearest, axis=0)
+        inputs[(nearest != wanted) | (store.starts[nearest] != store.starts[rows])] = np.nan
+        if self.mirrored is not None:
+            flipped = self.mirrored[positions]
+            inputs[flipped] = mirrored_inputs(inputs[flipped], self.spec.heads)
+        return inputs
+
+    def labels(self, after: int | None = None) -> np.ndarray:
+        """As `actions` for every example, with circular heads as classes."""
+        return as_labels(self.actions(after=after), self.spec.heads)
+
+    def stretch_ends(self) -> np.ndarray:
+        """(N,) true at each example that the next does not follow on from."""
+        same_stretch = np.diff(self.store.starts[self.rows]) == 0
+        return np.r_[~(same_stretch & (np.diff(self.rows) == 1)), True]
+
+    def stretch_begins(self) -> np.ndarray:
+        """(N,) true at each example that does not follow on from the one before."""
+        return np.roll(self.stretch_ends(), 1)
+
+    def spread(self, most: int) -> np.ndarray:
+        """At most ``most`` positions, from all over, the same each time."""
+        if len(self) <= most:
+            return np.arange(len(self))
+        return np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
+
+    def idle(self, seconds: float = IDLE_SECONDS) -> np.ndarray:
+        """(N,) true where nobody was playing."""
+        return idle_steps(self.store, self.spec.fps, seconds)[self.rows + self.delay]
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
-        episodes = count_of(len(np.unique(self._examples.episode_numbers)), "episode")
+        episodes = count_of(len(np.unique(self.episode_numbers)), "episode")
         return (
             f"<Dataset {self.spec.game}: {len(self):,} examples from {episodes}, "
             f"{self.spec.width} features, heads ({heads}), "
@@ -283,33 +404,32 @@ class Dataset:
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table.to_html(index=False, border=0)}"
 
 
-def examples_of(data: Dataset) -> Examples:
-    """The form in which the rest of the package reads a dataset."""
+def checked_dataset(data: Dataset) -> Dataset:
     if not isinstance(data, Dataset):
         raise TypeError(f"This takes a Dataset, not a {type(data).__name__}. Use featurize first.")
-    return data._examples
+    return data
 
 
-def origin_of(data: Dataset) -> Origin:
-    return data._origin or Origin.of(data._store)
-
-
-def varied(data: Dataset, examples: Examples, origin: Origin) -> Dataset:
-    """``data`` with other examples from its store."""
-    estimate = (
-        (data.delay_curve, data.delay_basis) if examples.delay == data.delay else (None, None)
-    )
-    view = examples.store, examples.rows, examples.mirrored, examples.weights
-    return Dataset(data.spec, examples.delay, examples.history, *view, *estimate, origin)
+def check_window(delay: Delay, history: int) -> None:
+    if delay != "auto" and not (isinstance(delay, int | np.integer) and delay >= 0):
+        raise ValueError(f"delay must be a whole number of steps, 0 or more, or 'auto': {delay!r}.")
+    if not (isinstance(history, int | np.integer) and history >= 1):
+        raise ValueError(f"history must be a whole number of steps, 1 or more: {history!r}.")
 
 
 def dataset_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:
-    """As `pair`, and with ``"auto"`` the delay is estimated first."""
+    """Every state in ``store`` whose action ``delay`` steps later is wholly known."""
     check_window(delay, history)
-    curve = basis = None
     if delay == "auto":
         from rltoolkit.dataset.delay import estimate_delay  # It loads torch.
 
-        delay, curve, basis = estimate_delay(pair(store, spec, 0, 1))
-    found = pair(store, spec, delay, history)
-    return Dataset(spec, found.delay, found.history, store, found.rows, None, None, curve, basis)
+        steps, curve, basis = estimate_delay(dataset_of(store, spec, 0, 1))
+        data = dataset_of(store, spec, steps, history)
+        return replace(data, delay_curve=curve, delay_basis=basis)
+    known = ~np.isnan(store.inputs)
+    rows = np.flatnonzero(known.all(axis=1) & (np.arange(len(store)) - delay >= store.starts))
+    if not len(rows):
+        never = [head.name for head, seen in zip(spec.heads, known.any(0), strict=True) if not seen]
+        cause = f"{', '.join(never)} is never known" if never else "the episodes are too short"
+        raise NoExamplesError(f"There are no examples with delay={delay}: {cause}.")
+    return Dataset(spec, int(delay), int(history), store, rows - delay, Origin.of(store))

@@ -14,6 +14,7 @@ choice, the shorter delay is taken, and without evidence it is 0.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch.nn.functional import cross_entropy
 
-from rltoolkit.dataset.examples import DelayBasis, Examples
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
 from rltoolkit.spec import Spec
+
+if TYPE_CHECKING:
+    from rltoolkit.dataset.dataset import Dataset, DelayBasis
 
 _LONGEST_SECONDS, _LONGEST_STEPS = 0.5, 15
 _TRAIN_ROWS, _HELD_OUT_ROWS, _FEWEST_ROWS = 60_000, 15_000, 200
@@ -33,14 +36,14 @@ _BLOCKS, _LEAST_JUMP, _ALONE, _ECHO = 20, 0.02, 5, 1.7
 HUMAN_SECONDS = 0.15
 
 
-def estimate_delay(data: Examples) -> tuple[int, pd.Series, DelayBasis]:
+def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
     """The delay in steps, the curve of jumps, and what in that curve the delay rests on."""
     longest = round(_LONGEST_SECONDS * data.spec.fps) if data.spec.fps else _LONGEST_STEPS
     longest = min(longest, int(np.median(data.rows - data.store.starts[data.rows])))
     whole = np.isfinite(data.actions(after=-1) + data.actions(after=longest)).all(axis=1)
     if whole.sum() < _FEWEST_ROWS or longest < 2:
         return 0, _named([np.nan]), "assumed"
-    train, held_out = data.subset(whole).split(0.2, 0)
+    train, held_out = data.subset(whole).split(0.2)
     if min(len(train), len(held_out)) < _BLOCKS:
         return 0, _named([np.nan]), "assumed"
     jumps, leads = _jumps(train, held_out, longest)
@@ -107,7 +110,7 @@ def _named(curve: ArrayLike) -> pd.Series:
     return pd.Series(curve, dtype=float, name="jump").rename_axis("delay")
 
 
-def _few_classes(data: Examples) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
+def _few_classes(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
     """As `class_maker`, with all but a head's commonest classes as one, so that it stays quick."""
     sizes, classes_of = class_maker(data)
     if max(sizes) <= _MOST_CLASSES:
@@ -142,7 +145,7 @@ def _telling_columns(spec: Spec) -> list[int]:
     ]
 
 
-def _jumps(train: Examples, held_out: Examples, longest: int) -> tuple[np.ndarray, np.ndarray]:
+def _jumps(train: Dataset, held_out: Dataset, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """(held-out steps, longest + 1) jumps, with the curve as their mean, and (longest + 1,) leads.
 
     Where the input so many steps later is a new one, a jump is how much more likely the probe
@@ -154,7 +157,7 @@ def _jumps(train: Examples, held_out: Examples, longest: int) -> tuple[np.ndarra
     pairs = held_out.windows(tested, 2)[..., columns]
     features, before, now = standardized(train.states(fitted)[:, columns], *pairs.swapaxes(0, 1))
 
-    def inputs(data: Examples, rows: np.ndarray) -> torch.Tensor:
+    def inputs(data: Dataset, rows: np.ndarray) -> torch.Tensor:
         """(steps, heads, longest + 2) classes, from the input before the state on."""
         classes = [classes_of(data.actions(rows, after)) for after in range(-1, longest + 1)]
         return torch.from_numpy(np.stack(classes, axis=2))

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rltoolkit._extras import import_extra
 from rltoolkit.dataset.arrays import class_limits, store_of_arrays
-from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.store import Store
 from rltoolkit.spec import Spec
 
+if TYPE_CHECKING:
+    from rltoolkit.dataset.dataset import Dataset
 
-def write_minari(data: Examples, dataset_id: str, description: str) -> Any:
+
+def write_minari(data: Dataset, dataset_id: str, description: str) -> Any:
     """An episode for each unbroken stretch, with single states and the dataset's own pairing.
 
     Each ends truncated. Minari wants a final observation: it is the next state where there is

@@ -5,15 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 
-from rltoolkit.dataset.examples import Examples
 from rltoolkit.dataset.labels import as_labels
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.spec import Head
+
+if TYPE_CHECKING:
+    from rltoolkit.dataset.dataset import Dataset
 
 _HIDDEN, _BATCH = 128, 256
 _VALUE_BINS, _ANGLE_BINS = 8, 24
@@ -32,7 +35,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def class_maker(data: Examples) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
+def class_maker(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.ndarray]]:
     """Each head's number of classes, and a function from (N, heads) inputs to int64 classes.
 
     Continuous heads are binned as they fall in ``data``. An unknown input becomes -1.

@@ -6,6 +6,7 @@ import gymnasium
 import pytest
 
 import rltoolkit as rl
+from rltoolkit.bc.evaluation.breakdowns import players_of
 from tests.places import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore:The policy was trained on")
@@ -48,7 +49,7 @@ def test_it_survives_storing_and_joining_datasets(demos, nicks, tmp_path):
     )
     assert (first + second).spec.options == {"nick": nicks[:2]}
     assert (first + rl.featurize(demos, delay=0)).spec.options == {}
-    assert (first + second)._examples.players().unique().tolist() == nicks[:2]
+    assert players_of(first + second).unique().tolist() == nicks[:2]
 
 
 def test_where_that_pilot_never_flew_everyone_is_scored_and_it_says_so(policy):

@@ -1,5 +1,7 @@
 """`compare` and `sweep` over different data."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -46,11 +48,10 @@ def test_other_splits_of_one_dataset_are_seeds():
 
 @pytest.mark.slow
 def test_a_sweep_over_the_amount_of_data(split, tmp_path):
-    grid = {"share": [0.02, 0.3, 1]}
-    for _ in range(2):  # The second resumes.
-        runs = rl.sweep(
-            *split, grid, seeds=[0, 1], epochs=8, hidden=16, batch_size=64, folder=tmp_path
-        )
+    settings = {"seeds": [0, 1], "epochs": 8, "hidden": 16, "batch_size": 64, "folder": tmp_path}
+    sweep = partial(rl.sweep, *split, {"share": [0.02, 0.3, 1]}, **settings)
+    runs, resumed = sweep(), sweep(callback=lambda _: pytest.fail("It trained again."))
+    assert rl.compare(resumed).equals(rl.compare(runs))
     table = rl.compare(runs)
     assert table[["share", "seeds", "examples"]].to_numpy().tolist() == [
         [0.02, 2, 48],

@@ -27,7 +27,7 @@ def test_the_read_out_exports_as_a_diagnostic(ntt_policy, ntt_split, tmp_path):
 def test_a_gru_with_keys_and_an_angle_exports(ntt, tmp_path):
     train, val = rl.featurize(ntt, delay=2, continuous=["aim"], history=3).split()
     policy = rl.clone(train, val, epochs=2, hidden=32, network=Recurrent).policy
-    assert_exported_player_acts_alike(policy, val._examples.states(slice(100)), tmp_path)
+    assert_exported_player_acts_alike(policy, val.states(slice(100)), tmp_path)
 
 
 @pytest.mark.slow

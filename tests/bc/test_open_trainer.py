@@ -17,10 +17,11 @@ from tests.bc.toys import Recurrent, Script, compass, play
 
 def test_init_starts_from_a_policy_and_leaves_it_alone(run, split):
     before = weights(run).clone()
-    little = split[0].filter("frame < 20")
-    tuned, fresh = (rl.clone(little, split[1], epochs=1, init=each) for each in (run.policy, None))
-    assert tuned.history["val_loss"].item() < 1.1 * run.history["val_loss"].min()
-    assert fresh.history["val_loss"].item() > 1.5 * run.history["val_loss"].min()
+    still, tuned = (
+        rl.clone(*split, epochs=1, init=run.policy, learning_rate=r) for r in (1e-9, None)
+    )
+    torch.testing.assert_close(weights(still), before)
+    assert 1e-3 < (weights(tuned) - before).abs().max() < 0.01  # Ten updates at the lower rate.
     assert torch.equal(weights(run), before)
     assert (tuned.config["hidden"], len(tuned.config["init"])) == ([32, 32], 12)
 

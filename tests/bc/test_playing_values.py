@@ -92,7 +92,7 @@ def test_the_density_that_is_scored_is_the_one_that_is_drawn_from(states, kind):
     data = rl.Dataset.from_arrays(states[:20], actions, like=dataclasses.replace(plain, spec=spec))
     model = rl.clone(data, data, epochs=3, hidden=8).policy.model
     levels = torch.tensor(model.recipe["model"]["values"][0]["levels"])
-    windows, memory, _ = recorded(data._examples, np.full(len(levels), 25))
+    windows, memory, _ = recorded(data, np.full(len(levels), 25))
     with torch.no_grad():
         density = model(windows, memory, levels[:, None])[0, :, 0].exp().numpy()
         drawn_from = model.step(windows, memory, None, 0).logits[0][0].softmax(dim=0)

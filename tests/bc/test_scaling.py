@@ -45,7 +45,7 @@ def test_each_of_128_weapons_is_told_apart():
 
 def test_a_category_met_once_is_known_and_serial_numbers_are_named():
     once = coded(np.arange(100_000) == 5, np.zeros(100_000, int))
-    assert Scaling.fit(once._examples).vocabularies == {"player.weapon": [0, 1]}
+    assert Scaling.fit(once).vocabularies == {"player.weapon": [0, 1]}
     with pytest.warns(rl.DataWarning, match=r"player\.weapon has 3,000 categories"):
-        scaling = Scaling.fit(coded(np.arange(3000), np.zeros(3000, int))._examples)
+        scaling = Scaling.fit(coded(np.arange(3000), np.zeros(3000, int)))
     assert len(scaling.vocabularies["player.weapon"]) == 1024

@@ -86,7 +86,7 @@ def test_presses_are_matched_one_to_one_within_the_tolerance(chosen, expected):
     given, chosen = (
         np.array([int(c) for c in s.replace(".", "0")]) for s in ("..11......11....", chosen)
     )
-    data = rl.Dataset.from_arrays([np.zeros((16, 1))], [given], delay=0)._examples
+    data = rl.Dataset.from_arrays([np.zeros((16, 1))], [given], delay=0)
     assert _presses(data, given, chosen, 0, 3) == pytest.approx(expected)
 
 

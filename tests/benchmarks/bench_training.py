@@ -78,7 +78,7 @@ def run(scratch):
     yield from training()
     train, val = rl.featurize(rl.load(rl.sample("ntt")), delay=6).split()
     policy = rl.clone(train, val, epochs=1, device="cpu").policy
-    examples, states = [recorded(train._examples, [n]) for n in range(1000)], train[:1000][0]
+    examples, states = [recorded(train, [n]) for n in range(1000)], train[:1000][0]
     forward, act = best_seconds(
         torch.inference_mode()(lambda: [policy.model(*each) for each in examples]),
         lambda: [policy.act(state) for state in states],

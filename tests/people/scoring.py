@@ -42,7 +42,7 @@ def haxball_nlls(policy, train, demos):
     """Of the whole input on ``demos``: the policy's, and a table's of what follows the last."""
 
     def pairs(data):
-        last, now = (data._examples.labels(data.delay + step) @ [6, 2, 1] for step in (-1, 0))
+        last, now = (data.labels(data.delay + step) @ [6, 2, 1] for step in (-1, 0))
         return last[~np.isnan(last)].astype(int), now[~np.isnan(last)].astype(int)
 
     counts, held_out = np.full((18, 18), 0.5), rl.featurize(demos, like=policy)

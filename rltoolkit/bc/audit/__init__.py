@@ -11,11 +11,10 @@ from rltoolkit.bc.audit.features import feature_findings
 from rltoolkit.bc.audit.finding import Finding
 from rltoolkit.bc.audit.late_state import find_effects
 from rltoolkit.bc.audit.leaks import Leak, find_leaks
-from rltoolkit.bc.passages import Passages, probe_positions, signatures
+from rltoolkit.bc.provenance.passages import Passages, probe_positions, signatures
 from rltoolkit.bc.scores import class_name
 from rltoolkit.dataset.compatibility import check_features
-from rltoolkit.dataset.dataset import Dataset, examples_of
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset, checked_dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.dataset.probe import class_maker
 from rltoolkit.episode import count_of, some_of
@@ -40,11 +39,11 @@ def audit(train: Dataset, val: Dataset) -> pd.DataFrame:
     and ``rare_class``; docs/scores.md has their methods.
     """
     check_features(train.spec, val.spec, "val")
-    findings = _findings(examples_of(train), examples_of(val))
+    findings = _findings(checked_dataset(train), checked_dataset(val))
     return pd.DataFrame(findings, columns=list(Finding._fields))
 
 
-def _findings(train: Examples, val: Examples) -> list[Finding]:
+def _findings(train: Dataset, val: Dataset) -> list[Finding]:
     probes = find_leaks(train, val)
     return [
         *_leaks_and_copycats(train, probes),
@@ -69,7 +68,7 @@ def _between_steps(skipped: Leak) -> bool:
     return skipped.at_least(_LEAK_SHARPNESS) and _EARLY[0] < skipped.early < _EARLY[1]
 
 
-def _leaks_and_copycats(train: Examples, probes: list[tuple[Leak, ...]]) -> list[Finding]:
+def _leaks_and_copycats(train: Dataset, probes: list[tuple[Leak, ...]]) -> list[Finding]:
     _, classes_of = class_maker(train)
     labels, last = (classes_of(train.actions(after=after)) for after in (train.delay, -1))
     leaks, copycats = [], []
@@ -99,7 +98,7 @@ def _leaks_and_copycats(train: Examples, probes: list[tuple[Leak, ...]]) -> list
     return leaks + copycats
 
 
-def _late_states(train: Examples, probes: list[tuple[Leak, ...]]) -> Iterator[Finding]:
+def _late_states(train: Dataset, probes: list[tuple[Leak, ...]]) -> Iterator[Finding]:
     for head, effect, (*_, skipped) in zip(
         train.spec.heads, find_effects(train), probes, strict=True
     ):
@@ -121,7 +120,7 @@ def _late_states(train: Examples, probes: list[tuple[Leak, ...]]) -> Iterator[Fi
         yield Finding("late_state", head.name, effect.lag > train.delay, detail)
 
 
-def _repeated_episodes(train: Examples, val: Examples) -> Iterator[Finding]:
+def _repeated_episodes(train: Dataset, val: Dataset) -> Iterator[Finding]:
     centre, spread = centres_and_spreads(train.states(train.spread(_SCALING_ROWS)))
     scale = centre, (spread > 0) / np.maximum(spread, 1e-12)
     trained = Passages(train, *scale)
@@ -155,7 +154,7 @@ def _repeated_episodes(train: Examples, val: Examples) -> Iterator[Finding]:
     )
 
 
-def _idle(train: Examples) -> Finding:
+def _idle(train: Dataset) -> Finding:
     share = float(train.idle().mean())
     advice = " They inflate accuracy. Drop them with .trim_idle()." * (share > _MOST_IDLE)
     return Finding(
@@ -163,7 +162,7 @@ def _idle(train: Examples) -> Finding:
     )
 
 
-def _rare_classes(train: Examples, val: Examples) -> Iterator[Finding]:
+def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
     for head, trained, held_out in zip(
         train.spec.heads, train.labels().T, val.labels().T, strict=True
     ):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from rltoolkit.bc.audit.finding import Finding
-from rltoolkit.bc.shift import Profile
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.bc.provenance.shift import Profile
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import wild_limits
 from rltoolkit.episode import count_of, some_of
 
@@ -18,18 +18,18 @@ _GAP = 20
 _MOST_NULL = 0.05
 
 
-def feature_findings(train: Examples, val: Examples) -> Iterator[Finding]:
+def feature_findings(train: Dataset, val: Dataset) -> Iterator[Finding]:
     yield _dead_features(train)
     yield _shift(train, val)
     yield _outliers(train, val)
     yield _nulls(train, val)
 
 
-def _chunks(data: Examples) -> Iterator[tuple[int, np.ndarray]]:
+def _chunks(data: Dataset) -> Iterator[tuple[int, np.ndarray]]:
     return ((at, data.states(slice(at, at + _CHUNK))) for at in range(0, len(data), _CHUNK))
 
 
-def _dead_features(train: Examples) -> Finding:
+def _dead_features(train: Dataset) -> Finding:
     first, varies = train.states(slice(1))[0], np.zeros(train.spec.width, bool)
     for _, states in _chunks(train):
         varies |= (states != first).any(axis=0)
@@ -45,7 +45,7 @@ def _dead_features(train: Examples) -> Finding:
     return Finding("dead_feature", None, bool(dead), detail if dead else "Every feature varies.")
 
 
-def _shift(train: Examples, val: Examples) -> Finding:
+def _shift(train: Dataset, val: Dataset) -> Finding:
     if shifts := Profile.fit(train).shifts(val):
         detail = (
             f"The held-out part is unlike the training part: {some_of(shifts, 3, '; ')}. Check "
@@ -55,7 +55,7 @@ def _shift(train: Examples, val: Examples) -> Finding:
     return Finding("shift", None, False, "The held-out features are like the training ones.")
 
 
-def _outliers(train: Examples, val: Examples) -> Finding:
+def _outliers(train: Dataset, val: Dataset) -> Finding:
     medians, limits = wild_limits(train.states(train.spread(_SAMPLE_ROWS)))
     for group, place in train.spec.layout():
         for name in group.categories:
@@ -84,7 +84,7 @@ def _outliers(train: Examples, val: Examples) -> Finding:
     return Finding("outlier", None, False, "No value lies far apart from the rest.")
 
 
-def _outlier(data: Examples, column: int, position: int, count: int) -> str:
+def _outlier(data: Dataset, column: int, position: int, count: int) -> str:
     store, row = data.store, data.rows[position]
     return (
         f"{data.spec.names[column]} has {count_of(count, 'wild value')}, such as "
@@ -93,7 +93,7 @@ def _outlier(data: Examples, column: int, position: int, count: int) -> str:
     )
 
 
-def _nulls(train: Examples, val: Examples) -> Finding:
+def _nulls(train: Dataset, val: Dataset) -> Finding:
     episodes: dict[str, dict[str, float]] = {}
     for data in train, val:
         for number in np.unique(data.episode_numbers):

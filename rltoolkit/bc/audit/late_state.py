@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.spec import Head
 
 _ROWS, _FEWEST_CHANGES, _MOST_CLASSES = 30_000, 10, 12
@@ -42,7 +42,7 @@ class Effect:
     explained: float
 
 
-def find_effects(data: Examples) -> list[Effect | None]:
+def find_effects(data: Dataset) -> list[Effect | None]:
     """For each head; None if it has no sharp effect."""
     positions = data.spread(_ROWS)
     actions = data.actions(positions, np.r_[_LAGS[0] - 1, _LAGS] - 1)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import class_maker, fit_probe, standardized
 
 _ROWS, _CHANGES_A_TARGET = 10_000, 500
@@ -85,7 +85,7 @@ class _Sample:
         return np.array([both.sum(), len(after), early.sum()])
 
 
-def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, ...]]:
+def find_leaks(train: Dataset, val: Dataset) -> list[tuple[Leak, ...]]:
     """For each head, the best probes of its label, of the last action, and of a skipped frame's."""
     sizes, classes_of = class_maker(train)
     fitted, held_out = (_sample(data, classes_of) for data in (train, val))
@@ -105,7 +105,7 @@ def find_leaks(train: Examples, val: Examples) -> list[tuple[Leak, ...]]:
     return [tuple(best[head :: len(sizes)]) for head in range(len(sizes))]
 
 
-def _sample(data: Examples, classes_of: Callable[[np.ndarray], np.ndarray]) -> _Sample:
+def _sample(data: Dataset, classes_of: Callable[[np.ndarray], np.ndarray]) -> _Sample:
     label, last, now = (classes_of(data.actions(after=after)) for after in (data.delay, -1, 0))
     follows = ~data.stretch_begins()[:, None]
 

@@ -15,8 +15,7 @@ from rltoolkit.bc.evaluation.reliability import calibration_table
 from rltoolkit.bc.evaluation.style import style_table
 from rltoolkit.bc.policy import Policy, checked_policy
 from rltoolkit.bc.scores import Scored, check_fit, featurized_for_scores
-from rltoolkit.dataset.dataset import Dataset, examples_of
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.episode import Demos, Episode, count_of, some_of
 from rltoolkit.errors import DataWarning
 
@@ -63,10 +62,10 @@ def evaluate(
         raise ValueError("played and sample are for by='style'.")
     if tolerance < 0 or tolerance != int(tolerance):
         raise ValueError(f"tolerance is a whole number of steps, 0 or more, not {tolerance}.")
-    examples = prepared(policy, data, options)
+    dataset = prepared(policy, data, options)
     if by == "style":
-        return style_table(policy, examples, played, sample)
-    for caution in cautions(policy, examples):
+        return style_table(policy, dataset, played, sample)
+    for caution in cautions(policy, dataset):
         warnings.warn(caution, DataWarning, stacklevel=2)
     tables: dict[str, Callable[[Scored], pd.DataFrame]] = {
         "head": partial(head_table, tolerance=int(tolerance)),
@@ -77,22 +76,21 @@ def evaluate(
         "moment": breakdowns.by_moment,
         "calibration": calibration_table,
     }
-    return tables[by](Scored.of(policy, examples))
+    return tables[by](Scored.of(policy, dataset))
 
 
-def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> Examples:
-    """Examples that are known to fit the policy."""
+def prepared(policy: Policy, data: Any, options: dict[str, Any]) -> Dataset:
+    """A dataset that is known to fit the policy."""
     checked_policy(policy)
     if isinstance(data, Dataset) and options:
         raise TypeError(f"{', '.join(options)} would choose among episodes, but this is a dataset.")
     if not isinstance(data, Dataset):
         data = featurized_for_scores(data, like=policy, **options)
-    examples = examples_of(data)
-    check_fit(policy, examples, "this dataset")
-    return examples
+    check_fit(policy, data, "this dataset")
+    return data
 
 
-def cautions(policy: Policy, data: Examples) -> list[str]:
+def cautions(policy: Policy, data: Dataset) -> list[str]:
     """Reasons, in sentences, not to take scores on ``data`` at their face value."""
     provenance, found = policy.provenance, []
     if names := provenance.episodes_in(data, policy.network.recipe["scaling"]):

@@ -8,6 +8,7 @@ import torch
 
 from rltoolkit.bc.model import recorded
 from rltoolkit.bc.scores import Scored, class_name, mean_of, misses
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_labels
 
 _IMPORTANCE_ROWS = 8192
@@ -25,12 +26,12 @@ def _step_scores(scored: Scored) -> pd.DataFrame:
 
 def by_episode(scored: Scored) -> pd.DataFrame:
     means = _step_scores(scored).groupby(scored.data.episode_numbers).mean()
-    return means.set_axis(pd.Index(scored.data.episodes()["name"], name="episode"))
+    return means.set_axis(pd.Index(scored.data.episodes["name"], name="episode"))
 
 
 def by_actor(scored: Scored) -> pd.DataFrame:
     scores = _step_scores(scored).assign(nll=scored.nll.sum(axis=1, dtype=float))
-    players = scores.groupby(scored.data.players().rename("actor"), sort=False)
+    players = scores.groupby(players_of(scored.data).rename("actor"), sort=False)
     return players.mean().assign(examples=players.size())
 
 
@@ -86,3 +87,14 @@ def by_moment(scored: Scored) -> pd.DataFrame:
         names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]
         described.append((head.name, *names, float(totals[position])))
     return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))
+
+
+def players_of(data: Dataset) -> pd.Index:
+    """(N,) whose each example is: their nick if the episode gives one, or else the actor."""
+    store = data.store
+    owners, pairs = pd.factorize(
+        data.episode_numbers.astype(np.int64) << 32 | store.actors[data.rows]
+    )
+    actors = ((pair >> 32, store.actor_names[pair & 0xFFFFFFFF]) for pair in pairs.tolist())
+    names = [store.notes[n].nicks.get(str(actor), actor) for n, actor in actors]
+    return pd.Index(names)[owners]

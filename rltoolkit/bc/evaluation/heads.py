@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from rltoolkit.bc.baselines import baseline_nlls, fit_baselines
 from rltoolkit.bc.evaluation.reliability import calibration_error
+from rltoolkit.bc.provenance.baselines import baseline_nlls, fit_baselines
 from rltoolkit.bc.scores import Scored, mean_of, misses, rest_class
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 
 _RESAMPLES = 1000
 
@@ -76,7 +76,7 @@ def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
 
 
 def _presses(
-    data: Examples, given: np.ndarray, chosen: np.ndarray, rest: int, tolerance: int
+    data: Dataset, given: np.ndarray, chosen: np.ndarray, rest: int, tolerance: int
 ) -> tuple[float, float]:
     """(precision, recall). Each press can match only one, so that jitter earns nothing."""
     begins = data.stretch_begins()

@@ -12,7 +12,7 @@ from rltoolkit.bc.model import recorded
 from rltoolkit.bc.past import draws_with
 from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.scores import examples_for, rest_class
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_inputs
 from rltoolkit.dataset.probe import class_maker
 from rltoolkit.episode import Episode
@@ -23,7 +23,7 @@ _STILL_STATES, _LONGEST_WAIT = 256, 64
 
 
 def style_table(
-    policy: Policy, data: Examples, played: Iterable[Episode] | None, sample: bool | None
+    policy: Policy, data: Dataset, played: Iterable[Episode] | None, sample: bool | None
 ) -> pd.DataFrame:
     """``evaluate(by="style")``."""
     if played is None:
@@ -58,7 +58,7 @@ def style_table(
     return pd.DataFrame(rows, heads, columns)
 
 
-def _lanes(data: Examples) -> tuple[np.ndarray, np.ndarray]:
+def _lanes(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """(lanes, steps) positions in a row, and where they do not follow on from the last."""
     steps = min(_LANE_STEPS, len(data))
     starts = np.linspace(0, len(data) - steps, min(_LANES, -(-len(data) // steps))).astype(int)
@@ -82,7 +82,7 @@ def _stepper(policy: Policy, sample: bool | None) -> Callable[..., tuple[np.ndar
 
 
 def _play_along(
-    policy: Policy, data: Examples, positions: np.ndarray, begins: np.ndarray, sample: bool | None
+    policy: Policy, data: Dataset, positions: np.ndarray, begins: np.ndarray, sample: bool | None
 ) -> np.ndarray:
     """(lanes * steps, heads) of what it does on recorded states, remembering its own actions.
 
@@ -100,7 +100,7 @@ def _play_along(
 
 def _waits(
     policy: Policy,
-    data: Examples,
+    data: Dataset,
     classes_of: Callable[[np.ndarray], np.ndarray],
     column: int,
     rest: int | None,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 
 _OFFSETS, _PROJECTIONS = (0, 8, 15), 4
 WIDTH = len(_OFFSETS) * _PROJECTIONS
@@ -19,7 +19,7 @@ _CLIP, _CHUNK = 10, 16_384
 
 
 def signatures(
-    data: Examples, positions: np.ndarray, centre: ArrayLike, gain: ArrayLike
+    data: Dataset, positions: np.ndarray, centre: ArrayLike, gain: ArrayLike
 ) -> np.ndarray:
     """(B, WIDTH) of the passages that begin at ``positions``, with features scaled like this."""
     centre, gain = np.asarray(centre, np.float32), np.asarray(gain, np.float32)
@@ -36,7 +36,7 @@ def signatures(
     return np.concatenate(projected)[places].reshape(len(positions), WIDTH)
 
 
-def probe_positions(data: Examples, count: int, most_episodes: int | None = None) -> np.ndarray:
+def probe_positions(data: Dataset, count: int, most_episodes: int | None = None) -> np.ndarray:
     """(episodes, count) positions, spread evenly over each episode's unmirrored examples."""
     plain = np.arange(len(data)) if data.mirrored is None else np.flatnonzero(~data.mirrored)
     order = plain[np.argsort(data.episode_numbers[plain], kind="stable")]
@@ -48,7 +48,7 @@ def probe_positions(data: Examples, count: int, most_episodes: int | None = None
 class Passages:
     """Every passage of a dataset, sorted so that those near a signature are quick to find."""
 
-    def __init__(self, data: Examples, centre: ArrayLike, gain: ArrayLike) -> None:
+    def __init__(self, data: Dataset, centre: ArrayLike, gain: ArrayLike) -> None:
         found = signatures(data, np.arange(len(data)), centre, gain)
         # Frozen play is alike in every episode, and proves nothing.
         moving = np.flatnonzero((found[:, :_PROJECTIONS] != found[:, -_PROJECTIONS:]).any(axis=1))

@@ -52,15 +52,15 @@ def explain(
         findings: the table that `audit` gave for its training data.
         played: its rollouts, by which its style is then judged.
     """
-    examples = prepared(policy, data, {})
-    scored = Scored.of(policy, examples)
+    dataset = prepared(policy, data, {})
+    scored = Scored.of(policy, dataset)
     scores = head_table(scored, PRESS_TOLERANCE)
     scores["learned"] = _uses_the_state(scored, scores)
-    scores = scores.join(style_table(policy, examples, played, None))
+    scores = scores.join(style_table(policy, dataset, played, None))
     unused, scores = scores.index[scores["changes"] == 0].tolist(), scores[scores["changes"] > 0]
     flagged = [] if findings is None else _flagged(findings)
-    warned = cautions(policy, examples)
-    if (episodes := len(examples.episodes())) < _FEWEST_EPISODES:
+    warned = cautions(policy, dataset)
+    if (episodes := len(dataset.episodes)) < _FEWEST_EPISODES:
         warned.append(f"They rest on only {count_of(episodes, 'episode')}, so they are rough.")
     cannot = [
         *[f"The audit flags {' and '.join(flagged)}, so they may mean nothing."] * bool(flagged),
@@ -136,8 +136,8 @@ def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterato
         yield f"The player never changes {some_of(unused, 8)} here, so those are not judged."
 
 
-def _why_frozen(policy: Policy, scores: pd.DataFrame) -> str:
-    if scores["habit_nll"].isna().all():
+def _why_frozen(policy: Policy) -> str:
+    if not policy.model.has_habit:
         return "The likely cause is that it has no habit to be guided against. Clone it again."
     if policy.guidance > _HIGH_GUIDANCE:
         return (
@@ -160,7 +160,7 @@ def _advice(
         yield "Mend what the audit flags, as its details say, and train again."
         return
     if len(still) or len(waiting):
-        yield _why_frozen(policy, scores)
+        yield _why_frozen(policy)
     elif len(jittering):
         yield "A jittering clone often needs more epochs, to learn to hold its keys."
     if not audited:

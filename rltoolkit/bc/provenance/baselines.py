@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.spec import Head
 
 #: One head's, as JSON values. For classes: ``counts``, and ``pairs`` of (last, next, count).
@@ -23,12 +23,12 @@ Baseline = dict[str, Any]
 _LEAST_SPREAD = 1e-3
 
 
-def _with_last(data: Examples) -> Iterator[tuple[Head, np.ndarray, np.ndarray]]:
+def _with_last(data: Dataset) -> Iterator[tuple[Head, np.ndarray, np.ndarray]]:
     labels, last = data.labels().astype(float), data.labels(data.delay - 1).astype(float)
     return zip(data.spec.heads, labels.T, last.T, strict=True)
 
 
-def fit_baselines(data: Examples) -> list[Baseline]:
+def fit_baselines(data: Dataset) -> list[Baseline]:
     baselines: list[Baseline] = []
     for head, given, last in _with_last(data):
         follows = ~np.isnan(last)
@@ -58,7 +58,7 @@ def _spread(head: Head, misses: np.ndarray) -> float:
     return float(np.clip(math.tan(math.radians(half_angle)), _LEAST_SPREAD, 1))
 
 
-def baseline_nlls(baselines: list[Baseline], data: Examples) -> list[tuple[float, float]]:
+def baseline_nlls(baselines: list[Baseline], data: Dataset) -> list[tuple[float, float]]:
     """For each head, the two players' mean negative log-likelihoods on ``data``, in nats.
 
     With no last action, as at an episode's start, the second falls back on the first.

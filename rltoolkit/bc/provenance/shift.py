@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import without_wild
 
 _ROWS, _MOST_CATEGORIES = 20_000, 1024
@@ -35,7 +35,7 @@ class _Column:
     pooled: bool
 
 
-def _columns(data: Examples) -> Iterator[_Column]:
+def _columns(data: Dataset) -> Iterator[_Column]:
     positions = data.spread(_ROWS)
     states = data.states(positions)
     for group, place in data.spec.layout():
@@ -63,7 +63,7 @@ class Profile:
     categories: dict[str, list[list[float]]]
 
     @classmethod
-    def fit(cls, data: Examples) -> Profile:
+    def fit(cls, data: Dataset) -> Profile:
         ranges, categories, episodes = {}, {}, len(np.unique(data.episode_numbers))
         for column in _columns(data):
             if column.pooled and len(column.values) < _FEWEST_IN_A_SET:
@@ -80,12 +80,12 @@ class Profile:
             ranges[column.name] = [float(f"{each:.7g}") for each in facts]
         return cls(ranges, categories)
 
-    def shifts(self, data: Examples) -> list[str]:
+    def shifts(self, data: Dataset) -> list[str]:
         """A phrase for each feature of ``data`` that is unlike the training data's."""
         found = (self._shift(column, data) for column in _columns(data))
         return [phrase for phrase in found if phrase]
 
-    def _shift(self, column: _Column, data: Examples) -> str | None:
+    def _shift(self, column: _Column, data: Dataset) -> str | None:
         values = column.values
         if len(values) < _FEWEST_VALUES:
             return None

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit.bc import passages
-from rltoolkit.bc.baselines import Baseline, fit_baselines, mean_direction
-from rltoolkit.bc.shift import Profile
-from rltoolkit.dataset.examples import Examples
+from rltoolkit.bc.provenance import passages
+from rltoolkit.bc.provenance.baselines import Baseline, fit_baselines, mean_direction
+from rltoolkit.bc.provenance.shift import Profile
+from rltoolkit.dataset.dataset import Dataset
 
 _PROBES, _MOST_EPISODES, _FOUND_SHARE = 8, 1000, 0.7
 _PASSAGES_SHAPE = (-1, _PROBES, passages.WIDTH)
@@ -34,7 +34,7 @@ class Provenance:
 
     @classmethod
     def of(
-        cls, data: Examples, scaling: Mapping[str, Any], earlier: Provenance | None
+        cls, data: Dataset, scaling: Mapping[str, Any], earlier: Provenance | None
     ) -> Provenance:
         """``scaling`` is the network's, and ``earlier`` that of the policy that is fine-tuned."""
         positions = passages.probe_positions(data, _PROBES, _MOST_EPISODES).ravel()
@@ -44,7 +44,7 @@ class Provenance:
             found = np.unique(np.concatenate([earlier.signatures, found]), axis=0)
         return cls(_commonest(data), fit_baselines(data), Profile.fit(data), found)
 
-    def episodes_in(self, data: Examples, scaling: Mapping[str, Any]) -> list[str]:
+    def episodes_in(self, data: Dataset, scaling: Mapping[str, Any]) -> list[str]:
         """The names, in ``data``, of episodes that were trained on."""
         if not len(self.signatures):
             return []
@@ -73,7 +73,7 @@ class Provenance:
         )
 
 
-def _commonest(data: Examples) -> list[float]:
+def _commonest(data: Dataset) -> list[float]:
     guesses = []
     for head, labels in zip(data.spec.heads, data.labels().T, strict=True):
         if head.discrete:
