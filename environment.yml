@@ -7,6 +7,7 @@ dependencies:
   - pip
   # The package
   - anywidget
+  - comm
   - filelock
   - flask
   - gymnasium

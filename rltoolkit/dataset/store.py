@@ -177,8 +177,7 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
     """The store, memory-mapped, and the document that describes it."""
     document = read_stored_json(folder / DOCUMENT, "rltoolkit-dataset", FORMAT_VERSION)
     try:
-        if document["version"] == 1:
-            _upgrade(document)
+        _upgrade(document)
         store = Store(
             _map(folder, tuple(document["shape"])),
             **load_file(folder / _LABELS),
@@ -194,7 +193,13 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
 
 
 def _upgrade(document: dict[str, Any]) -> None:
-    """Version 1 had no notes, and a mirror left every category as it was."""
+    if "delay_basis" not in document and (curve := document["delay_curve"]):
+        jumps = np.nan_to_num(np.array(curve, float))
+        peaks = jumps.argmax() == document["delay_and_history"][0] and jumps.max() > 0
+        document["delay_basis"] = "peak" if peaks else "assumed"
+    if document["version"] > 1:
+        return
+    # Version 1 had no notes, and a mirror left every category as it was.
     document["notes"] = [{} for _ in document["episodes"]]
     groups = document["spec"]["groups"]
     for group in groups if any(group["mirror"] for group in groups) else ():

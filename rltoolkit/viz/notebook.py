@@ -8,6 +8,7 @@ import re
 import weakref
 from typing import Any
 
+import comm
 import ipywidgets
 from IPython.core.getipython import get_ipython
 from IPython.display import publish_display_data
@@ -76,7 +77,8 @@ def close_earlier_runs(widget: Any) -> None:
 
 def drop_references_to(closed: Any) -> None:
     """One box or link that holds a closed widget stops every widget from loading after a reload."""
-    for widget in list(getattr(ipywidgets.widgets.widget, "_instances", {}).values()):
+    references = [f"IPY_MODEL_{each}" for each in comm.get_comm_manager().comms]
+    for widget in ipywidgets.widget_serialization["from_json"](references, None):
         if isinstance(widget, ipywidgets.Box) and closed in widget.children:
             widget.children = [child for child in widget.children if child is not closed]
         elif isinstance(widget, Link) and closed in (widget.source[0], widget.target[0]):

@@ -3,6 +3,7 @@ import gc
 import io
 import weakref
 
+import comm
 import ipywidgets
 import numpy as np
 import pandas as pd
@@ -76,7 +77,7 @@ def test_the_episode_travels_in_small_messages_and_not_in_the_state(duel, monkey
 def test_closing_frees_it_even_inside_a_box(duel):
     others = ipywidgets.Label()
     box = ipywidgets.VBox([others])
-    before = len(ipywidgets.widgets.widget._instances)
+    before = len(comm.get_comm_manager().comms)
     viewer = rl.replay(duel)
     box.children = [others, viewer]
     viewer.close()
@@ -87,7 +88,7 @@ def test_closing_frees_it_even_inside_a_box(duel):
     gc.collect()
     assert reference() is None
     assert box.children == (others,)
-    assert len(ipywidgets.widgets.widget._instances) <= before
+    assert len(comm.get_comm_manager().comms) <= before
 
 
 def test_only_an_earlier_run_of_the_same_cell_is_closed(duel, monkeypatch):

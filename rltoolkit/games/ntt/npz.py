@@ -84,17 +84,9 @@ def _converted(
     except NoExamplesError:
         return None
     arrays = _arrays_of(episode, data)
-    return _stem_of(episode), arrays, _packed(arrays)
-
-
-def _packed(arrays: dict[str, Any]) -> bytes:
-    """What `np.savez_compressed` writes, but at zlib's quickest level."""
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, value in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, value, allow_pickle=False)
-    return content.getvalue()
+    # Even zlib's quickest level would make a conversion take nearly half as long again.
+    np.savez(content := io.BytesIO(), **arrays)
+    return _stem_of(episode), arrays, content.getvalue()
 
 
 def _arrays_of(episode: Episode, data: Dataset) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from rltoolkit.dataset.dataset import Dataset, examples_of
+from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.episode import Episode
 from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Head
@@ -53,7 +53,7 @@ def inputs(
     """
     if ax is not None and head is None:
         raise ValueError(
-            "One axes holds one input. Name it, as in plot.actions(demos, 'aim', ax=ax)."
+            "One axes holds one input. Name it, as in plot.inputs(demos, 'aim', ax=ax)."
         )
     found: list[_Given]
     if isinstance(source, Dataset):
@@ -92,7 +92,7 @@ def _of_dataset(data: Dataset, name: str | None) -> list[_Given]:
         raise ValueError(f"This dataset has no head {name!r}. It has {', '.join(names)}.")
     return [
         _Given(head, pd.Series(values), np.ones(len(data)))
-        for head, values in zip(data.spec.heads, examples_of(data).actions().T, strict=True)
+        for head, values in zip(data.spec.heads, data.actions().T, strict=True)
         if name in (None, head.name)
     ]
 

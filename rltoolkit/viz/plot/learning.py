@@ -183,8 +183,8 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
 
     The curve is how sharply a state foretells a new input so many steps later.
     """
-    curve, fps = dataset.delay_curve, dataset.spec.fps
-    if curve is None:
+    curve, basis, fps = dataset.delay_curve, dataset.delay_basis, dataset.spec.fps
+    if curve is None or basis is None:
         raise ValueError("This dataset's delay was given. Estimate it with delay='auto'.")
     ax = style.axes(ax, 6.5, 3.2)
     if curve.isna().all():
@@ -197,14 +197,11 @@ def delay(dataset: Dataset, *, ax: Axes | None = None) -> Axes:
     ax.grid(axis="y", color=style.color("line"))
     found = count_of(dataset.delay, "step")
     found += f", {1000 * dataset.delay / fps:.0f} ms" if fps else ""
-    peaks = curve.idxmax() == dataset.delay and curve.max() > 0
     titles = {
         "peak": found,
         "hump": f"it varies, from about {found}",
         "assumed": f"no clear peak, so {count_of(dataset.delay, 'step')} assumed",
     }
-    # A dataset stored by an earlier release does not say.
-    basis = dataset.delay_basis or ("peak" if peaks else "assumed")
     if basis == "hump" and curve.idxmax() == 0:
         note = "an echo of\nthe input"
         ax.annotate(note, (0, curve[0]), (8, 0), textcoords="offset points", va="top", size="small")

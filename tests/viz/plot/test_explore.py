@@ -1,6 +1,6 @@
 import itertools
 
-import ipywidgets
+import comm
 import pytest
 
 import rltoolkit as rl
@@ -129,11 +129,11 @@ def test_no_episodes_and_a_path_are_met_with_words():
 
 
 def test_closing_leaves_no_widget_behind(demos):
-    before = set(ipywidgets.widgets.widget._instances)
+    before = set(comm.get_comm_manager().comms)
     panel = rl.explore(demos)
     panel.episode = demos[1]
     panel.close()
-    assert set(ipywidgets.widgets.widget._instances) <= before
+    assert set(comm.get_comm_manager().comms) <= before
 
 
 def test_a_cursor_follows_a_replay_and_a_click_seeks(demos):

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -64,19 +65,29 @@ def test_a_datasets_inputs_are_its_labels(data):
 
 def test_the_delay_plot_claims_only_the_peak_that_was_used(data):
     curve, timed = pd.Series([0.1, 0.2, 0.6, 0.1]), replace(data.spec, fps=20)
-    ax = plot.delay(replace(data, spec=timed, delay=2, delay_curve=curve))
-    assert ax.get_title("left") == "Reaction delay: 2 steps, 100 ms"
-    assert ax.lines[0].get_ydata().tolist() == curve.tolist()
-    assert "no clear peak" in plot.delay(replace(data, delay_curve=curve)).get_title("left")
     for basis, words in (
+        ("peak", "Reaction delay: 2 steps, 100 ms"),
         ("hump", "varies, from about 2 steps, 100 ms"),
         ("assumed", "2 steps assumed"),
     ):
         estimated = replace(data, spec=timed, delay=2, delay_curve=curve, delay_basis=basis)
-        assert plot.delay(estimated).get_title("left").endswith(words)
-    assert "too few" in plot.delay(replace(data, delay_curve=curve * np.nan)).texts[0].get_text()
+        ax = plot.delay(estimated)
+        assert ax.get_title("left").endswith(words)
+        assert ax.lines[0].get_ydata().tolist() == curve.tolist()
+    unknown = replace(estimated, delay_curve=curve * np.nan)
+    assert "too few" in plot.delay(unknown).texts[0].get_text()
     with pytest.raises(ValueError, match="delay='auto'"):
         plot.delay(data)
+
+
+@pytest.mark.parametrize(("jumps", "basis"), [([0.6, 0.1], "peak"), ([0.1, 0.6], "assumed")])
+def test_a_stored_curve_without_its_basis_is_judged_by_its_peak(cases, tmp_path, jumps, basis):
+    rl.featurize(rl.load(cases / "ntt/modded"), delay=0, to=tmp_path / "data")
+    path = tmp_path / "data/dataset.json"
+    document = json.loads(path.read_bytes()) | {"delay_curve": jumps}
+    del document["delay_basis"]
+    path.write_text(json.dumps(document), "utf-8")
+    assert rl.Dataset.load(path.parent).delay_basis == basis
 
 
 def test_live_curves_replace_one_picture_and_end_on_the_last_epoch(data, monkeypatch):

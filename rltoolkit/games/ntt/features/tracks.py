@@ -43,7 +43,7 @@ def tracks_1(episode: Episode, *, recorder: str | None = None) -> Iterator[Track
 
 
 def _arrays(table: pd.DataFrame) -> Table:
-    return {str(name): column.array for name, column in table.items()}
+    return {str(name): column.values for name, column in table.items()}
 
 
 def _mapped(column: Any, number: Callable[[str], float], null: float = 0) -> np.ndarray:
