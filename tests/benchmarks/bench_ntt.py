@@ -7,9 +7,14 @@ orjson. The Arrow rival makes the narrow repair to a whole episode at once, and 
 ``pyarrow.json`` on all cores. None builds tables or infers anything. Each time is the best of three
 runs in a row: a virtual machine may hand idle memory back to its host, and taking turns would time
 the fetching of it.
+
+``convert`` is the whole command, into a new folder. Its baselines are processes too.
 """
 
 import io
+import subprocess
+import sys
+import tempfile
 from itertools import groupby
 
 import orjson
@@ -19,6 +24,7 @@ import rltoolkit as rl
 from tests.benchmarks.measure import Figure, best_seconds, peak_memory_gb
 from tests.benchmarks.ntt_archive import archive
 from tests.benchmarks.ntt_baselines import parse_each_line, repaired
+from tests.places import ROOT
 
 
 def parse_with_arrow(folder):
@@ -32,6 +38,22 @@ def load_tables(folder):
 
 def load_and_featurize(folder):
     return rl.featurize(rl.load(folder), delay=0)
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", *arguments], cwd=ROOT, check=True, capture_output=True)
+
+
+def converting(folder):
+    with tempfile.TemporaryDirectory() as out:
+        ours, plain, rust = best_seconds(
+            lambda: command("rltoolkit", "convert", folder, "--out", tempfile.mkdtemp(dir=out)),
+            lambda: command("tests.benchmarks.ntt_baselines", folder, "json"),
+            lambda: command("tests.benchmarks.ntt_baselines", folder, "orjson"),
+        )
+    detail = f"{ours:.2f} s against {plain:.2f} s"
+    yield Figure("convert, against the narrow repair", plain / ours, 2.5, detail=detail)
+    yield Figure("convert, against that with orjson", rust / ours, 0, detail=f"{rust:.2f} s")
 
 
 def run(scratch):
@@ -56,3 +78,4 @@ def run(scratch):
     yield Figure("load and featurize, against the narrow repair", narrow / both, 0)
     peak = peak_memory_gb(load_and_featurize, folder)
     yield Figure("load and featurize: peak memory", peak, 1.5, "GB", at_most=True)
+    yield from converting(folder.absolute())
