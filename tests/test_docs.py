@@ -1,12 +1,15 @@
 """Every Python snippet in the README and the docs runs, and every link leads somewhere."""
 
+import ast
 import re
 import shlex
 import subprocess
 import sys
 
 import matplotlib
+import pandas as pd
 import pytest
+from matplotlib.axes import Axes
 
 import rltoolkit as rl
 from rltoolkit.cli import parser
@@ -19,17 +22,30 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def is_blank(result):
+    if isinstance(result, Axes):
+        return not result.has_data()
+    if isinstance(result, pd.DataFrame | pd.Series):
+        return not result.notna().any(axis=None)
+    return isinstance(result, rl.Demos | rl.Dataset) and not len(result)
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("clean_registry")
 @pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
+@pytest.mark.filterwarnings("error:.*is out of date")
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
-def test_a_page_s_snippets_run_in_order(page, tmp_path, monkeypatch):
+def test_a_page_s_snippets_run_in_order_and_each_result_has_content(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    names = {"__name__": "snippets"}
-    for number, snippet in enumerate(snippets(page), 1):
-        exec(compile(snippet, f"{page.name}, snippet {number}", "exec"), names)
-    assert len(names) > 2
+    names, shown = {"__name__": "snippets"}, {}
+    for statement in ast.parse("".join(snippets(page))).body:
+        source = ast.unparse(statement)
+        if isinstance(statement, ast.Expr):
+            shown[source] = eval(source, names)
+        else:
+            exec(source, names)
+    assert [source for source, result in (names | shown).items() if is_blank(result)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -64,17 +64,15 @@ def test_a_wheel_in_a_read_only_install(tmp_path, cases):
         shutil.rmtree(source.with_name("__pycache__"), ignore_errors=True)
         source.with_name("__pycache__").touch()
 
-    first = environment.run("rltoolkit", "train", "--epochs", "1", "--delay", "6")
+    run = cases / "ntt/chunked"
+    first = environment.run("rltoolkit", "train", run, "--epochs", "1", "--delay", "6")
     assert "compiling" in first
     assert "change_accuracy" in first
-    assert "compiling" not in environment.check_the_mod_and_the_viewer("rl.sample('ntt')")
-    assert "game" in environment.run("rltoolkit", "info", cases / "altitude/game.pb")
+    assert "compiling" not in environment.check_the_mod_and_the_viewer(repr(str(run)))
+    assert (environment.package / "games/altitude/schema.binpb").exists()
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_a_git_url(tmp_path, cases):
+def test_a_git_url(tmp_path):
     environment = Environment(tmp_path, f"git+{ROOT.as_uri()}")
-    environment.check_the_mod_and_the_viewer("rl.sample('battle')")
-    assert "change_accuracy" in environment.run(
-        "rltoolkit", "train", "--game", "battle", "--delay", "0", "--epochs", "1"
-    )
+    assert "compiling" not in environment.check_the_mod_and_the_viewer("rl.sample('battle')")

@@ -6,24 +6,30 @@ from tests.viz.lab import Notebook, jupyter_lab
 
 pytestmark = pytest.mark.slow
 
-SETUP, SHOW, IN_A_BOX, HOUR, LOBBY = range(5)
+HOSTILE_NAME = "<img src=x onerror=alert(1)> $x^2$"
+SETUP, SHOW, IN_A_BOX, HOUR, LOBBY, EXPLORE, FOLLOW = range(7)
 CELLS = [
-    "import gc, ipywidgets, rltoolkit as rl\n"
+    "import comm, gc, ipywidgets, rltoolkit as rl\n"
     "from tests.viz import episodes\n"
-    "duel = episodes.duel()",
+    "from tests.viz.plot.episodes import HOSTILE_NICKS, match, walk\n"
+    "duel = episodes.duel()\n"
+    f"demos = [match(HOSTILE_NICKS, {HOSTILE_NAME!r}), walk()]",
     "viewer = rl.replay(duel, frame=10)\nviewer",
     "boxed, slider = rl.replay(duel, height=150), ipywidgets.IntSlider(max=299)\n"
     "ipywidgets.jslink((boxed, 'frame'), (slider, 'value'))\n"
     "ipywidgets.VBox([slider, boxed])",
     "hour = rl.replay(episodes.long_ntt_run(short, 216_000, crowd=10))\nhour",
     "lobby = rl.replay(episodes.lobby())\nlobby",
+    "panel = rl.explore(demos)\npanel",
+    "followed = rl.replay(demos[0], height=150)\n"
+    "ipywidgets.VBox([followed, rl.plot.follow(followed, rl.plot.score(demos[0]))])",
 ]
 
 
 @pytest.fixture(scope="module")
 def opened(browser, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("lab")
-    size = {"width": 1200, "height": 1000}
+    size = {"width": 1200, "height": 1600}
     with jupyter_lab(folder) as address_of, new_tab(browser, viewport=size) as page:
         yield Notebook(page, address_of, folder / "viewer.ipynb", CELLS)
 
@@ -98,7 +104,7 @@ def test_it_composes_with_other_widgets(notebook):
 
 
 def test_running_the_cell_again_grows_neither_kernel_nor_notebook(notebook):
-    alive = "gc.collect(); print(len(ipywidgets.widgets.widget._instances))"
+    alive = "gc.collect(); print(len(comm.get_comm_manager().comms))"
     notebook.save()
     widgets, size = notebook.python(alive), notebook.path.stat().st_size
     for _ in range(4):
@@ -123,6 +129,47 @@ def test_an_hour_of_ntt_and_the_lobby_open_and_scrub(notebook, cases):
     # Too large for one message under the default limit of the web server.
     notebook.wait_until("len(hour._content[1]) > 10 * 2**20")
     notebook.python("hour.close(); lobby.close()")
+
+
+def test_the_panel_picks_filters_and_keeps_names_as_text(notebook):
+    notebook.run(EXPLORE)
+    cell = notebook.cell(EXPLORE)
+    wait_for_frame(cell, 0)
+    assert cell.locator("b", has_text=HOSTILE_NAME).count() == 1
+    assert cell.locator("img[src=x], mjx-container").count() == 0
+
+    cell.get_by_role("button", name="Possession", exact=True).click()
+    cell.locator('.rl-picture img[alt*="the ball was held"]').wait_for()
+    cell.locator("select[size] option").first.click()
+    for key, position in [("ArrowDown", 1), ("ArrowUp", 0), ("ArrowDown", 1)]:
+        notebook.page.keyboard.press(key)
+        notebook.wait_until(f"panel.episode is demos[{position}]")
+    cell.locator('.rl-picture img[alt="walk"]').wait_for()
+    cell.get_by_placeholder("Search").fill("yard")
+    notebook.wait_until("list(panel.selection) == [panel.episode] == demos[:1]")
+
+    count = "print(len(comm.get_comm_manager().comms))"
+    before = notebook.python(count)
+    notebook.run(EXPLORE)
+    assert notebook.python(count) == before
+    assert notebook.page.errors == []
+
+
+def test_a_click_on_a_plot_seeks_and_its_cursor_lands_under_the_pointer(notebook):
+    notebook.run(FOLLOW)
+    cell = notebook.cell(FOLLOW)
+    wait_for_frame(cell, 0)
+    notebook.python("followed.frame = 200")
+    cursor = cell.locator('.rl-cursor[data-frame="200"]')
+    cursor.scroll_into_view_if_needed()
+    place = cursor.bounding_box()
+    cell.get_by_role("button", name="Previous possession").click()
+    cell.locator('.rl-cursor[data-frame="120"]').wait_for()
+
+    notebook.page.mouse.click(place["x"] + 1, place["y"] + 20)
+    notebook.wait_until("abs(followed.frame - 200) <= 1")
+    assert cell.locator(".jp-RenderedImage").count() == 0
+    assert notebook.page.errors == []
 
 
 def test_it_follows_the_theme(notebook):

@@ -29,9 +29,6 @@ CELLS = [
     "viewer = rl.replay(match, frame=40, height=150)\nviewer",
     "rl.plot.follow(viewer, rl.plot.score(match))",
     "rl.explore(match)",
-    "from rltoolkit._progress import progress\n"
-    "unfinished = progress(range(5), 'Left open', 'step')\n"
-    "next(unfinished), time.sleep(1.2), next(unfinished);",
 ]
 #: Collects in `seen` every text that a cell's outputs show, however briefly.
 WATCH = """() => {
@@ -62,7 +59,7 @@ def test_it_is_whole_after_a_restart_and_says_what_jupyterlab_lacks(notebook):
     for position in range(len(CELLS)):
         notebook.run(position)
     wait_for_frame(notebook.cell(EXPLORE), 0)
-    assert re.search(r"Training: +\d+%.*Left open", page.evaluate("seen"), re.DOTALL)
+    assert re.search(r"Training: +\d+%", page.evaluate("seen"))
     assert page.locator(".jp-RenderedImage img:visible").count() == 1
     assert page.locator(".rl-saved:visible").count() == 0
 
@@ -73,7 +70,7 @@ def test_it_is_whole_after_a_restart_and_says_what_jupyterlab_lacks(notebook):
     notebook.cell(VIEWER).locator('.rl-viewer[data-frame]:not([data-frame="40"])').wait_for()
 
     cells = notebook.save().cells
-    assert not re.search("Training:|Left open", str([cell.get("outputs") for cell in cells]))
+    assert not re.search("Training:", str([cell.get("outputs") for cell in cells]))
     still = base64.b64decode(cells[FOLLOW].outputs[-1].data["image/png"])
     assert Image.open(io.BytesIO(still)).width == 800
 

@@ -7,14 +7,14 @@ from tests.games.ntt.mod.bridging import Bridged
 
 
 @pytest.fixture(scope="session")
-def rooms_demos():
+def arena_demos():
     return rl.rollout("scripted", gymnasium.make("rltoolkit/Arena-v1", seconds=10), episodes=2)
 
 
 @pytest.fixture(scope="session")
-def rooms_policy(rooms_demos):
+def arena_policy(arena_demos):
     return rl.clone(
-        *rl.featurize(rooms_demos, delay=4).split(), epochs=3, hidden=32, batch_size=32
+        *rl.featurize(arena_demos, delay=4).split(), epochs=3, hidden=32, batch_size=32
     ).policy
 
 

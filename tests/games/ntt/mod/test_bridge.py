@@ -70,25 +70,25 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
 
 @pytest.mark.parametrize("fps", [30, 60])
 @pytest.mark.filterwarnings("ignore:The policy was trained on")
-def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, rooms_demos, rooms_policy, fps):
+def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, arena_demos, arena_policy, fps):
     _, env = connect(Bridged(tmp_path, fps=fps), seconds=2)
-    (played,) = rl.rollout(rooms_policy, env, episodes=1, sample=False)
-    assert rooms_policy.delay == 4
+    (played,) = rl.rollout(arena_policy, env, episodes=1, sample=False)
+    assert arena_policy.delay == 4
     assert set(played.steps["played_by"][4 * fps // 30 :]) == {"policy"}
     # Each state beside the action of 4 steps later, but for picking up, which is the person's.
-    states, given = rl.featurize(played, like=rooms_policy, policy_play=True).arrays()
-    prompt = copy.copy(rooms_policy)
+    states, given = rl.featurize(played, like=arena_policy, policy_play=True).arrays()
+    prompt = copy.copy(arena_policy)
     prompt.delay = 0
     np.testing.assert_array_equal(play(prompt, [states], sample=False)[0, :, :5], given[:, :5])
     assert len(set(given[:, 1])) > 1
-    assert len(rl.evaluate(rooms_policy, rooms_demos, by="style", played=[played]))
-    assert rl.replay(played, policy=rooms_policy).frame == 0
+    assert len(rl.evaluate(arena_policy, arena_demos, by="style", played=[played]))
+    assert rl.replay(played, policy=arena_policy).frame == 0
 
 
 @pytest.mark.usefixtures("clean_registry")
 def test_a_first_version_policy_with_an_added_feature_plays_by_its_own_features(connect, cases):
     rl.register(NTT().with_group(Group("own", ("kills",)), lambda episode: episode.steps["kills"]))
-    data = rl.featurize(rl.load(cases / "ntt/chunked"), fps=15, delay=0)
+    data = rl.featurize(rl.load(cases / "ntt/chunked"), fps=15, delay=0, feature_version=1)
     policy = rl.clone(*data.split(), epochs=1, hidden=4).policy
     _, env = connect(seconds=1)
     with pytest.warns(rl.DataWarning, match="delay of 0 leaves no time"):
@@ -159,21 +159,21 @@ def test_menus_and_picking_up_stay_with_the_person(playing):
     assert observation[env.feature_spec.names.index("way.known")], "it has the new level's floor"
 
 
-def test_the_person_takes_over_and_only_that_is_learned(connect, rooms_demos, rooms_policy):
+def test_the_person_takes_over_and_only_that_is_learned(connect, arena_demos, arena_policy):
     game, env = connect(seconds=3)
     game.load("nt_recorder", game.folder / "recorder")
     game.person = lambda frame: Input(2, 90) if 30 <= frame < 50 and frame != 40 else Input()
-    (played,) = rl.rollout(rooms_policy, env, episodes=1)
+    (played,) = rl.rollout(arena_policy, env, episodes=1)
     by_person = played.steps.query("played_by == 'person'")["frame"]
     assert list(by_person) == [*range(4), *range(30, 64)]
     assert played.steps["y"][50] < played.steps["y"][32] - 30
 
     (saved,) = load(game)
     assert not (game.folder / "recorder").exists()
-    corrections = rl.featurize(saved, like=rooms_policy)
+    corrections = rl.featurize(saved, like=arena_policy)
     assert list(corrections.steps["frame"]) == list(range(30, 50))
-    old, val = rl.featurize(rooms_demos, like=rooms_policy).split()
-    assert rl.clone(old + corrections, val, init=rooms_policy, epochs=1).policy.delay == 4
+    old, val = rl.featurize(arena_demos, like=arena_policy).split()
+    assert rl.clone(old + corrections, val, init=arena_policy, epochs=1).policy.delay == 4
 
 
 def test_a_run_that_only_the_policy_played_is_no_demonstration(playing):

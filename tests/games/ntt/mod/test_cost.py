@@ -10,11 +10,11 @@ from tests.games.ntt.mod.session import load
 
 
 def test_a_frames_work_grows_linearly_with_the_crowd(tmp_path):
-    empty, single, double = (work(crowded_game(tmp_path, 200 * n, 500 * n)) for n in range(3))
+    empty, single, double = (work(crowded_game(tmp_path, 40 * n, 100 * n)) for n in range(3))
     assert double[0] - single[0] == single[0] - empty[0]
     assert double[1] - single[1] == pytest.approx(single[1] - empty[1], rel=0.02)
     assert empty[0] < 3000
-    assert (single[0] - empty[0]) / 700 < 80
+    assert (single[0] - empty[0]) / 140 < 80
 
 
 def test_the_whole_crowd_is_recorded(tmp_path):

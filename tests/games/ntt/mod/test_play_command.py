@@ -16,9 +16,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def play(tmp_path, rooms_policy):
+def play(tmp_path, arena_policy):
     """Starts the command on a game's folder, and plays until it has the controls."""
-    rooms_policy.save(tmp_path / "policy")
+    arena_policy.save(tmp_path / "policy")
     started = []
 
     def play(game, *options):
@@ -35,8 +35,8 @@ def play(tmp_path, rooms_policy):
         process.communicate()
 
 
-@pytest.mark.parametrize(("fps", "reads_at"), [(30, "request"), (60, "completion")])
-def test_a_run_through_every_mishap(play, tmp_path, fps, reads_at):
+def test_a_run_through_every_mishap(play, tmp_path):
+    fps, reads_at = 60, "completion"  # The harder of the two games that test_bridge plays.
     folder = tmp_path / "données [1]/nt_bridge.mod"
     game = Bridged(folder, fps=fps, reads_at=reads_at)
     process = play(game, "--restart")

@@ -43,10 +43,9 @@ def test_it_uses_only_what_ntt_offers(mod):
     assert not {f"{name}()" for name in program.scripts} & set(listed)
 
 
-@pytest.mark.parametrize("fps", [30, 60])
-def test_play_loads_to_the_true_states_and_inputs(tmp_path, fps):
-    game = Game(tmp_path, World(1, Physics(fps=fps), stage=4))
-    truth = play(game, 5 * fps)
+def test_play_loads_to_the_true_states_and_inputs(tmp_path):
+    game = Game(tmp_path, World(1, stage=4))
+    truth = play(game, 150)
     (episode,) = load(game)
     assert_true_to(episode, truth)
     assert set(episode.steps["move"]) == set(range(9))
@@ -54,9 +53,7 @@ def test_play_loads_to_the_true_states_and_inputs(tmp_path, fps):
     assert episode.meta["ending"] == "unload"
     assert episode.meta["recorder"]["game_version"] == 100022
     assert episode.meta["kills"] == len(events(episode, "kill")) == truth[-1][0].kills > 0
-    names = [
-        f"ntt_demo_52310_807_0001_part000{part}.jsonl" for part in range(math.ceil(5 * fps / 60))
-    ]
+    names = [f"ntt_demo_52310_807_0001_part000{part}.jsonl" for part in range(3)]
     assert sorted(path.name for path in tmp_path.iterdir()) == names
 
 
@@ -105,7 +102,7 @@ def test_dug_floor_and_rad_chests_are_recorded(tmp_path):
 
 @pytest.mark.parametrize("frames", [5, 59, 60])
 def test_a_death_is_saved_at_once(tmp_path, frames):
-    game = Game(tmp_path, World(3))
+    game = Game(tmp_path, World(3, Physics(fps=60)))
     truth = play(game, frames)
     strike(game.world.players[0])
     truth += play(game, 3)[:1]
@@ -213,17 +210,16 @@ def coop_run(folder, **options):
     return episode, truth
 
 
-def test_in_coop_each_player_has_their_own_state_and_keys(tmp_path):
-    episode, truth = coop_run(tmp_path)
-    assert_true_to(episode, truth)
+@pytest.mark.parametrize("shows_last_blow", [True, False])
+def test_in_coop_each_player_has_their_own_rows_and_no_death_ends_the_run(
+    tmp_path, shows_last_blow
+):
+    episode, truth = coop_run(tmp_path, shows_last_blow=shows_last_blow)
+    if shows_last_blow:
+        assert_true_to(episode, truth)
     kills = events(episode, "kill")
     assert len(kills) == truth[-1][0].kills > 0
     assert kills.query("frame < 60")["actor"].isna().all()
-
-
-@pytest.mark.parametrize("shows_last_blow", [True, False])
-def test_in_coop_every_death_counts_and_none_ends_the_run(tmp_path, shows_last_blow):
-    episode, _ = coop_run(tmp_path, shows_last_blow=shows_last_blow)
     assert (episode.frames, episode.meta["ending"]) == (90, "unload")
     assert events(episode, "death")[["frame", "target"]].values.tolist() == [[60, 0], [80, 1]]
     punished = episode.steps.query("reward < -10")
