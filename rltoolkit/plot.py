@@ -1,4 +1,15 @@
-"""Plots that take and return matplotlib axes. docs/plots.md shows each."""
+"""Plots that take and return matplotlib axes. docs/plots.md shows each.
+
+With nothing to draw, the axes say so. A title counts a damaged episode's problems, and no line
+crosses a gap. Nicks are shown as plain text. A character that no font has is shown as its number;
+to see it, install Noto Sans CJK and delete matplotlib's font cache.
+
+A long line is reduced to 2,000 columns, each with its extremes, so zooming adds no detail. A path
+of over 40,000 steps is drawn as cells. Past 16 players, 12 classes or 10 types of event, the rarest
+share a row; `possession` lists 16 players a team, and `score` 8 actors.
+
+The colours are Okabe and Ito's colour-blind-safe set, and adapt to a dark matplotlib style.
+"""
 
 from rltoolkit.games.xenon.plots import (
     campaign_damage,

@@ -33,7 +33,8 @@ def explore(demos: Demos | Iterable[Episode] | Episode, *, policy: Any = None) -
     """Filter and sort episodes, and see the picked one's replay and plots. It is a widget.
 
     ``policy`` is as for `replay`. The result's ``episode``, ``selection`` and ``viewer`` carry
-    what you found into later cells.
+    what you found into later cells. The Path tab shows the level that the viewer was on when the
+    tab was opened.
     """
     if not isinstance(demos, Demos):
         demos = Demos(demos if isinstance(demos, Iterable) else [demos])

@@ -40,9 +40,13 @@ def replay(
     Args:
         frame: where it opens; by default, the first frame.
         actor: whose actions are shown, as in ``episode.steps["actor"]`` or by name.
-        policy: a `Policy`, whose probabilities are drawn beside the human's actions.
+        policy: a `Policy`, whose probabilities are drawn beside the human's actions. The lane of
+            disagreements marks up to 3% of the steps, or the worst three if that is more. An
+            angle's neighbouring bins agree.
         charts: your own series for the timeline: ``{label: values}``, with a value for each row of
             ``steps`` or each frame; a table with ``frame``, and perhaps ``actor``; or `Chart`s.
+            A Series may hold some rows of ``steps``, or have an index named ``frame``. A value
+            holds until the next, a null leaves a hole, and an actor's own show when it is chosen.
         theme: ``"light"``, ``"dark"``, or ``"auto"`` to follow the notebook.
         height: of the map, or of the cards and events where there is none, in pixels.
     """
@@ -61,6 +65,8 @@ class Replay(anywidget.AnyWidget):
         frame: the frame on show. Set it to seek, or ``observe`` it to follow the viewer, which
             reports several times a second while it plays.
         actor: the chosen actor. It too can be set and observed.
+
+    On a map, going to an event stops a second before it, since a goal resets the pitch.
     """
 
     _esm = page.script("widget.js")
@@ -126,6 +132,8 @@ class Replay(anywidget.AnyWidget):
 
         By default the clip starts at the frame on show and plays for five seconds. ``follow``
         says whether the camera follows the chosen actor; by default, as when the viewer opens.
+        It has up to 20 pictures a second, and ignores your panning and zooming. A game without a
+        map gets its cards' values and latest events as text.
         """
         manifest, _ = self._open_content()
         start = self.frame if start is None else start

@@ -23,7 +23,7 @@ def follow(viewer: Replay, ax: Axes) -> Picture:
 
     ``ax`` is any axes whose x values are frames. The figure is drawn once, now, and is closed so
     that the notebook does not show it a second time. If the viewer's cell is run again, the cursor
-    follows the new viewer of that episode.
+    follows the new viewer of that episode. A saved notebook keeps the plot without the cursor.
     """
     from matplotlib import pyplot
 

@@ -1,1 +1,1 @@
-"""Playing the real game through the bridge mod. docs/bridge.md gives the protocol."""
+"""Playing the real game through the bridge mod. mods/README.md gives the protocol."""
