@@ -199,6 +199,7 @@ def test_a_campaign_opens_and_resumes(tmp_path):
     flags = ["--runs", tmp_path, "--resume", V1 / "old.validation", "--minimum-free-gb", 0]
     assert main(["campaign", "run", "new", "--frames", "3", *map(str, flags)]) == 0
     assert rl.load(tmp_path, game="xenon")[0].first_frame == 11
+    assert not rl.load(tmp_path, game="ntt")[0].steps["menu"].any()  # It is not inside a portal.
 
 
 def test_a_recording_that_says_who_played():
