@@ -45,7 +45,8 @@ def allocation_free(function: F) -> F:
     That counting is atomic, and can take most of the time of a loop that passes arrays about.
     Despite its underscore, the option is the one that `register_jitable`'s own docstring gives.
     """
-    return cast(F, numba.njit(function, nogil=True, cache=True, _nrt=False))
+    options: dict[str, Any] = {"_nrt": False}
+    return cast(F, numba.njit(function, nogil=True, cache=True, **options))
 
 
 def inlined(function: F) -> F:

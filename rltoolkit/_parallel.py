@@ -24,12 +24,6 @@ def thread_count() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
-def shares(count: int, least: int) -> list[slice]:
-    """``range(count)`` in a part for each thread that would have ``least`` or more to do."""
-    parts = 1 if _cores_are_taken.get() else max(min(thread_count(), count // least), 1)
-    return [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
-
-
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], executor: Executor | None = None
 ) -> Iterator[R]:

@@ -165,7 +165,8 @@ def _inflate(
             inflater = _INFLATERS[packing]()
         try:
             piece = inflater.decompress(data, _CHUNK_BYTES)
-        except (igzip_lib.IsalError, lzma.LZMAError, OSError) as error:
+        # isal's stub is wrong about its error, and bzip2's is an OSError.
+        except (igzip_lib.IsalError, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
             what, remedy = f"the {packing} data is corrupt ({error})", "Copy the file again."
             break
         if not (piece or data or inflater.eof):

@@ -3,11 +3,8 @@
 Each ``sim`` is a synthetic stand-in for its game, with a scripted player and the sample.
 """
 
-import importlib
-import importlib.util
-from typing import Any
-
 import gymnasium
+import lazy_loader
 
 # Gymnasium tells whoever makes the first that it is out of date.
 for _arena in ("rltoolkit/Arena-v0", "rltoolkit/Arena-v1"):
@@ -19,9 +16,4 @@ gymnasium.register(
 )
 gymnasium.register("rltoolkit/Flight-v0", entry_point="rltoolkit.games.altitude.sim.env:FlightEnv")
 
-
-def __getattr__(name: str) -> Any:
-    """Lets ``rl.games.ntt`` work without an import of its own."""
-    if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["altitude", "battle", "ntt", "xenon"])

@@ -21,14 +21,6 @@ def test_random_updates_decode_as_the_runtime_does(oddness):
         assert_same_as_runtime(random_updates(random.Random(seed), oddness))
 
 
-@pytest.mark.parametrize("oddness", [0, 0.02])
-def test_threads_that_share_a_replay_decode_it_as_the_runtime_does(oddness, monkeypatch):
-    monkeypatch.setattr(decoder, "_FEWEST_UPDATES_A_THREAD", 1)
-    monkeypatch.setattr("rltoolkit._parallel.thread_count", lambda: 3)
-    for seed in range(20):
-        assert_same_as_runtime(random_updates(random.Random(seed), oddness))
-
-
 def test_ordinary_forms_never_need_the_runtime():
     """Otherwise the comparison above would be of the runtime with itself."""
     for seed in range(100):

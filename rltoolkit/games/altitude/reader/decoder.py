@@ -10,20 +10,17 @@ to the protobuf runtime, so that the two cannot disagree about what is valid.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
 from rltoolkit._compile import allocation_free, inlined
 from rltoolkit._compile import integer_at as _at
-from rltoolkit._parallel import ordered_map, shares
 from rltoolkit.games.altitude.schema import LONGEST_DURATION, GameObject, Update
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _LONGEST_TAG_OR_LENGTH = 5
 _SHORT = 1 << 14
-_FEWEST_UPDATES_A_THREAD = 2000
 
 # What to do with an object's field.
 _SKIP, _NUMBER, _ZIGZAG, _FLAG, _ITEM, _PACKED_VARINTS, _PACKED_FLOATS = range(7)
@@ -126,26 +123,20 @@ def decode(content: np.ndarray, updates: Outline, most_items: int) -> Decoded:
     """Decode every object. Rows of updates that end up ``unusual`` hold nothing of use."""
     shape = len(SCALARS), int(updates.first_rows[-1])
     values, present = np.zeros(shape, np.int32), np.zeros(shape[1], _BITS)
-
-    def run(part: slice, items: np.ndarray) -> tuple[int, np.ndarray]:
-        source = updates.bounds[part], updates.unusual[part], updates.first_rows[part]
-        events = np.empty(updates.event_bytes, np.uint8)
-        count, size = _decode(content, _UPDATE_TAGS, _PLAN, *source, values, present, items, events)
-        return count, events[:size]
-
+    events = np.empty(updates.event_bytes, np.uint8)
+    source = content, _UPDATE_TAGS, _PLAN, updates.bounds, updates.unusual, updates.first_rows
     # Few replays have lists, so those that do pay for a second run once their size is known.
     items = np.empty((0, 3), np.uint32)
-    parts = shares(len(updates.bounds), least=_FEWEST_UPDATES_A_THREAD)
-    counts, events = zip(*ordered_map(partial(run, items=items), parts), strict=True)
-    if 0 < (count := sum(counts)) <= most_items:
+    count, size = _decode(*source, values, present, items, events)
+    if 0 < count <= most_items:
         items = np.zeros((count, 3), np.uint32)
-        run(slice(None), items)
+        _decode(*source, values, present, items, events)
     return Decoded(
         dict(zip(SCALARS, values, strict=True)),
         dict(zip(SCALARS, _absent(present), strict=True)),
         items,
         count,
-        b"".join(events),
+        events[:size].tobytes(),
     )
 
 

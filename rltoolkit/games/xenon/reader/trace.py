@@ -31,6 +31,7 @@ Columns = Sequence[str] | Literal["all"] | None
 MOST_ROWS = 20_000_000
 
 _STEP_COLUMNS = ("actor", "duration", "reward")
+_PLAIN_TYPES: dict[str, set[type]] = {"number": {int, float}, "flag": {bool}}
 _MOST_KEYS_NOTED = 1000
 _fold = lru_cache(4096)(fold)
 
@@ -69,7 +70,7 @@ class _Gatherer:
             found[path] = values
         ours = set()
         for name, key in self.sources:
-            if values := found.get(_fold(key)):
+            if values := found.get(_fold(key), []):
                 floats = self._floats(values, name)
                 given = len(values) - values.count(None)
                 if self._keep(name, key, floats, given):
@@ -97,7 +98,7 @@ class _Gatherer:
     def _floats(self, values: list[Any], name: str) -> np.ndarray:
         kind, types = KEYS[name][0], set(map(type, values)) - {type(None)}
         # Nearly all columns are plain, and converting each value would take most of the time.
-        if types <= {"number": {int, float}, "flag": {bool}}.get(kind, set()):
+        if types <= _PLAIN_TYPES.get(kind, set()):
             return np.array(values, float)
         values = [convert(value, kind) for value in values]
         if kind == "text":
