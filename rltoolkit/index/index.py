@@ -35,7 +35,14 @@ class Index:
             file in the folder ``DATA_DIR``, or else in ``data``.
         timeout: seconds to wait while another process holds the file, before a TimeoutError.
 
-    No connection stays open between calls, so other processes can use the file meanwhile.
+    No connection stays open between calls, so other processes can use the file meanwhile. The
+    empty file ``<index>.lock`` keeps their turns fair.
+
+    A game's own tables and columns may have any printable name, which is stored in lower case.
+    Reserved are the tables ``replays`` and ``errors``, the views and names that start with ``_``;
+    the columns ``replay`` and ``rowid``; and in ``players`` also ``player``, ``game`` and
+    ``started``. A column holds booleans, numbers, text, categories, times (as UTC), dates or lists
+    of those. It takes the type of its first value, but whole numbers become floats when needed.
     """
 
     def __init__(self, path: StrPath | None = None, *, timeout: float = 15) -> None:
@@ -94,7 +101,15 @@ class Index:
     def ratings(self, by: str = "player", *, game: str | None = None) -> pd.DataFrame:
         """Rate players from goals, allowing for team-mates, opponents, planes and sides.
 
-        A replay with no goals counts by its winner. Whoever was at neither has no row.
+        Each goal counts for a player's last spawn before it, until they have had no plane for 20
+        seconds. A replay with no goals counts its winner as one, with each player weighted by their
+        time alive. Whoever was at neither has no row. An outcome among more than two sides is split
+        among the winner's contests, and a contest of over 128 players is left out.
+
+        Ratings are pulled toward 0 by a normal prior whose spread is learned. If most players have
+        only a match or two it comes out a little small, and so do the intervals. These widen if
+        matches vary more than chance allows, and stay wide for players who are always together.
+        Beyond the 1,000 busiest players they are approximated, by belief propagation.
 
         Args:
             by: ``"player"``, or ``"plane"`` for the planes' effects, allowing for their pilots.

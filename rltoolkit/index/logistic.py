@@ -1,4 +1,8 @@
-"""Bayesian logistic regression on a sparse design, by Laplace's approximation."""
+"""Bayesian logistic regression on a sparse design, by Laplace's approximation.
+
+The rating libraries lack a term for the plane. choix has no teams either, and openskill updates
+match by match, so its result depends on their order.
+"""
 
 from __future__ import annotations
 

@@ -147,6 +147,12 @@ def load(
 ) -> Demos:
     """Read recordings.
 
+    A file that no game recognises is a problem if you named it, or if it might be a recording: a
+    ``.jsonl``, ``.ndjson`` or ``.pb`` file, a compressed file with no other extension, an empty or
+    broken ``.json`` file, or a recording or archive with a further ending, such as ``.bak``. So is
+    a link that leads nowhere, or a folder that you may not open. With ``game``, other games'
+    recordings are passed over; and if it is your own, its ``find`` says what is a recording.
+
     Args:
         source: a file, a folder (searched deep), a zip or tar, a glob, or a list of those. A
             path that exists is never taken for a glob. By default, the folder where NTT saves

@@ -9,7 +9,19 @@ from rltoolkit.games.altitude.features import FEATURES
 
 
 def Altitude() -> Game:
-    """Altitude's replays: ``.pb`` or ``.pb.gz`` files, gzipped or not."""
+    """Altitude's replays: ``.pb`` or ``.pb.gz`` files, gzipped or not.
+
+    A replay may hold 10 million updates, of which 500,000 may be damaged; 20 million objects, with
+    100 million elements of ``bot_data``; 2 million events, in 32 MiB; and 1,000 joined matches. Ten
+    minutes of 4v4 have about 18,000 updates and 400,000 objects. A file with no object and no
+    event is refused.
+
+    Where inputs are inferred, a weapon's key counts as held between two shots that came as fast as
+    reloading or energy allowed. Miranda fires when she lets go, so her key is held while her
+    ``charge`` rises or stays up; in a life with no charge, her shots are used. Her warps, mines,
+    EMP and acid capsules, tail guns and Biplane's second weapon count as ``secondary``. Neither
+    rule has been checked against the real game.
+    """
     return Game(
         "altitude",
         _find,

@@ -44,6 +44,12 @@ __all__ = [
 def Battle(*, keys: Mapping[str, str] | None = None) -> Game:
     """The battle reader, for ``load(..., game=Battle(...))``.
 
+    It assumes that a snapshot includes the delta of its own event, and that a unit which neither
+    mentions has left the battle. A status change is the unit's whole new list, which snapshots
+    with no statuses leave as it is. With only deltas, starting health comes from the units in
+    ``config`` or in the data of ``BATTLE_START``. Without those, health stays null and
+    ``health_change`` holds the sum of the deltas.
+
     Args:
         keys: your game's own key for any of ``units``, ``id``, ``health``, ``statuses``, ``team``,
             ``turn``, ``action``, ``detail``, ``target`` and ``winner``: ``{"health": "life"}``.

@@ -54,6 +54,13 @@ def Xenon(
 ) -> Game:
     """The reader of campaign folders.
 
+    Older runs keep their trace and videos beside the folder, and are found there. Paths that were
+    written on another machine are matched by name. The checkpoint index is ``index.json``, any
+    ``checkpoint*.json``, their ``.jsonl`` forms, or any JSON file that names saves.
+
+    An event's unknown keys become columns, with the prefix ``recorded_`` if the name is taken.
+    Events that are repeated, as in a log that was joined twice, are read once.
+
     Args:
         keys: our name for a key, to its spelling or spellings in your files, which are tried
             before the built-in ones: ``{"frame": "tick", "x": "ship.position.x"}``.

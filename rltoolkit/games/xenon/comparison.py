@@ -87,7 +87,11 @@ def compare(baseline: Episode, candidate: Episode, *, tolerance: float = 0.1) ->
     Columns: ``measure``, ``level``, each run's value, ``regressed``, and for a regression the
     candidate's ``frame`` at which it shows and the save to ``resume_from``. ``regressed`` is null
     where the files cannot tell. Counts regress by any rise; damage, frames and times by a rise of
-    more than ``tolerance``, a fraction.
+    more than ``tolerance``, a fraction, and the 95th percentile of decision times by 5 ms more.
+
+    A candidate that got less far has regressed; but if it was told to stop, only if it had spent
+    over twice the baseline's frames in its last level. If the baseline played only part of a
+    level, only that part is compared.
     """
     check_campaign(baseline)
     check_campaign(candidate)

@@ -1,8 +1,9 @@
 """Every spelling that the reader accepts, in one place.
 
-Xenon's documentation fixes only `DOCUMENTED_KEYS` and `DOCUMENTED_EVENTS`. All the others are
-guesses at what its author would write. Letter case, ``_`` and ``-`` are ignored in comparing,
-and a dot reaches into an object.
+Xenon's documentation fixes only `DOCUMENTED_EVENTS`, and the few keys that docs/xenon.md lists. All
+the others are guesses at what its author would write. Letter case, ``_`` and ``-`` are ignored in
+comparing, and a dot reaches into an object. An event's keys may also sit inside ``data``,
+``details``, ``detail``, ``payload`` or ``fields``.
 """
 
 from __future__ import annotations
@@ -19,7 +20,11 @@ from typing import Any, Literal
 Kind = Literal["whole", "count", "number", "flag", "text"]
 Spellings = Mapping[str, str | Sequence[str]]
 
-#: Our name: its kind, and its spellings from the most to the least trusted.
+#: Our name: its kind, and its spellings from the most to the least trusted. `frame` counts the
+#: game's logic frames, `vbl` screen refreshes and `seconds` wall-clock time. `x` and `y` are world
+#: pixels, and `health` is the shield. `active` means that the player has a ship, `moving` that it
+#: tries to move, and `ending` that the final shop is selected. `input` is direction words or the
+#: joystick byte, and `ack` the sale or purchase that the shop acknowledges.
 KEYS: dict[str, tuple[Kind, str]] = {
     "event": ("text", "event event_type type kind name"),
     "frame": ("whole", "frame game_frame canonical_frame frame_number frame_index"),
@@ -99,10 +104,6 @@ EVENTS: dict[str, str] = {
 }
 
 COMPLETION_KEYS = ("final_shop_selected_frame", "final_shop_opened_frame", "level1_restarted_frame")
-DOCUMENTED_KEYS = (
-    *("decision_ms", "start_frame", "last_slow_frame", "confirmed", "original_avi", "sprite_avi"),
-    *COMPLETION_KEYS,
-)
 DOCUMENTED_EVENTS = (
     *("slowdown_started", "slowdown_ended", "slowdown_unfinished", "wall_stall"),
     *("local_threats_cleared", "boss_section_completed", "shop_transaction"),

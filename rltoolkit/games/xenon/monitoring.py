@@ -351,6 +351,20 @@ def monitor(rows: Iterable[Row], **thresholds: Any) -> Iterator[Event]:
     whose columns are absent stays silent. An event is a dict with ``event``, ``frame``, ``level``
     and its own particulars. The thresholds, with their defaults, are ``slow_frame_ms=100``,
     ``recovery_frames=10``, ``warning_seconds=5``, ``stall_frames=100``, ``stall_pixels=12``,
-    ``stall_contacts=10`` and ``cleared_frames=30``.
+    ``stall_contacts=10`` (a guess) and ``cleared_frames=30``.
+
+    ``slowdown_started``: a decision is slow. The slowdown keeps the checkpoint then nearest.
+    ``slowdown_continuing``: so is another, ``warning_seconds`` after the last warning. Time comes
+        from the ``seconds`` column, or else from the decision times.
+    ``slowdown_ended``: ``recovery_frames`` in a row are fast. ``slowdown_unfinished``: the rows
+        stop first.
+    ``wall_stall``: the ship stays in a small range, and keeps touching a wall as it tries to move.
+    ``local_threats_cleared``: there were enemies, and for ``cleared_frames`` there have been none.
+    ``boss_detected``: a boss is first drawn. ``boss_section_completed``: the shop is reached.
+    ``shop_entered``, ``shop_exited``, and a ``shop_transaction`` for each sale or purchase that
+        the shop acknowledges, even if the cash changes over many frames.
+    ``damage``, ``life_lost``, ``level_changed``: health or lives fall, or the level changes, while
+        the game is not loading.
+    ``final_completion``: the final shop is selected, it is opened, and level 1 is played again.
     """
     return watch(Monitor(Thresholds(**thresholds)), rows)

@@ -4,6 +4,7 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games import xenon
 from tests.games.xenon.folders import ENDING, EVENTS, SLOWDOWNS, load_one, write, write_run
+from tests.places import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -207,3 +208,10 @@ def test_what_cannot_be_measured_is_not_called_fine(tmp_path):
 def test_a_list_of_runs_is_refused_with_the_remedy(runs):
     with pytest.raises(ValueError, match=r"load\(folder\)\[0\]"):
         xenon.damage(runs)
+
+
+def test_the_committed_folder_of_format_1_still_loads():
+    run = load_one(ROOT / "data/xenon")
+    assert run.meta["synthetic"] and run.frames == 77
+    assert xenon.damage(run, by="level").damage.tolist() == [8]
+    assert xenon.shop_ledger(run).delta.tolist() == [-500]

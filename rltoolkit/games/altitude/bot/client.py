@@ -35,6 +35,9 @@ class BotServer:
     Raises FileNotFoundError if the server or its home is missing, ConnectionError if it exits or
     sends invalid data, and TimeoutError if it is silent. After any of these it has been stopped.
 
+    The home is checked before starting ``java``, a ``bin/server``, or a program whose ``bin`` has
+    an ``alti_home`` beside it. Another command may be a stand-in of yours, so it is started anyway.
+
     Args:
         command: the server's program, or a list of it and its arguments.
         home: the server's ``ALTI_HOME``, which holds the game's ``maps``, ``resources`` and

@@ -45,7 +45,8 @@ class FlightEnv(Cockpit):
         opponents, teammates: who flies the other seats: a `Policy`, a function from an observation
             to an action, ``"scripted"`` or ``"random"``; or a list with one for each seat. Each
             seat has its own memory, so one policy may fill several, and the agent's too. A seat
-            with None has the script, or on a server an expert bot.
+            with None has the script, or on a server an expert bot. A function is called as it is,
+            so one that keeps state needs a copy for each seat.
     """
 
     metadata = {"render_modes": []}  # noqa: RUF012 (Gymnasium's own declaration)

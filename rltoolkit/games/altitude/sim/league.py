@@ -34,7 +34,8 @@ def round_robin(
     """Play synthetic matches between every two players, and return the table, best first.
 
     A round is a new map, on which each pair plays twice, once from each side. A player flies its
-    whole team, and everyone flies the same ``plane``.
+    whole team, and everyone flies the same ``plane``. Up to 32 matches are played side by side,
+    so a function must keep no state.
 
     Args:
         players: by name, each a `Policy`, a function from an observation to an action,
