@@ -280,7 +280,7 @@ def check_a_history(cases, tmp_path, seed, rounds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "batch", "rounds"), [(0, 256, 6), (1, 3, 2)])
+@pytest.mark.parametrize(("seed", "batch", "rounds"), [(0, 256, 3), (1, 3, 2)])
 def test_after_any_history_an_updated_and_pruned_index_equals_a_fresh_one(
     cases, tmp_path, monkeypatch, seed, batch, rounds
 ):

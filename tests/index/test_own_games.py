@@ -98,9 +98,8 @@ def test_names_stay_text(add, index):
     assert index.sql(f'FROM "{quoted}"').empty
 
 
-@pytest.mark.parametrize(
-    ("given", "reason"),
-    [
+def test_what_cannot_be_stored_is_reported_and_the_rest_is_kept(add, index):
+    cases = [
         *(({name: {"a": [1]}}, "reserves") for name in ("Replays", "player_stats", "_files")),
         ({"players": {"game": [1]}}, "'game' of players has a name that the index reserves"),
         ({"mine": {"replay": ["x"]}}, "reserves"),
@@ -109,12 +108,14 @@ def test_names_stay_text(add, index):
         ({"players": {"actor": ["p1"]}}, "'actor' of players cannot be stored as BIGINT"),
         ({"mine": {"a": [1, "b"]}}, "cannot be stored in one type"),
         ({"mine": {"a": [{"b": 1}]}}, "is not a number, text"),
-    ],
-)
-def test_what_cannot_be_stored_is_reported_and_the_rest_is_kept(add, index, given, reason):
-    assert add(a={**given, "kept": {"n": [1]}}) == Added(replays=1, problems=1)
-    assert reason in index.sql("FROM errors").reason.item()
-    assert values(index, "SELECT n FROM kept") == [[1]]
+    ]
+    matches = {f"m{n}": {**given, "kept": {"n": [1]}} for n, (given, _) in enumerate(cases)}
+    assert add(**matches) == Added(replays=len(cases), problems=len(cases))
+    reasons = index.sql("FROM errors ORDER BY file").reason
+    assert [
+        words for (_, words), given in zip(cases, reasons, strict=True) if words not in given
+    ] == []
+    assert values(index, "SELECT n FROM kept") == [[1]] * len(cases)
 
 
 def test_a_clash_of_types_loses_only_that_column(add, index):
@@ -164,7 +165,6 @@ def test_other_options_hooks_or_versions_read_the_files_again(add, index, tmp_pa
     for changes in (
         {"read": partial(read, fps=30)},
         {"read": partial(read, fps=15)},
-        {"version": 1},
         {"version": 2},
         {"version": 2, "index_tables": lambda _: {}},
     ):

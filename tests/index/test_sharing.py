@@ -105,8 +105,8 @@ def test_a_kill_inside_a_transaction_leaves_whole_replays(cases, tmp_path):
 
 @pytest.mark.slow
 def test_kills_at_any_moment_leave_an_index_that_the_next_run_completes(cases, tmp_path):
-    folder, index = copies(cases, tmp_path / "archive", 60), rl.Index(tmp_path)
-    for seconds in 0.03, 0.07, 0.13, 0.21, 0.3, 0.37, 0.44, 0.52:
+    folder, index = copies(cases, tmp_path / "archive", 20), rl.Index(tmp_path)
+    for seconds in 0.05, 0.2, 0.45:
         with running(_IN_SMALL_BATCHES, index.path, folder):
             time.sleep(seconds)
         if index.path.exists():

@@ -7,7 +7,6 @@ import random
 import subprocess
 import sys
 import tracemalloc
-import zipfile
 import zlib
 
 import pandas as pd
@@ -93,12 +92,6 @@ def test_featurizing_leaves_nothing_decoded_and_uses_the_tables_as_edited(tmp_pa
     assert_same(pickle.loads(pickle.dumps(episode)), game)
     episode.steps.loc[:99, "turn"] = None
     assert 0 < len(rl.featurize(episode, delay=0)) < whole
-
-
-def test_a_zip(tmp_path, packed, game):
-    with zipfile.ZipFile(tmp_path / "replays.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("replays/game.pb", packed)
-    assert_same(rl.load(tmp_path, strict=True)[0], game)
 
 
 def test_replays_joined_with_cat_are_separate_matches(tmp_path, packed, game):

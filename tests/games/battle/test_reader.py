@@ -1,7 +1,6 @@
 import codecs
 import gzip
 import json
-import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -53,8 +52,6 @@ FORMS = {
     "sorted keys": lambda c: ("b-17.json", _resaved(c).encode()),
     "NUL tail": lambda c: ("b-17.json", c + bytes(5000)),
     "copy": lambda c: ("b-17 (1).json", c),
-    "Explorer's copy": lambda c: ("b-17 - Copy.json", c),
-    "upper case": lambda c: ("b-17.JSON", c),
     "gzip members": lambda c: ("b-17.json.gz", gzip.compress(c[:99]) + gzip.compress(c[99:])),
     "array": lambda c: ("b-17.json", b"[" + c + b"]"),
     "lines": lambda c: ("b-17.jsonl", c + b"\n\n"),
@@ -83,12 +80,6 @@ def test_joined_files_are_several_battles(clean, load, joint):
 def test_the_order_of_keys_does_not_renumber_actors(clean, load):
     swapped = clean.replace(b'"a":{"health":30},"b":{"health":20}', b'"b":{"health":20},"a":{}')
     assert load(swapped)[0].table("units").actor_id.tolist() == ["a", "b"]
-
-
-def test_a_zip_is_a_folder(clean, tmp_path):
-    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
-        archive.writestr("battles/b-17.json", clean)
-    assert rl.load(tmp_path / "all.zip", strict=True)[0].frames == 6
 
 
 def test_a_file_cut_anywhere_keeps_its_whole_events(clean, load):

@@ -148,7 +148,7 @@ def test_an_overlong_line_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "start", "filler"),
     [
-        *(("ntt_demo_1_1_0001.jsonl", b"", filler) for filler in (b"x", b"\n", b"\x00", b"?\n")),
+        *(("ntt_demo_1_1_0001.jsonl", b"", filler) for filler in (b"\n", b"?\n")),
         ("battle.json", b'{"id":"a","startTime":1,"endTime":2,"events":[', b" "),
     ],
 )

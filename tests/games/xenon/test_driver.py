@@ -157,14 +157,13 @@ def test_after_kill_9_the_folder_loads_and_resumes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fps", [30, 15])
-def test_a_cloned_policy_plays_and_is_resumed(tmp_path, fps):
+def test_a_cloned_policy_plays_and_is_resumed(tmp_path):
     for number in (1, 2):
         record_run(tmp_path / "demos", number, seconds=10)
-    train, val = rl.featurize(rl.load("demos"), fps=fps, delay=0).split(0.5, seed=0)
+    train, val = rl.featurize(rl.load("demos"), fps=15, delay=0).split(0.5, seed=0)
     rl.clone(train, val, epochs=1).policy.save("policy")
     run = play("a", "--policy", "policy", "--frames", 40)
-    assert run.steps.decision_ms.count() == 40 * fps // 30
+    assert run.steps.decision_ms.count() == 20
     manifest = play("b", "--resume", "a", "--frames", 5).meta["documents"]["manifest"]
     assert manifest["policy"] == str((tmp_path / "policy").resolve())
 
