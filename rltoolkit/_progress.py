@@ -1,7 +1,8 @@
 """Progress bars, which appear only when work turns out to be long."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 # Not `tqdm.auto`: its bar is a widget, which a saved notebook shows as an error when reopened.
 from tqdm import tqdm
@@ -11,5 +12,10 @@ T = TypeVar("T")
 
 def progress(items: Iterable[T], label: str, unit: str, total: int | None = None) -> Iterator[T]:
     """Yield ``items``, with a bar after the first second. ``TQDM_DISABLE=1`` hides it."""
-    # Nested bars share a line, since a notebook cannot move its cursor up.
-    yield from tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, position=0)
+    place: Any = {}
+    if "ipykernel" in sys.modules:
+        # A notebook shows stderr as an error, and cannot move its cursor up for a nested bar.
+        place = {"file": sys.stdout, "position": 0}
+    elif not (sys.stderr and sys.stderr.isatty()):
+        place = {"disable": True}
+    yield from tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, **place)
