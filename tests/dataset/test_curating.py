@@ -59,7 +59,7 @@ def test_joined_arrays_keep_their_examples_weights_and_episodes_apart():
 def test_two_views_join_without_a_copy(ntt_split):
     train, val = ntt_split
     joined = train.mirror() + val
-    assert joined._store is train._store
+    assert joined.store is train.store
     np.testing.assert_equal(
         joined[len(train) :][0], np.r_[train.mirror()[len(train) :][0], val[:][0]]
     )

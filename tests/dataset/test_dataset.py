@@ -72,8 +72,8 @@ def test_a_data_loader_takes_it():
 
 def test_history_and_splits_copy_no_features(ntt):
     data = rl.featurize(ntt, history=8, delay=0)
-    assert data.split()[0]._store.observations is data._store.observations
-    assert data._store.observations.nbytes == rl.featurize(ntt, delay=0)._store.observations.nbytes
+    assert data.split()[0].store.observations is data.store.observations
+    assert data.store.observations.nbytes == rl.featurize(ntt, delay=0).store.observations.nbytes
 
 
 def test_filtering_and_weighting_episodes():
@@ -134,7 +134,7 @@ def test_a_folder_holds_the_same_dataset_mapped(cases, tmp_path):
         pickle.loads(pickle.dumps(written)),
     ):
         assert data.spec == expected.spec
-        assert isinstance(data._store.observations.base, np.memmap)
+        assert isinstance(data.store.observations.base, np.memmap)
         np.testing.assert_equal(data.arrays(), expected.arrays())
     with pytest.raises(FileExistsError):
         rl.featurize(rl.scan(source), to=tmp_path / "features", delay=0)
