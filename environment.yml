@@ -14,6 +14,7 @@ dependencies:
   - ipywidgets
   - lazy-loader
   - matplotlib-base
+  - llvmlite
   - numba
   - numpy
   - orjson

@@ -39,10 +39,9 @@ GUIDANCE = 2.0
 # A batch grows with the data, from 256 up, while an epoch keeps this many updates.
 _SMALLEST_BATCH, _LARGEST_BATCH, _UPDATES_AN_EPOCH = 256, 1024, 300
 # The default length: so many updates, but within so many epochs.
-_CLASS_UPDATES, _CLASS_EPOCHS = 2000, (10, 150)
+_CLASS_UPDATES, _CLASS_EPOCHS = 2500, (8, 100)
 _VALUE_UPDATES, _VALUE_EPOCHS = 10_000, (10, 300)
 _MOST_UPDATES = 30_000
-_PATIENCE_UPDATES, _LEAST_PATIENCE = 400, 4
 
 
 def clone(
@@ -68,7 +67,7 @@ def clone(
     weight_decay: float | None = None,
     guidance: float | None = None,
 ) -> Run:
-    """Train a policy to give the inputs in ``train``, with ``val`` to say when to stop.
+    """Train a policy to give the inputs in ``train``, and score each epoch on ``val``.
 
     Interrupting it returns the policy so far. docs/training.md has each default.
 
@@ -82,7 +81,7 @@ def clone(
             makes one.
         class_weights: ``"balanced"``, or for some heads ``"balanced"`` or a weight a class.
         patience: stop after this many epochs without a better ``val_loss``, and keep the best.
-            Without it, a policy with values or angles trains to the end, and keeps the last.
+            By default it keeps the last: play goes on improving after ``val_loss`` has turned.
         device: by default CUDA if there is one. The policy always comes back on the CPU.
         folder: where to keep the run, after every epoch. ``resume`` goes on with the one there.
         callback: called with the run so far after every epoch, such as ``plot.live()``.
@@ -121,28 +120,25 @@ def clone(
             "hidden": _widths(hidden),
         }
 
-    given = {"epochs": epochs, "batch_size": batch_size, "patience": patience}
+    given = {"epochs": epochs, "batch_size": batch_size}
     batch_size = batch_size or _default_batch(len(train))
     updates = math.ceil(len(train) / batch_size)
-    # Values go on playing better long after their held-out loss has begun to rise.
-    to_the_end = bool(model.value_columns) and patience is None
     aim = objective.Objective.of(train, class_weights, loss, device)
     optimizing = objective.Optimizing(
         model, optimizer, learning_rate, weight_decay, updates, fine_tuning=init is not None
     )
-    waited = max(math.ceil(_PATIENCE_UPDATES / updates), _LEAST_PATIENCE)
     config = {
         "seed": int(seed),
         "epochs": int(epochs or _default_epochs(model, updates)),
         "network": shape["body"],
         "hidden": shape["hidden"],
+        "activation": model.network.recipe["activation"],
         "guidance": checked_guidance(guidance),
         "init": init and fingerprint_of(init),
         "batch_size": int(batch_size),
         **optimizing.settings,
         **aim.settings(train.spec.heads),
-        "patience": int(waited if patience is None else patience),
-        "keep": "last" if to_the_end else "best",
+        "patience": None if patience is None else int(patience),
         "play": None if play is None else str(play),
         "device": str(device),
         "automatic": [key for key, value in given.items() if value is None],

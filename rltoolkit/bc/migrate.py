@@ -1,8 +1,9 @@
-"""Policies, runs and PPOs of format versions 1 and 2. No other module knows how they differ.
+"""Policies, runs and PPOs of earlier format versions. No other module knows how they differ.
 
-Such a policy is a network that sees the state alone. In version 2 it may also have a decoder for
-classes and one for chunks of values, with a second copy of the network, and settings for sampling.
-`_Earlier` plays all that behind `Model`'s interface, exactly as it was released.
+A policy of version 1 is a network that sees the state alone. In version 2 it may also have a
+decoder for classes and one for chunks of values, with a second copy of the network, and settings
+for sampling. `_Earlier` plays all that behind `Model`'s interface, exactly as it was released.
+Version 3 is the present model with other constants.
 """
 
 from __future__ import annotations
@@ -62,6 +63,10 @@ def upgraded_policy(document: Document, tensors: Tensors) -> tuple[Document, Ten
         tensors = {
             _renamed(n): t for n, t in tensors.items() if n != "player/network.heads.spreads"
         }
+    if document["version"] < 4:
+        network, model = document["network"], document["model"]
+        document = {**document, "network": {**network, "activation": "relu"}}
+        document["model"] = {**model, "most_favour": 0.25}
     return document, tensors, _Earlier if "sampling" in document["model"] else Model
 
 
@@ -83,9 +88,15 @@ def _renamed(name: str) -> str:
 
 
 def upgraded_run(document: Document) -> Document:
-    """An earlier run is bound to its data alone, since training's own settings have changed."""
-    if document["version"] >= 3:
+    """Before version 3, a run is bound to its data alone: training's own settings have changed."""
+    if document["version"] > 3:
         return document
+    if document["version"] == 3:
+        config = {**document["config"], "activation": "relu"}
+        if "patience" in config["automatic"]:
+            config["patience"] = None
+        binding = ["activation", *(key for key in document["binding"] if key != "keep")]
+        return {**document, "config": config, "binding": binding}
     unsaid: Document = dict.fromkeys(("init", "optimizer", "weight_decay", "loss", "play"))
     data = count_of(document["config"]["examples"], "example")
     unsaid |= {"decoders": False, "data": data, "options": {}, "automatic": []}

@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn import functional
 
 from rltoolkit.bc.heads import Classes, Values, places_of
-from rltoolkit.bc.network import Network, perceptron
+from rltoolkit.bc.network import ACTIVATIONS, Network, perceptron
 from rltoolkit.bc.objective import Objective
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_labels
@@ -29,7 +29,7 @@ MEMORY = 16
 _EMBEDDING, _HABIT_WIDTH, _CHAIN_WIDTH, _NARROWEST_TRUNK = 12, 48, 16, 32
 # What the state says against an option counts in full, and what it says for one up to this many
 # nats. Without a limit, guidance favours whatever is rare, and a clone waits less than people do.
-_MOST_FAVOUR = 0.25
+_MOST_FAVOUR = 0.4
 # In training, so many memories are blank, as at the start of play. Values are blurred by up to so
 # many of their usual steps, or the model would follow its own momentum and not the state.
 _BLANK_SHARE, _BLUR = 0.03, 2.0
@@ -87,7 +87,7 @@ class Model(nn.Module):
 
     def __init__(self, heads: Sequence[Head], network: Network, recipe: Mapping[str, Any]) -> None:
         super().__init__()
-        self._describe(heads, network, recipe)
+        self._describe(heads, network, {"most_favour": _MOST_FAVOUR, **recipe})
         self.noise_width, self._order = len(heads), self.class_columns + self.value_columns
         self.classes, self.values = Classes([heads[n] for n in self.class_columns]), None
         widths, channels = self.classes.widths, self.classes.channels
@@ -105,8 +105,10 @@ class Model(nn.Module):
         width = max(max(network.recipe["hidden"], default=0) // 2, _NARROWEST_TRUNK)
         self.from_state = nn.Linear(network.hidden_width, width)
         self.from_memory = nn.Linear(MEMORY * embedding, width, bias=False)
-        self.trunk = perceptron(width, width, sum(self._split))
-        self.habit = perceptron(MEMORY * embedding, _HABIT_WIDTH, sum(self._split))
+        activation = network.recipe["activation"]
+        self.activation = ACTIVATIONS[activation]()
+        self.trunk = perceptron(activation, width, width, sum(self._split))
+        self.habit = perceptron(activation, MEMORY * embedding, _HABIT_WIDTH, sum(self._split))
         self._begin_with(torch.zeros(sum(widths)), 0.1)
 
         # Each head has a small hidden layer, through which the heads before it add to its outputs.
@@ -166,7 +168,7 @@ class Model(nn.Module):
     def _read(self, windows: torch.Tensor, remembered: torch.Tensor) -> _Reading:
         readout, _, hidden = self.network.body(windows)
         recent = self.embed(remembered).flatten(1)
-        full = self.trunk((self.from_state(hidden) + self.from_memory(recent)).relu_())
+        full = self.trunk(self.activation(self.from_state(hidden) + self.from_memory(recent)))
         if self.class_columns:
             logits = self._logits(readout)
             full = full + functional.pad(logits, (0, full.shape[1] - logits.shape[1]))
@@ -236,7 +238,7 @@ class Model(nn.Module):
             full, habit = self.values.log_chances(outputs.transpose(1, 2), anchors, value).unbind()
         else:
             full, habit = outputs.log_softmax(dim=2).unbind()
-        return full + guidance * (full - habit).clamp(max=_MOST_FAVOUR)
+        return full + guidance * (full - habit).clamp(max=self.recipe["model"]["most_favour"])
 
     def _after_class(self, reading: _Reading, n: int, option: torch.Tensor) -> _Reading:
         fed = functional.embedding(option + (self._channels[n].start + 1), self.chain_in)

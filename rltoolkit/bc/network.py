@@ -21,10 +21,12 @@ Body = str | nn.Module | Callable[..., nn.Module]
 
 # Each body gives (its read-out, the encoded features, its last hidden layer).
 _Read = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+# New models take SiLU: at our learning rate, a third or more of ReLU's units die.
+ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
 
 
-def perceptron(*widths: int) -> nn.Sequential:
-    layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in itertools.pairwise(widths)]
+def perceptron(activation: str, *widths: int) -> nn.Sequential:
+    layers = [(nn.Linear(*pair), ACTIVATIONS[activation]()) for pair in itertools.pairwise(widths)]
     return nn.Sequential(*list(itertools.chain.from_iterable(layers))[:-1])
 
 
@@ -32,10 +34,16 @@ class _Standard(Encoder):
     """A perceptron on the encoder."""
 
     def __init__(
-        self, spec: Spec, scaling: Scaling, history: int, widths: Sequence[int], pool: bool
+        self,
+        spec: Spec,
+        scaling: Scaling,
+        history: int,
+        widths: Sequence[int],
+        pool: bool,
+        activation: str,
     ) -> None:
         super().__init__(spec, scaling, history, pool)
-        self.layers = perceptron(self.width, *widths)
+        self.layers = perceptron(activation, self.width, *widths)
 
     def forward(self, windows: torch.Tensor) -> _Read:
         *layers, last = self.layers
@@ -103,7 +111,13 @@ class Network(nn.Module):
     """
 
     def __init__(
-        self, spec: Spec, history: int, scaling: Scaling, body: Body, hidden: Sequence[int]
+        self,
+        spec: Spec,
+        history: int,
+        scaling: Scaling,
+        body: Body,
+        hidden: Sequence[int],
+        activation: str = "silu",
     ) -> None:
         super().__init__()
         self.places = places_of([2 if head.kind == "angle" else head.size for head in spec.heads])
@@ -112,7 +126,7 @@ class Network(nn.Module):
         if isinstance(body, str):
             if body not in ("set", "flat"):
                 raise ValueError(f"network is 'set', 'flat' or a torch module, not {body!r}.")
-            self.body = _Standard(spec, scaling, history, widths, body == "set")
+            self.body = _Standard(spec, scaling, history, widths, body == "set", activation)
         elif _takes_history(body):
             self.body = _OnEncoder(spec, scaling, history, widths, body)
         else:
@@ -125,6 +139,7 @@ class Network(nn.Module):
         self.recipe: dict[str, Any] = {
             "body": body if isinstance(body, str) else "custom",
             "hidden": list(hidden),
+            "activation": activation,
             "scaling": vars(scaling),
         }
 

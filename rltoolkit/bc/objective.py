@@ -27,7 +27,7 @@ MakeOptimizer = Callable[..., torch.optim.Optimizer] | None
 _RATE, _FINE_TUNING_RATE = 4e-3, 1e-3
 _WARM_UP_UPDATES = 30
 # Weight decay, as a time constant in epochs, so that more data means less decay.
-_DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 8, 0.4
+_DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 5, 0.5
 # Values are played best by a model that fits its demonstrations closely.
 _MOST_VALUE_DECAY = 0.04
 _HEAVIEST_CLASS = 20.0

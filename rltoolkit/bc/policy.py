@@ -36,7 +36,7 @@ from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import FormatError
 from rltoolkit.spec import Spec
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _DOCUMENT = "policy.json"
 
 
@@ -265,7 +265,8 @@ def _assembled(
             raise FormatError(source, "network", "it was trained with a module of your own", remedy)
         with seeded(0):
             scaling = Scaling(**recipe["scaling"])
-            network = Network(spec, document["history"], scaling, body, recipe["hidden"])
+            layers = recipe["hidden"], recipe["activation"]
+            network = Network(spec, document["history"], scaling, body, *layers)
             model = build(spec.heads, network, document["model"])
         model.load_state_dict(tensors)
         return _with_model(document, model)

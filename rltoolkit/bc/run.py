@@ -27,7 +27,7 @@ from rltoolkit.dataset.named_columns import unnamed
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _DOCUMENT, _CHECKPOINT = "run.json", "last.safetensors"
 # These may change when a run is resumed. The first four do not alter an update, and the others
 # only describe the data, which its fingerprint checks.

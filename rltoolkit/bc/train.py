@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from rltoolkit._progress import progress
 from rltoolkit.bc.model import Model, recorded
@@ -28,7 +29,10 @@ from rltoolkit.dataset.probe import seeded
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
 # The read-out's loss only has to keep it a fair start for the rest of the model.
 _READOUT_WEIGHT = 0.3
-_LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 10_000, 256
+_LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 4096, 256
+# Some processors multiply bfloat16 three times as fast as float32. Below this many outputs of a
+# layer in a batch, converting to it costs more than that saves.
+_BFLOAT16_FROM = 20_000
 
 
 class Trainer:
@@ -51,10 +55,17 @@ class Trainer:
         self.objective, self.optimizing = objective, optimizing
         self.device = torch.device(config["device"])
         self.average, self.best = (copy.deepcopy(model).eval() for _ in range(2))
+        self._runs_users_code = config["network"] == "custom" or bool(objective.losses)
         self.weights: np.ndarray = np.ones(len(train), np.float32)
         if train.weights is not None:
             self.weights = train.weights / train.weights.mean()
         self.progress = Progress()
+        # Values need more digits than it has, and a user's code may not expect it.
+        self._in_bfloat16 = (
+            not (model.value_columns or self._runs_users_code)
+            and config["batch_size"] * min(config["hidden"], default=0) >= _BFLOAT16_FROM
+            and get_host_cpu_features().get("avx512bf16", False)
+        )
 
     def train_epoch(self) -> None:
         began, done = time.perf_counter(), len(self.progress.history) - self.progress.inherited
@@ -67,15 +78,16 @@ class Trainer:
         noise = torch.Generator().manual_seed(seed)
         # Only a user's code, such as dropout, draws from torch's global generator. Runs on other
         # threads must then wait their turn.
-        draws = self.config["network"] == "custom" or self.objective.losses
+        turn = seeded(seed, self.device) if self._runs_users_code else nullcontext()
         self.model.train()
-        with seeded(seed, self.device) if draws else nullcontext(), torch.enable_grad():
+        with turn, torch.enable_grad():
             shown = progress(shuffled, f"Epoch {len(self.progress.history) + 1}", "batch")
             for update, batch in enumerate(shown, done * updates + 1):
                 windows, memory, actions = (t.to(self.device) for t in recorded(self.train, batch))
                 memory = self.model.blurred(memory, noise)
                 weights = torch.from_numpy(self.weights[batch]).to(self.device)
-                losses = self.model.loss(windows, memory, actions, self.objective)
+                with torch.autocast("cpu", torch.bfloat16, enabled=self._in_bfloat16):
+                    losses = self.model.loss(windows, memory, actions, self.objective)
                 full, habit, readout = (losses * weights).mean(dim=1)
                 loss = full + habit + _READOUT_WEIGHT * readout
                 self.optimizing.step(loss, update, last_update)
@@ -121,17 +133,17 @@ class Trainer:
     def _keep(self, row: dict[str, float]) -> None:
         history, kept, best = [*self.progress.history, row], self.progress.kept, self.best
         own = history[self.progress.inherited : -1]
-        if self.config["keep"] == "last" or all(row["val_loss"] < r["val_loss"] for r in own):
+        if self.config["patience"] is None or all(row["val_loss"] < r["val_loss"] for r in own):
             kept, best = len(history), copy.deepcopy(self.average)
         now = replace(self.progress, history=history, kept=kept, played=None)
         # In one statement, so that Ctrl+C finds a whole epoch or none of it.
         self.best, self.progress = best, self._with_state(now)
 
     def _with_state(self, now: Progress) -> Progress:
-        done, stopped = len(now.history), "running"
+        done, patience, stopped = len(now.history), self.config["patience"], "running"
         if done >= self.config["epochs"]:
             stopped = "finished"
-        elif done > now.inherited and done - now.kept >= max(self.config["patience"], 1):
+        elif patience is not None and done > now.inherited and done - now.kept >= max(patience, 1):
             stopped = "early"
         return replace(now, stopped=stopped)
 

@@ -1,6 +1,7 @@
 """`compare` and `sweep` over different data."""
 
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -32,8 +33,9 @@ def test_runs_on_other_data_are_not_seeds(split, tmp_path):
 
 def test_rows_are_named_by_the_data_and_not_by_the_defaults_that_follow_it(split):
     train, val = split
-    runs = [rl.clone(train.filter(np.arange(8) < count), val, **QUICK) for count in (1, 3, 8)]
-    assert len({run.config["patience"] for run in runs}) == 3
+    with mock.patch("rltoolkit.bc.clone._default_epochs", lambda _, updates: 1 + 6 // updates):
+        runs = [rl.clone(train.filter(np.arange(8) < n), val, hidden=8) for n in (1, 3, 8)]
+    assert len({run.config["epochs"] for run in runs}) == 3
     table = rl.compare(runs)
     assert table.columns[:2].tolist() == ["data", "seeds"]
     assert table["data"].str.extract(r"filter\((\d)")[0].tolist() == ["1", "3", "8"]

@@ -20,9 +20,9 @@ def weights(run):
 def test_it_learns(run, split):
     scores = rl.evaluate(run.policy, split[1]).loc["action"]
     assert scores["accuracy"] > 0.75 > 0.4 > scores["majority"]
-    best = run.history.loc[run.history["val_loss"].idxmin()]
-    assert best.name == run.kept
-    assert best[["val_loss", "val_habit_loss", "val_accuracy_action"]].tolist() == pytest.approx(
+    last = run.history.iloc[-1]
+    assert last.name == run.kept
+    assert last[["val_loss", "val_habit_loss", "val_accuracy_action"]].tolist() == pytest.approx(
         scores[["nll", "habit_nll", "accuracy"]].tolist()
     )
 
@@ -35,9 +35,10 @@ def test_a_seed_repeats_and_leaves_the_user_s_generator_alone(split):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_it_stops_early_on_a_held_out_part_that_only_gets_worse(split):
+def test_it_stops_early_only_when_asked_to(split):
     observations, actions = compass()
     contrary = rl.Dataset.from_arrays(observations, [3 - each for each in actions], delay=0)
+    assert quick(split[0], contrary, epochs=8).kept == 8
     run = quick(split[0], contrary, epochs=50, patience=2)
     assert (run.stopped, len(run.history)) == ("early", run.kept + 2)
     assert rl.evaluate(run.policy, contrary)["nll"].item() == pytest.approx(
@@ -194,7 +195,7 @@ def test_sweep_and_compare(split, tmp_path):
     runs = rl.sweep(*split, {"hidden": [2, 32]}, seeds=[0, 1], epochs=3, folder=tmp_path)
     table = rl.compare(runs)
     assert table[["hidden", "seeds"]].to_numpy().tolist() == [["[2, 2]", 2], ["[32, 32]", 2]]
-    losses = [run.history["val_loss"].min() for run in runs[2:]]
+    losses = [run.history["val_loss"].iloc[-1] for run in runs[2:]]
     assert table.loc[1, ["val_loss", "val_loss_std"]].tolist() == pytest.approx(
         [np.mean(losses), np.std(losses, ddof=1)]
     )

@@ -89,14 +89,12 @@ def _flagged(findings: pd.DataFrame) -> list[str]:
 
 
 def _uses_the_state(scored: Scored, scores: pd.DataFrame) -> pd.Series:
-    """By head, whether it beats its habit.
+    """By head, whether it does better than the same policy on the wrong states.
 
-    Values are trained until they are too sure of themselves, and may lose to the habit for that
-    alone. They, and a policy without a habit, are compared with the same policy on wrong states.
+    The habit would be an unfair rival: a model that has learned its examples by heart is too sure
+    of itself, and may lose to the habit for that alone.
     """
-    shuffled = scores["nll"] + rise_when_shuffled(scored, slice(None))
-    classes = [head.discrete for _, head in scored.heads()]
-    blind = scores["habit_nll"].where(classes).fillna(shuffled)
+    blind = scores["nll"] + rise_when_shuffled(scored, slice(None))
     return scores["nll"] < blind - (_LEAD_SHARE * blind.abs()).clip(*_LEAD_NATS)
 
 
@@ -114,7 +112,12 @@ def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterato
     learned = scores["learned"]
     if learned.any():
         heads = some_of(scores.index[learned], 6)
-        yield f"It uses the state: it predicts {heads} better with it than from past actions alone."
+        yield f"It uses the state: it predicts {heads} better from the right one than a wrong one."
+    if (overfitted := learned & (scores["nll"] > scores["habit_nll"])).any():
+        yield (
+            f"It is too sure of {some_of(scores.index[overfitted], 6)}, where past actions alone "
+            "have the better likelihood. That is usual with little data, and it may still play well."
+        )
     if not learned.all():
         yield f"The state tells it little or nothing about {some_of(scores.index[~learned], 6)}."
     still, jittering, waiting = _styles(scores)

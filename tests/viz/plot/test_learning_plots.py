@@ -30,7 +30,7 @@ def test_training_curves_are_the_historys(trained):
     assert train.get_ydata().tolist() == trained.history.train_loss.tolist()
     assert val.get_ydata().tolist() == trained.history.val_loss.tolist()
     assert habit.get_ydata().tolist() == trained.history.val_habit_loss.tolist()
-    assert kept.get_xdata()[0] == trained.history.val_loss.idxmin()
+    assert kept.get_xdata()[0] == trained.kept == 4
     assert {"$jump^$", "lane"} <= set(texts(plot.training(trained, "accuracy")))
     interrupted = replace(trained, history=trained.history[:0], stopped="interrupted")
     assert "No epoch has ended." in texts(plot.training(interrupted))
