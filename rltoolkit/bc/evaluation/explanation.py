@@ -116,7 +116,7 @@ def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterato
     if (overfitted := learned & (scores["nll"] > scores["habit_nll"])).any():
         yield (
             f"It is too sure of {some_of(scores.index[overfitted], 6)}, where past actions alone "
-            "have the better likelihood. That is usual with little data, and it may still play well."
+            "have the better likelihood. That is usual with little data, and it may play well."
         )
     if not learned.all():
         yield f"The state tells it little or nothing about {some_of(scores.index[~learned], 6)}."
