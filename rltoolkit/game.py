@@ -50,6 +50,8 @@ class Track:
         turns: whether the rows are the actor's turns, which follow on whatever their frames.
         breaks: (T,) true after a gap that ``frames`` does not show.
         demonstrated: (T,) false where the inputs are not a person's, as when a policy played.
+        terminated: whether the game came to its end after the last row, and was not just cut off.
+            Deaths among the episode's events count as ends too.
     """
 
     frames: np.ndarray
@@ -62,6 +64,7 @@ class Track:
     turns: bool = False
     breaks: np.ndarray | None = None
     demonstrated: np.ndarray | None = None
+    terminated: bool = False
 
 
 @dataclass(frozen=True)

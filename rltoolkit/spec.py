@@ -95,6 +95,9 @@ class Head:
         mirror: the class that each class becomes when the world is mirrored left to right.
             Circular and angle heads mirror as ``180 - angle`` without it.
         press: whether it lasts one frame, so that lowering the frame rate must not skip it.
+        start: the number by which an environment knows its first class. None for words that
+            nobody has numbered.
+        unused: how many of its first classes no recording has, so an environment may lack them.
     """
 
     name: str
@@ -103,6 +106,8 @@ class Head:
     labels: tuple[str, ...] = ()
     mirror: tuple[int, ...] = ()
     press: bool = False
+    start: int | None = 0
+    unused: int = 0
 
     @property
     def discrete(self) -> bool:
@@ -121,6 +126,8 @@ class Spec:
         fps: steps a second, or None.
         view: how the world was shown, such as ``{"projectiles": "coarse"}``.
         options: `featurize`'s other options, which chose the actors: ``{"nick": "Kestrel"}``.
+        spaces: for a user's own data, as JSON: any ``"observation"`` and ``"action"`` space that
+            was given, and the ``"words"`` in each feature that has some.
     """
 
     game: str
@@ -131,6 +138,7 @@ class Spec:
     fps: float | None = None
     view: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    spaces: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def full_width(self) -> int:

@@ -14,6 +14,7 @@ from torch import nn
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, atomic_file
 from rltoolkit.bc.model import remember
+from rltoolkit.dataset.mapping import Actions
 
 if TYPE_CHECKING:
     from rltoolkit.bc.policy import Policy
@@ -23,7 +24,12 @@ class Player(nn.Module):
     """`Policy.act` for B episodes at once, with all that it keeps in one (B, state_width) tensor.
 
     That holds the last states and the model's memory. It is all NaN as an episode begins.
+    Actions are numbered as in the policy's action space, and a word is its position in ``labels``.
     """
+
+    starts: torch.Tensor
+    low: torch.Tensor
+    high: torch.Tensor
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
@@ -34,6 +40,10 @@ class Player(nn.Module):
         ]
         self.sizes = [math.prod(shape) for shape in self.shapes]
         self.state_width, self.noise_width = sum(self.sizes), self.model.noise_width
+        actions = Actions(policy.spec)
+        for name in "starts", "low", "high":
+            bounds = torch.tensor(getattr(actions, name), dtype=torch.float32)
+            self.register_buffer(name, bounds, persistent=False)
 
     def forward(
         self, observation: torch.Tensor, state: torch.Tensor, noise: torch.Tensor
@@ -42,7 +52,8 @@ class Player(nn.Module):
         seen, memory = (part.unflatten(1, shape) for part, shape in parts)
         seen = remember(torch.where(seen.isnan(), observation[:, None], seen), observation)
         step = self.model.step(seen[:, : self.history], memory, noise, self.guidance)
-        return step.actions, torch.cat([seen.flatten(1), step.memory.flatten(1)], dim=1)
+        actions = (step.actions + self.starts).maximum(self.low).minimum(self.high)
+        return actions, torch.cat([seen.flatten(1), step.memory.flatten(1)], dim=1)
 
 
 class _Readout(nn.Module):

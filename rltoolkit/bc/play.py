@@ -9,10 +9,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
-from rltoolkit.dataset.arrays import ARRAYS, class_limits
 from rltoolkit.dataset.compatibility import check_features
+from rltoolkit.dataset.mapping import Actions, labels_in, state_in
+from rltoolkit.dataset.naming import ARRAYS
+from rltoolkit.dataset.table import Table
 from rltoolkit.dataset.tracks import added_features, added_groups
 from rltoolkit.environment import GameEnv, ShowsPresent, TakesDelay, as_game_env
 from rltoolkit.game import AddedGroup
@@ -35,6 +36,7 @@ class Loop:
     Attributes:
         observation, info, terminated, truncated: as the environment last gave them.
         game: the environment as a `GameEnv`, if it is one.
+        actions: turns the policy's labels into the environment's actions.
         respawned: whether a new life has begun since the last decision. A player must then forget
             the past, since no training example reaches across a death.
     """
@@ -42,12 +44,14 @@ class Loop:
     def __init__(self, env: gymnasium.Env, spec: Spec | None = None) -> None:
         self.env, self.game, self._spec = env, as_game_env(env), spec
         self._frames_a_step = 1
+        self._chosen: Any = None
         self._action: Any = None
+        self.actions: Actions | None = None
         self._added: tuple[AddedGroup, ...] = ()
         if spec is not None:
             if self.game is not None and spec.game != ARRAYS:
                 self._adapt(self.game, spec)
-            _check_actions(spec, env.action_space)
+            self.actions = Actions(spec, env.action_space)
 
     def _adapt(self, game: GameEnv, spec: Spec) -> None:
         if game.feature_spec.game == spec.game:
@@ -105,28 +109,26 @@ class Loop:
         return sum(added.group.width for added in self._added)
 
     def state(self) -> np.ndarray:
-        """(D,) float32: the observation, flattened, and then any added features."""
-        if isinstance(self.observation, dict):
-            space: Any = self.env.observation_space
-            parts = [np.ravel(self.observation[key]) for key in space.spaces]
-        elif not self._added:
-            return np.array(self.observation, np.float32).ravel()
-        else:
-            parts = [np.ravel(self.observation)]
-        if self._added:
-            assert isinstance(self.game, ShowsPresent)
-            episode, actor = self.game.present()
-            parts.append(added_features(episode, actor, [episode.first_frame], self._added)[0])
-        return np.concatenate(parts, dtype=np.float32, casting="unsafe")
+        """(D,) float32: the observation as the policy's features, and then any added ones."""
+        assert self._spec is not None
+        state = state_in(self.observation, self._spec, getattr(self.env, "observation_space", None))
+        if not self._added:
+            return state
+        assert isinstance(self.game, ShowsPresent)
+        episode, actor = self.game.present()
+        return np.append(state, added_features(episode, actor, [episode.first_frame], self._added))
 
     def decide(self, choose: Callable[[Loop], Any]) -> Any:
-        """This frame's action: a new one from ``choose`` if one is `due`, or else the held one."""
+        """This frame's action: a new one from ``choose`` if one is `due`, or else the held one.
+
+        With a spec, ``choose`` gives a label for each head. Without, it gives the action itself.
+        """
         if self.due:
-            action = choose(self)
+            self._chosen = choose(self)
             self.respawned, self._frames_left = False, self._frames_a_step
         else:
-            action = np.where(self._presses, 0, self._action)
-        self._action = action if self._spec is None else in_space(action, self.env.action_space)
+            self._chosen = np.where(self._presses, 0, self._chosen)
+        self._action = self.actions(self._chosen) if self.actions else self._chosen
         return self._action
 
     def advance(self) -> float:
@@ -145,26 +147,7 @@ def policy_choice(policy: Any, sample: bool | None = True) -> Callable[[Loop], A
     def choose(loop: Loop) -> Any:
         if loop.respawned:
             policy.reset()
-        return policy.act(loop.state(), sample=sample)
+        action = policy.act(loop.state(), sample=sample)
+        return labels_in(Table.of([action], policy.action_space), policy.spec)[0]
 
     return choose
-
-
-def _check_actions(spec: Spec, space: spaces.Space) -> None:
-    heads = spec.heads
-    if isinstance(space, spaces.Box):
-        fits = space.low.size == len(heads) and not all(head.discrete for head in heads)
-    else:
-        limits = class_limits(space)
-        fits = len(limits) == len(heads) and all(
-            head.discrete and head.size <= limit for head, limit in zip(heads, limits, strict=True)
-        )
-    if not fits:
-        raise ValueError(f"The environment's actions, {space}, do not fit {spec!r}.")
-
-
-def in_space(action: Any, space: spaces.Space) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return int(np.ravel(action)[0])
-    shaped = np.asarray(action, space.dtype).reshape(space.shape or ())
-    return shaped.clip(space.low, space.high) if isinstance(space, spaces.Box) else shaped

@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from numpy.typing import ArrayLike
 
 from rltoolkit._extras import import_extra
 from rltoolkit._files.atomic import StrPath, sole_writer, write_bytes, write_json
@@ -30,7 +29,7 @@ from rltoolkit.bc.past import Past, act_together, kept_features
 from rltoolkit.bc.provenance import Provenance
 from rltoolkit.bc.scores import predictions
 from rltoolkit.dataset.dataset import Dataset
-from rltoolkit.dataset.named_columns import in_order_of
+from rltoolkit.dataset.mapping import Actions, observation_space_of, state_in
 from rltoolkit.dataset.probe import seeded
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import FormatError
@@ -47,6 +46,7 @@ class Policy:
         spec: the features and heads that it was trained on, with their version and rate.
         delay, history: as in its dataset.
         model: the torch module, which sees the state and the policy's own last actions.
+        observation_space, action_space: those given to `Dataset.from_arrays`, or else plain ones.
         provenance: what it remembers of its training data.
     """
 
@@ -61,7 +61,8 @@ class Policy:
     ) -> None:
         self.spec, self.delay, self.history = spec, delay, history
         self.model, self.guidance, self.provenance = model.cpu().eval(), guidance, provenance
-        self._random = np.random.default_rng()
+        self._random, self._actions = np.random.default_rng(), Actions(spec)
+        self.observation_space, self.action_space = observation_space_of(spec), self._actions.space
         self.reset()
 
     @property
@@ -87,47 +88,45 @@ class Policy:
             self._random = np.random.default_rng(seed)
         self._past = Past(self.model, self.delay, self.history, self._random)
 
-    def act(
-        self, observation: ArrayLike, *, sample: bool | None = True, mask: Mask | None = None
-    ) -> Any:
+    def act(self, observation: Any, *, sample: bool | None = True, mask: Mask | None = None) -> Any:
         """The input to apply now, decided on the observation of ``delay`` calls ago, or the first.
 
-        The result is an int for a single head of classes, and otherwise a new array with an entry
-        a head.
+        The result is a member of `action_space`. Unless that was given, it is an int for a single
+        head of classes, and otherwise a new array with an entry a head. Words come back as words.
 
         Args:
-            observation: one unscaled state, with or without the omitted groups.
+            observation: one unscaled state, with or without the omitted groups. A dict or a row of
+                a DataFrame is matched by its names.
             sample: False takes the likeliest class, or the median value, in place of a draw.
             mask: the classes that this result may have, as booleans: for some heads by name, for
                 each head in turn, or in one array for all heads side by side.
         """
-        states = self._state(observation)[None]
+        states = kept_features(self.spec, self._numbers(observation)[None])
         penalties = None if mask is None else penalties_of(mask, self.spec.heads)
         (action,) = act_together(self.model, self.guidance, [self._past], states, sample, penalties)
-        return int(action[0]) if len(action) == 1 and self.spec.heads[0].discrete else action
+        return self._actions(action)
 
-    def probabilities(self, observation: ArrayLike) -> dict[str, np.ndarray]:
+    def probabilities(self, observation: Any) -> dict[str, np.ndarray]:
         """For each head of classes, by name, what the next decision is drawn from.
 
         That is the decision on ``observation``, which `act` gives ``delay`` steps later. It takes
         the guidance and the policy's memory into account, and leaves the policy as it was.
         ``observation`` is a state, which follows those that `act` has seen, or (history, D) states.
         """
-        states = np.asarray(in_order_of(self.spec, observation), np.float32)
+        states = self._numbers(observation)
         whole = self.history * self.spec.width, self.history * self.spec.full_width
         if self.history > 1 and states.size in whole:
             window = kept_features(self.spec, states.reshape(self.history, -1))
         else:
-            window = self._past.window_with(self._state(states))
+            window = self._past.window_with(kept_features(self.spec, states[None])[0])
         memory = self._past.memory_after_pending(self.model, self.guidance)
         with torch.inference_mode():
             given = torch.tensor(window[None]), torch.tensor(memory[None])
             chances = self.model.chances(*given, self.guidance)
         return {self.spec.heads[column].name: each[0].numpy() for column, each in chances.items()}
 
-    def _state(self, observation: ArrayLike) -> np.ndarray:
-        state = np.asarray(in_order_of(self.spec, observation), np.float32).reshape(1, -1)
-        return kept_features(self.spec, state)[0]
+    def _numbers(self, observation: Any) -> np.ndarray:
+        return state_in(observation, self.spec, self.observation_space)
 
     def predict(self, source: Episode | Dataset, actor: Any = None) -> pd.DataFrame:
         """What it would have done after the recorded past, for all actors or one.

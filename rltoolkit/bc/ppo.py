@@ -20,10 +20,11 @@ from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
 from rltoolkit.bc import migrate
-from rltoolkit.bc.encoder import CLIP
+from rltoolkit.bc.encoder import Encoder, Scaling
 from rltoolkit.bc.model import Model, Step
 from rltoolkit.bc.ppo_envs import PolicyView, as_the_policy_plays
 from rltoolkit.errors import FormatError
+from rltoolkit.spec import Spec
 
 if TYPE_CHECKING:
     from rltoolkit.bc.policy import Policy
@@ -38,22 +39,17 @@ _CRITIC_WIDTHS, _CRITIC_RATE = [256, 256], 5e-4
 class _Critic(nn.Module):
     """From (B, D) states to values. It learns in units of the returns' size, whatever that is."""
 
-    centre: torch.Tensor
-    gain: torch.Tensor
     scale: torch.Tensor
 
-    def __init__(self, scaling: dict[str, Any], widths: list[int], activation: Any) -> None:
+    def __init__(self, document: dict[str, Any], widths: list[int], activation: Any) -> None:
         super().__init__()
-        self.layers = nn.Sequential(*create_mlp(len(scaling["gain"]), 1, widths, activation))
-        for name, given in (
-            ("centre", scaling["centre"]),
-            ("gain", scaling["gain"]),
-            ("scale", 1e-6),
-        ):
-            self.register_buffer(name, torch.tensor(given))
+        scaling = Scaling(**document["network"]["scaling"])
+        self.encoder = Encoder(Spec.from_json(document["spec"]), scaling, 1, pool=False)
+        self.layers = nn.Sequential(*create_mlp(self.encoder.width, 1, widths, activation))
+        self.register_buffer("scale", torch.tensor(1e-6))
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return self.layers(((states - self.centre) * self.gain).clamp(-CLIP, CLIP)) * self.scale
+        return self.layers(self.encoder.encode(states[:, None])) * self.scale
 
     @torch.no_grad()
     def cover(self, returns: np.ndarray) -> float:
@@ -101,7 +97,7 @@ class ClonedPolicy(BasePolicy):
         self.document, self.kl_coef, self.ent_coef = document, kl_coef, ent_coef
         self.actor, self.clone = copy.deepcopy(model), copy.deepcopy(model).requires_grad_(False)
         widths = net_arch.get("vf", []) if isinstance(net_arch, dict) else net_arch
-        self.critic = _Critic(model.network.recipe["scaling"], widths, activation_fn)
+        self.critic = _Critic(document, widths, activation_fn)
         groups = [{"params": part.parameters()} for part in (self.actor, self.critic)]
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(groups, **settings)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -22,7 +25,10 @@ from stable_baselines3.common.vec_env import (
 
 from rltoolkit.bc.model import MEMORY
 from rltoolkit.bc.past import kept_features
-from rltoolkit.bc.play import Loop, in_space, make_env
+from rltoolkit.bc.play import Loop, make_env
+from rltoolkit.dataset.mapping import Actions, numbers_for, state_in, states_in
+from rltoolkit.dataset.naming import feature_names, names_of, places_in
+from rltoolkit.dataset.spaces import columns_in
 from rltoolkit.spec import Spec
 
 if TYPE_CHECKING:
@@ -85,7 +91,7 @@ class _Life:
         """The action to apply now: the decision of ``delay`` steps ago, or the first."""
         self._memory[:-1], self._memory[-1] = self._memory[1:], np.ravel(decision)
         self._count = min(self._count + 1, MEMORY)
-        self._pending.append(np.copy(decision))
+        self._pending.append(np.array(decision).ravel())
         return self._pending[0]
 
     def seeing(self, state: np.ndarray) -> np.ndarray:
@@ -97,11 +103,13 @@ class _Life:
 
 
 def _spaces(env: Any, added_width: int, policy: Policy) -> tuple[PolicyView, spaces.Space]:
-    """Values are left unclipped until they are applied, so that PPO remembers what it drew."""
-    spec, seen, actions = policy.spec, env.observation_space, env.action_space
-    width = seen.low.size + added_width if isinstance(seen, spaces.Box) else 0
+    """PPO's actions are labels. Values are left unclipped, so that it remembers what it drew."""
+    spec, seen = policy.spec, env.observation_space
+    columns = names_of([column.keys for column in columns_in(seen)], "x")
+    width = len(places_in(columns, feature_names(spec), "x") or columns) + added_width
     if width not in (spec.width, spec.full_width):
-        raise ValueError(f"The observations must be a Box of {spec.width} features, not {seen}.")
+        raise ValueError(f"The policy takes {spec.width} features, but {seen} has {width}.")
+    actions = numbers_for([replace(head, start=0) for head in spec.heads])
     if isinstance(actions, spaces.Box):
         actions = spaces.Box(-1e30, 1e30, actions.shape)
     return PolicyView(policy), actions
@@ -148,26 +156,28 @@ class _PlayedTogether(VecEnvWrapper):
                 "DummyVecEnv or SyncVectorEnv, as make_vec_env(id, n_envs) makes."
             )
         super().__init__(vector, *_spaces(vector, 0, policy))
-        self._policy = policy
+        self._policy, self._actions = policy, Actions(policy.spec, vector.action_space)
 
     def reset(self) -> np.ndarray:
         self._lives = [_Life(self._policy) for _ in range(self.num_envs)]
         return self._observations(self.venv.reset())
 
     def step_async(self, actions: np.ndarray) -> None:
-        due = map(_Life.due_after, self._lives, actions)
-        self.venv.step_async(np.array([in_space(each, self.venv.action_space) for each in due]))
+        due: Any = list(map(self._actions, map(_Life.due_after, self._lives, actions)))
+        self.venv.step_async(due if self.venv.action_space.shape is None else np.array(due))
 
     def step_wait(self) -> Any:
         states, rewards, ended, infos = self.venv.step_wait()
         for number, info in enumerate(infos):
             if (last := info.get("terminal_observation")) is not None:
+                last = state_in(last, self._policy.spec, self.venv.observation_space)
                 info["terminal_observation"] = self._lives[number].seeing(last)
             if ended[number] or (self._is_game and info.get("respawned")):
                 self._lives[number] = _Life(self._policy)
         return self._observations(states), rewards, ended, infos
 
     def _observations(self, states: Any) -> np.ndarray:
+        states = states_in(states, self._policy.spec, self.venv.observation_space)
         return np.array(list(map(_Life.seeing, self._lives, states)))
 
 
@@ -214,10 +224,14 @@ class FromGymnasium(VecEnv):
         return self._states
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
+        room = create_empty_array(self.action_space, self.num_envs)
+        self._actions = concatenate(self.action_space, actions, room)
+
+    def _members(self, states: Any) -> list[Any]:
+        return list(iterate(self._vector.observation_space, states))
 
     def step_wait(self) -> Any:
-        before = np.copy(self._states)
+        before = copy.deepcopy(self._states)
         states, rewards, terminated, truncated, info = self._vector.step(self._actions)
         respawned = info.get("respawned", np.zeros(self.num_envs, bool))
         infos: list[dict[str, Any]] = [{"respawned": each} for each in respawned]
@@ -225,14 +239,18 @@ class FromGymnasium(VecEnv):
         self._returns += rewards
         self._lengths += ~resetting
         for n in np.flatnonzero(over):
+            last = info["final_obs"] if "final_obs" in info else self._members(states)
             infos[n] |= {
-                "terminal_observation": info.get("final_obs", states)[n],
+                "terminal_observation": copy.deepcopy(last[n]),
                 "TimeLimit.truncated": not terminated[n],
                 "episode": {"r": self._returns[n], "l": self._lengths[n]},
             }
             self._returns[n] = self._lengths[n] = 0
         for n in np.flatnonzero(resetting):
-            infos[n] |= {"terminal_observation": before[n], "TimeLimit.truncated": True}
+            infos[n] |= {
+                "terminal_observation": self._members(before)[n],
+                "TimeLimit.truncated": True,
+            }
         self._states, self._resetting = states, over & (self._mode == "NextStep")
         return states, np.array(rewards, np.float32), over | resetting, infos
 

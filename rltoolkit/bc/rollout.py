@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
-import pandas as pd
 
 from rltoolkit._progress import progress
 from rltoolkit.bc.past import Past, act_together, kept_features
 from rltoolkit.bc.play import Loop, make_env, policy_choice
 from rltoolkit.bc.policy import Policy
+from rltoolkit.dataset.arrays import Played, with_inferred_spec
+from rltoolkit.dataset.inference import Hints
+from rltoolkit.dataset.mapping import labels_in
+from rltoolkit.dataset.naming import feature_names
+from rltoolkit.dataset.plain_episodes import plain_episode
+from rltoolkit.dataset.table import Table
 from rltoolkit.environment import Scripted
 from rltoolkit.episode import Demos, Episode
+from rltoolkit.spec import Spec
 
 Player = Policy | Callable[[Any], Any] | Literal["random", "scripted"]
 
@@ -33,6 +40,7 @@ def rollout(
     seed: int = 0,
     sample: bool | None = True,
     max_steps: int = _MOST_STEPS,
+    options: Mapping[str, Any] | None = None,
 ) -> Demos:
     """Play, and return the episodes. Their `summary` has ``return``, ``seed`` and ``terminated``.
 
@@ -44,11 +52,14 @@ def rollout(
         seed: the first episode's; each later one takes the next.
         sample: as for `Policy.act`.
         max_steps: cut an episode here, in case the environment never does.
+        options: for each ``reset``, such as a recorded state to start from.
     """
+    spec, seeds = policy.spec if isinstance(policy, Policy) else None, range(seed, seed + episodes)
     with Instances(env) as instances:
-        plays = _plays(policy, instances, range(seed, seed + episodes), sample, max_steps, True)
+        plays = _plays(policy, instances, seeds, sample, max_steps, True, options)
         played = {
-            play.seed: play.episode() for play in progress(plays, "Playing", "episode", episodes)
+            play.seed: play.episode(spec)
+            for play in progress(plays, "Playing", "episode", episodes)
         }
     return Demos([played[each] for each in sorted(played)])
 
@@ -91,27 +102,26 @@ class Instances(ExitStack):
 
 @dataclass
 class Play:
-    """An episode under way. ``rows`` has a plain environment's states and actions."""
+    """An episode under way. Observations and actions are kept only where no game records them."""
 
     loop: Loop
     seed: int
     rewards: list[float] = field(default_factory=list)
-    rows: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    observations: list[Any] = field(default_factory=list)
+    actions: list[Any] = field(default_factory=list)
     past: Past | None = None
 
     def step(self, choose: Callable[[Loop], Any], record: bool) -> None:
         action = self.loop.decide(choose)
         if record and self.loop.game is None:
-            self.rows.append((self.loop.state(), np.array(action).ravel()))
+            self.observations.append(copy.deepcopy(self.loop.observation))
+            self.actions.append(copy.deepcopy(action))
         self.rewards.append(self.loop.advance())
 
-    def episode(self) -> Episode:
+    def episode(self, spec: Spec | None) -> Episode:
         """Ask for it before the loop begins another."""
         loop, rewards = self.loop, self.rewards
-        if loop.game is None:
-            episode = _plain_episode(loop.env, self.rows, rewards)
-        else:
-            episode = loop.game.episode()
+        episode = _plain_episode(self, spec) if loop.game is None else loop.game.episode()
         episode.name = f"rollout {self.seed}"
         ended = bool(loop.terminated)
         episode.meta |= {"return": sum(rewards), "seed": self.seed, "terminated": ended}
@@ -125,6 +135,7 @@ def _plays(
     sample: bool | None,
     max_steps: int,
     record: bool,
+    options: Mapping[str, Any] | None = None,
 ) -> Iterator[Play]:
     """Each seed's play, as it ends. An instance then begins the next seed."""
     spec, batched = policy.spec if isinstance(policy, Policy) else None, can_batch(policy)
@@ -138,7 +149,10 @@ def _plays(
             playing.append(Play(loop := idle.pop(), seed))
             if not batched:
                 choose = _begin(policy, loop, seed, sample)
-            loop.reset(seed, {"record": True} if record and loop.game is not None else None)
+            # A copy, since an environment may take a state from them and then change it.
+            given = copy.deepcopy(dict(options or {}))
+            given |= {"record": True} if record and loop.game is not None else {}
+            loop.reset(seed, given or None)
         if not playing:
             return
         while not (ended := [p for p in playing if p.loop.over or len(p.rewards) >= max_steps]):
@@ -199,14 +213,17 @@ def _begin(policy: Player, loop: Loop, seed: int, sample: bool | None) -> Callab
     )
 
 
-def _plain_episode(
-    env: gymnasium.Env, rows: list[tuple[np.ndarray, np.ndarray]], rewards: list[float]
-) -> Episode:
-    """Its steps have ``observation0``..., and ``action`` or ``action0``..."""
-    columns: dict[str, Any] = {"frame": np.arange(len(rows)), "actor": 0, "duration": 1}
-    columns["reward"] = rewards
-    for stem, values in zip(("observation", "action"), zip(*rows, strict=True), strict=True):
-        table = np.stack(values).T
-        columns |= {f"{stem}{n if len(table) > 1 else ''}": each for n, each in enumerate(table)}
+def _plain_episode(play: Play, spec: Spec | None) -> Episode:
+    """Under the names of the policy's ``spec``, or else of the environment's spaces."""
+    env = play.loop.env
+    hints = Hints(getattr(env, "observation_space", None), env.action_space)
+    seen = Table.of(play.observations, hints.observation_space)
+    done = Table.of(play.actions, hints.action_space)
+    if spec is None:
+        (played,), spec = with_inferred_spec([Played("the rollout", seen, done)], hints)
+        seen, done = played.observations, played.actions
+    columns = list(seen.select(feature_names(spec), "x").columns())
+    if len(columns) != spec.width:
+        columns = [columns[place] for place in spec.kept_columns]
     game = env.spec.id if env.spec else type(env.unwrapped).__name__
-    return Episode(game, "", frames=len(rows), fps=None, steps=pd.DataFrame(columns))
+    return plain_episode(game, "", spec, columns, labels_in(done, spec), play.rewards)

@@ -23,7 +23,7 @@ from rltoolkit.bc import migrate
 from rltoolkit.bc.network import Body
 from rltoolkit.bc.policy import Policy, load_policy, plain_tensors
 from rltoolkit.dataset.dataset import Dataset
-from rltoolkit.dataset.named_columns import unnamed
+from rltoolkit.dataset.naming import unnamed
 from rltoolkit.episode import count_of
 from rltoolkit.errors import FormatError
 

@@ -30,7 +30,11 @@ _BATCH = 1024
 def class_name(head: Head, number: int) -> str:
     if head.labels:
         return head.labels[number]
-    return f"{number * 360 / head.size:g}°" if head.kind == "circular" else str(number)
+    return (
+        f"{number * 360 / head.size:g}°"
+        if head.kind == "circular"
+        else str(number + (head.start or 0))
+    )
 
 
 def rest_class(head: Head, commonest: float) -> int | None:
@@ -38,7 +42,11 @@ def rest_class(head: Head, commonest: float) -> int | None:
     if head.kind != "categorical":
         return None
     named = [n for n, label in enumerate(head.labels) if label.lower() in ("none", "no")]
-    return named[0] if named else 0 if head.size == 2 else int(commonest)
+    if named:
+        return named[0]
+    if head.start is not None and head.start < 0 < head.start + head.size:
+        return -head.start
+    return 0 if head.size == 2 and head.start is not None else int(commonest)
 
 
 def mean_of(values: np.ndarray) -> float:
@@ -130,12 +138,12 @@ def featurized_for_scores(episodes: Any, **options: Any) -> Dataset:
         return featurize(episodes, **dict(options, policy_play=True))
 
 
-def examples_for(policy: Policy, source: Any, actor: Any, policy_play: bool = False) -> Dataset:
+def examples_for(policy: Policy, source: Any, actor: Any) -> Dataset:
     """A dataset's examples, or an episode's whoever was trained on; all, or those of one actor."""
     if not isinstance(source, Dataset):
         spec = replace(policy.spec, options={})
         like = SimpleNamespace(spec=spec, delay=policy.delay, history=policy.history)
-        source = featurized_for_scores(source, like=like, policy_play=policy_play)
+        source = featurized_for_scores(source, like=like)
     data: Dataset = source
     if actor is None:
         return data

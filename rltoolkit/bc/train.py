@@ -26,7 +26,9 @@ from rltoolkit.bc.scores import batches, misses
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
 
-_AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.05  # The average spans this share of the updates so far.
+_AVERAGE_EVERY = 4
+# The average spans this share of the updates so far. Values suffer more from the updates' noise.
+_CLASS_SPAN, _VALUE_SPAN = 0.05, 0.25
 # The read-out's loss only has to keep it a fair start for the rest of the model.
 _READOUT_WEIGHT = 0.3
 _LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 4096, 256
@@ -75,6 +77,7 @@ class Trainer:
         shuffled = np.array_split(random.permutation(len(self.train)), updates)
         last_update = (self.config["epochs"] - self.progress.inherited) * updates
         total, seed = torch.zeros((), device=self.device), int(random.integers(1 << 62))
+        span = _VALUE_SPAN if self.model.value_columns else _CLASS_SPAN
         noise = torch.Generator().manual_seed(seed)
         # Only a user's code, such as dropout, draws from torch's global generator. Runs on other
         # threads must then wait their turn.
@@ -93,7 +96,7 @@ class Trainer:
                 self.optimizing.step(loss, update, last_update)
                 total += full.detach()
                 if update % _AVERAGE_EVERY == 0 or batch is shuffled[-1]:
-                    self._update_average(min(_AVERAGE_EVERY / (_AVERAGE_SPAN * update), 1))
+                    self._update_average(min(_AVERAGE_EVERY / (span * update), 1))
         row = {"train_loss": total.item() / updates, **self._validate()}
         if not math.isfinite(row["val_loss"]):
             raise ValueError("The loss is no longer finite. Try a lower learning_rate.")

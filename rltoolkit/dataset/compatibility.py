@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rltoolkit.dataset.named_columns import ARRAYS, named_like
+from rltoolkit.dataset.naming import ARRAYS, named_like
 from rltoolkit.spec import Spec
 
 
@@ -37,8 +37,8 @@ def check_features(trained: Spec, offered: Spec, what: str, *, live: bool = Fals
         if value not in ("mixed", found.get(name)):
             raise ValueError(
                 f"The policy was trained on other features than {what} has: its {name} is "
-                f"{value!r}, not {found.get(name)!r}. Use featurize(demos, like=policy) on "
-                "recordings of the same kind, or train a new policy."
+                f"{value!r}, not {found.get(name)!r}. Pass like=policy to featurize or "
+                "from_arrays, with recordings of the same kind, or train a new policy."
             )
 
 
@@ -49,7 +49,7 @@ def _facts(spec: Spec) -> dict[str, Any]:
         "number of features": spec.full_width,
         "groups": [(group.name, group.slots, group.columns) for group in spec.groups],
         "omitted groups": spec.omitted,
-        "heads": [(head.name, head.kind, head.labels) for head in spec.heads],
+        "heads": [(head.name, head.kind, head.labels, head.start) for head in spec.heads],
         **{f"size of {head.name}": head.size for head in spec.heads},
         **spec.view,
     }

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import html
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,17 +13,28 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from rltoolkit._files.atomic import StrPath
-from rltoolkit.dataset.arrays import Episodes, store_like, store_of_arrays
+from rltoolkit._files.atomic import StrPath, atomic_folder
+from rltoolkit.dataset.arrays import (
+    as_episodes,
+    featurized_arrays,
+    read_episodes,
+    with_inferred_spec,
+)
 from rltoolkit.dataset.idle import IDLE_SECONDS, idle_steps
+from rltoolkit.dataset.inference import Hints
 from rltoolkit.dataset.joining import LIKE_REMEDY, joined_spec, joined_store
 from rltoolkit.dataset.labels import Mirror, as_labels, mirrored_inputs, unmirrored_categories
-from rltoolkit.dataset.minari import store_of_minari, write_minari
+from rltoolkit.dataset.mapping import given_spaces
+from rltoolkit.dataset.merging import Featurized, Merger
+from rltoolkit.dataset.minari import read_minari, write_minari
+from rltoolkit.dataset.naming import ARRAYS
 from rltoolkit.dataset.origin import Origin
-from rltoolkit.dataset.store import Store, open_folder
-from rltoolkit.episode import count_of, matching
+from rltoolkit.dataset.plain_episodes import stored_episode
+from rltoolkit.dataset.store import Store, build_store, finish_folder, mapped, open_folder
+from rltoolkit.episode import Episode, count_of, matching
 from rltoolkit.errors import DataWarning, NoExamplesError
 from rltoolkit.game import resolve
 from rltoolkit.loading.registry import NPZ_CONVERTER
@@ -68,40 +80,55 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        observations: Episodes,
-        actions: Episodes,
+        observations: Any,
+        actions: Any,
         *,
-        rewards: Episodes | None = None,
+        rewards: Any = None,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+        episodes: Any = None,
+        fps: float | None = None,
         sizes: int | Sequence[int] | None = None,
-        continuous: bool | None = None,
+        continuous: bool | Collection[str] | None = None,
         names: Sequence[str] | None = None,
         heads: Sequence[str] | None = None,
         delay: Delay = "auto",
         history: int = 1,
         like: Any = None,
+        to: StrPath | None = None,
     ) -> Dataset:
-        """A dataset from lists of arrays or DataFrames, one an episode, or from one bare pair.
+        """A dataset from a list of each, with an entry an episode, or from one bare episode.
 
-        DataFrames are matched by their columns' names, which become ``names`` and ``heads``.
+        An episode is an array, a DataFrame, a list of steps, or a dict or tuple of those. Columns
+        go by name and rows by pandas index, wherever they have them. docs/your-data.md has more.
 
         Args:
-            observations: (T, D) each. With T + 1, as Gymnasium gives, the last is left out.
-            actions: (T,) or (T, heads) each: integers for classes, floats for a Box.
-            rewards: (T,) each.
+            observations: T steps each. With T + 1, as Gymnasium gives, the last is left out.
+            actions: T steps each. Without a space, a column of integers, booleans or words has
+                classes, and one of floats has values. A step that their index lacks is not learned.
+            rewards: T numbers each.
+            observation_space, action_space: how they are laid out. `Policy.act` then gives members
+                of ``action_space``. Columns that a Dict space does not name are left out.
+            episodes: a table with a row an episode, in their order, and any of ``name``, ``nick``,
+                ``group``, which `split` keeps on one side, and ``terminated``.
+            fps: steps a second. Nothing is thinned.
             sizes: each head's number of classes; by default its largest label + 1.
-            continuous: whether actions are values or classes, where floats leave that unclear.
-            names, heads: names for the D features and for the heads.
-            delay, history: as for `featurize`.
-            like: a `Policy` or `Dataset` whose features, heads, delay and history replace all
-                of those from ``sizes`` on. Actions are then as its `arrays` gives them.
+            continuous: the names of heads that are values, or True or False for all.
+            names, heads: names for the features and the heads, where nothing else gives them.
+            delay, history, to: as for `featurize`.
+            like: a `Policy` or `Dataset` whose spaces, rate, features, heads, delay and history
+                replace those arguments. A game's actions are then as `arrays` gives them.
         """
+        if not (fps is None or 0 < fps < np.inf):
+            raise ValueError(f"fps must be positive, not {fps}.")
+        hints = Hints(observation_space, action_space, sizes, continuous, names, heads, fps)
         if like is not None:
-            store = store_like(like.spec, observations, actions, rewards)
-            return dataset_of(store, like.spec, like.delay, like.history)
-        store, spec = store_of_arrays(
-            observations, actions, rewards, sizes, continuous, names, heads
-        )
-        return dataset_of(store, spec, delay, history)
+            delay, history = like.delay, like.history
+            hints = Hints(*given_spaces(like.spec))
+        check_window(delay, history)
+        played = read_episodes(as_episodes(observations, actions, rewards, hints), episodes, hints)
+        played, spec = with_inferred_spec(played, hints) if like is None else (played, like.spec)
+        return gathered(featurized_arrays(played, spec), Merger(None, {}), delay, history, to)
 
     @classmethod
     def load(cls, path: StrPath) -> Dataset:
@@ -118,7 +145,8 @@ class Dataset:
     @classmethod
     def from_minari(cls, dataset: Any, *, delay: Delay = "auto", history: int = 1) -> Dataset:
         """From a Minari dataset or its id. Needs the ``minari`` extra."""
-        return dataset_of(*store_of_minari(dataset), delay, history)
+        episodes = featurized_arrays(*with_inferred_spec(*read_minari(dataset)))
+        return gathered(episodes, Merger(None, {}), delay, history, None)
 
     def to_minari(self, dataset_id: str) -> Any:
         """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it."""
@@ -178,7 +206,8 @@ class Dataset:
 
     @property
     def episodes(self) -> pd.DataFrame:
-        """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``.
+        """A row an episode that has examples: ``name``, ``examples``, ``return``, ``weight``, and
+        any ``nick`` and ``group`` from `from_arrays`.
 
         ``return`` is of all its actors together, both teams included. `steps` has each one's own.
         """
@@ -186,12 +215,17 @@ class Dataset:
         counts = np.bincount(numbers)
         present = np.flatnonzero(counts)
         weights = counts if self.weights is None else np.bincount(numbers, self.weights)
+        notes = [store.notes[number] for number in present]
+        said = {"group": [note.group for note in notes]}
+        if self.spec.game == ARRAYS:
+            said = {"nick": [next(iter(note.nicks), None) for note in notes], **said}
         return pd.DataFrame(
             {
                 "name": [store.episode_names[number] for number in present],
                 "examples": counts[present],
                 "return": np.bincount(store.episodes, store.rewards)[present],
                 "weight": weights[present] / counts[present],
+                **{key: values for key, values in said.items() if any(values)},
             },
             index=pd.Index(present, name="episode"),
         )
@@ -215,19 +249,31 @@ class Dataset:
             }
         )
 
+    def episode(self, name: str) -> Episode:
+        """One episode of your own arrays, with all its steps, for `replay` and the plots."""
+        if self.spec.game != ARRAYS:
+            raise ValueError("This dataset has only the features of a game. Use demos[name].")
+        if name not in self.store.episode_names:
+            raise KeyError(f"No episode is named {name!r}; see episodes.")
+        return stored_episode(self.store, self.spec, name)
+
     def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(rest, held out), with about ``fraction`` of the examples held out.
 
-        Whole episodes are held out, so a match's pilots stay together. A single episode is cut
-        by time, with a gap so that neither part sees the other's steps.
+        Whole episodes are held out, and whole groups, so that a match's players stay together. If
+        there is only one, it is cut by time, with a gap so that neither part sees the other.
         """
         if not 0 < fraction < 1:
             raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
-        counts = np.bincount(self.episode_numbers)
+        groups = [
+            n if note.group is None else note.group for n, note in enumerate(self.store.notes)
+        ]
+        units = pd.factorize(np.array(groups, object))[0][self.episode_numbers]
+        counts = np.bincount(units)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
         if len(order) > 1:
             taken = np.abs(counts[order].cumsum()[:-1] - fraction * len(self)).argmin() + 1
-            held_out = np.isin(self.episode_numbers, order[:taken])
+            held_out = np.isin(units, order[:taken])
             rest = ~held_out
         else:
             _, moments = np.unique(self.store.frames[self.rows], return_inverse=True)
@@ -415,6 +461,30 @@ def check_window(delay: Delay, history: int) -> None:
         raise ValueError(f"delay must be a whole number of steps, 0 or more, or 'auto': {delay!r}.")
     if not (isinstance(history, int | np.integer) and history >= 1):
         raise ValueError(f"history must be a whole number of steps, 1 or more: {history!r}.")
+
+
+def gathered(
+    episodes: Iterable[Featurized], merger: Merger, delay: Delay, history: int, to: StrPath | None
+) -> Dataset:
+    """A dataset in memory, or in the new folder ``to``."""
+    with atomic_folder(to) if to is not None else nullcontext() as folder:
+        store, spec = merger.finish(build_store(merger.pieces(episodes), folder))
+        if folder is None:
+            return dataset_of(store, spec, delay, history)
+        # The mapping ends with this statement, since Windows cannot rename a folder in use.
+        settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
+        finish_folder(store, folder, settings)
+    assert to is not None
+    return Dataset.load(to)
+
+
+def _settings(data: Dataset) -> dict[str, Any]:
+    return {
+        "spec": data.spec.to_json(),
+        "delay_and_history": [data.delay, data.history],
+        "delay_curve": None if data.delay_curve is None else data.delay_curve.tolist(),
+        "delay_basis": data.delay_basis,
+    }
 
 
 def dataset_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:

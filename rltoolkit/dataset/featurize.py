@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,15 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rltoolkit._files.atomic import StrPath, atomic_folder
+from rltoolkit._files.atomic import StrPath
 from rltoolkit._parallel import ordered_map
 from rltoolkit._progress import progress
 from rltoolkit.dataset.compatibility import view_options
-from rltoolkit.dataset.dataset import Dataset, Delay, check_window, dataset_of
+from rltoolkit.dataset.dataset import Dataset, Delay, check_window, gathered
 from rltoolkit.dataset.merging import Featurized, Merger, NobodyChosenError
+from rltoolkit.dataset.plain_episodes import featurized_episode, spec_in
 from rltoolkit.dataset.resampling import piece_of
 from rltoolkit.dataset.selection import described, nicks_in
-from rltoolkit.dataset.store import Notes, build_store, finish_folder, mapped
+from rltoolkit.dataset.store import Notes
 from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode, borrowed
 from rltoolkit.errors import DataWarning
@@ -100,29 +100,11 @@ def _dataset(
     executor: Executor | None,
 ) -> Dataset:
     merger = Merger(request.like, request.options)
-    with atomic_folder(to) if to is not None else nullcontext() as folder:
-        store = build_store(merger.pieces(_featurized(episodes, request, executor)), folder)
-        store, spec = merger.finish(store)
-        if folder is None:
-            return dataset_of(store, spec, delay, history)
-        # The mapping ends with this statement, since Windows cannot rename a folder in use.
-        settings = _settings(dataset_of(mapped(store, folder), spec, delay, history))
-        finish_folder(store, folder, settings)
-    assert to is not None
-    return Dataset.load(to)
+    return gathered(_featurized(episodes, request, executor), merger, delay, history, to)
 
 
 def _names(given: Collection[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _settings(data: Dataset) -> dict[str, Any]:
-    return {
-        "spec": data.spec.to_json(),
-        "delay_and_history": [data.delay, data.history],
-        "delay_curve": None if data.delay_curve is None else data.delay_curve.tolist(),
-        "delay_basis": data.delay_basis,
-    }
 
 
 @dataclass(frozen=True)
@@ -159,6 +141,10 @@ def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized
 
 
 def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> Featurized:
+    if own := spec_in(episode):
+        if request.like is None and (request.omit or request.continuous or request.options):
+            raise ValueError(f"{episode.name} has no groups, angles or options to choose among.")
+        return featurized_episode(episode, own, request.like)
     if game is None or game.features is None:
         raise ValueError(
             f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "
@@ -184,7 +170,7 @@ def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> F
             if not track.demonstrated.any():
                 result.only_policy_play = True
                 continue
-        result.pieces.append(piece_of(track, actions, result.spec, episode.fps))
+        result.pieces.append(piece_of(track, actions, result.spec, episode))
     nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
     result.notes = Notes(nicks, _null_shares(episode, result.spec))
     return result

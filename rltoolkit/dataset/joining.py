@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rltoolkit.dataset.named_columns import ARRAYS, named_like
+from rltoolkit.dataset.naming import ARRAYS, named_like
 from rltoolkit.dataset.selection import joined_options
 from rltoolkit.dataset.store import Notes, Store
 from rltoolkit.spec import Spec
@@ -24,9 +25,7 @@ def joined_view(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str
 def joined_spec(first: Spec, second: Spec) -> Spec:
     if first.game == second.game == ARRAYS and len(first.heads) == len(second.heads):
         second = named_like(first, second)
-        # Either may lack the highest class.
-        sizes = np.max([[head.size for head in spec.heads] for spec in (first, second)], axis=0)
-        first, second = (_with_sizes(spec, sizes.tolist()) for spec in (first, second))
+        first, second = _widened(first, second), _widened(second, first)
     for name in ("game", "version", "groups", "omitted", "heads", "fps"):
         if getattr(_meaning(first), name) != getattr(_meaning(second), name):
             raise ValueError(f"{first!r} and {second!r} differ in their {name}. {LIKE_REMEDY}")
@@ -43,8 +42,12 @@ def _meaning(spec: Spec) -> Spec:
     return replace(spec, groups=groups, heads=tuple(replace(h, press=False) for h in spec.heads))
 
 
-def _with_sizes(spec: Spec, sizes: Sequence[int]) -> Spec:
-    heads = (replace(head, size=size) for head, size in zip(spec.heads, sizes, strict=True))
+def _widened(spec: Spec, other: Spec) -> Spec:
+    """Either may lack the highest class, or the lowest."""
+    heads = (
+        replace(head, size=max(head.size, its.size), unused=min(head.unused, its.unused))
+        for head, its in zip(spec.heads, other.heads, strict=True)
+    )
     return replace(spec, heads=tuple(heads))
 
 
@@ -52,16 +55,17 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
     """``first``'s steps and then ``second``'s, in memory.
 
     A recording that is in both, as with two of its pilots, stays one episode, so that a split
-    keeps it whole. Episodes of plain arrays have only a number, and are numbered on.
+    keeps it whole. Episodes of a user's own arrays are always new ones.
     """
     count, more = len(first.episode_names), second.episode_names
     if spec.game == ARRAYS:
-        more = [f"episode {count + number}" for number in range(len(more))]
+        more = _unlike(first.episode_names, more)
     episode_names, episodes = _extended(first.episode_names, more)
     actor_names, actors = _extended(first.actor_names, second.actor_names)
     notes = [*first.notes, *[Notes()] * (len(episode_names) - count)]
     for place, note in zip(episodes, second.notes, strict=True):
-        notes[place] = Notes(notes[place].nicks | note.nicks, notes[place].nulls | note.nulls)
+        known = notes[place]
+        notes[place] = Notes(known.nicks | note.nicks, known.nulls | note.nulls, note.group)
     second = replace(
         second,
         starts=second.starts + len(first),
@@ -76,6 +80,15 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
     return Store(
         **arrays, episode_names=episode_names, actor_names=actor_names, notes=notes, folder=None
     )
+
+
+def _unlike(names: list[str], more: list[str]) -> list[str]:
+    """``more``, with those that have only a number numbered on, and a mark on any that is taken."""
+    taken, renamed = set(names), []
+    for number, name in enumerate(more, len(names)):
+        name = f"episode {number}" if re.fullmatch(r"episode \d+", name) else name
+        renamed.append(f"{name} ({number})" if name in taken else name)
+    return renamed
 
 
 def _extended(names: list[Any], more: list[Any]) -> tuple[list[Any], np.ndarray]:

@@ -76,6 +76,11 @@ class Merger:
                 f"{episode.name} is an episode of {episode.spec.game}, not {game}. Featurize one "
                 f"game at a time, as in load(path, game={game!r})."
             )
+        if (episode.spec.groups, episode.spec.heads) != (spec.groups, spec.heads):
+            raise ValueError(
+                f"{episode.name} has other features or heads than the episodes before it: "
+                f"{episode.spec!r}. Pass like=, or featurize them apart."
+            )
         view = joined_view(spec.view, episode.spec.view)
         self._spec = replace(spec, view=view, fps=spec.fps or episode.spec.fps)
         for column, own in episode.classes.items():

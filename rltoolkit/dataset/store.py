@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,27 +17,27 @@ from rltoolkit._files.documents import read_stored_json
 from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, NoExamplesError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
-_ROW_ARRAYS = ("inputs", "rewards", "frames", "actors", "menu")
-_SMALL_ARRAYS = (*_ROW_ARRAYS, "starts", "episodes")
-_MANY_VALUES = 1 << 24
+_PIECE_ARRAYS = ("inputs", "rewards", "frames", "menu", "terminal")
+_SMALL_ARRAYS = (*_PIECE_ARRAYS, "actors", "starts", "episodes")
+_MANY_VALUES, _CHUNK_VALUES = 1 << 24, 1 << 21
 
 
 @dataclass(frozen=True)
 class Piece:
     """One actor's T steps in one episode. The arrays are as in `Store`."""
 
-    observations: np.ndarray
+    #: Runs of neighbouring columns, each (T, columns). They are joined only as they are stored.
+    observations: Sequence[np.ndarray]
     inputs: np.ndarray
     rewards: np.ndarray
     frames: np.ndarray
     menu: np.ndarray
     #: (T,) true at the first step and after each gap.
     begins: np.ndarray
+    terminal: np.ndarray
     actor: Any = 0
-    #: The columns of ``observations`` to keep. Joining leaves out the others, which saves a copy.
-    columns: Sequence[slice] = (slice(None),)
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ class Notes:
     Attributes:
         nicks: by the text of each actor.
         nulls: for each feature whose column of ``steps`` has nulls, their share.
+        group: what it has in common with others that a split must keep beside it.
     """
 
     nicks: dict[str, str] = field(default_factory=dict)
     nulls: dict[str, float] = field(default_factory=dict)
+    group: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,7 @@ class Store:
         inputs: (N, heads) float32, given on seeing that step: a class, a value, or degrees for
             circular heads; NaN where unknown.
         rewards, frames, menu: (N,).
+        terminal: (N,) true where a life or the game really ends after the step.
         starts: (N,) the first step of the stretch that each is in.
         episodes, actors: (N,) positions in ``episode_names`` and ``actor_names``.
         notes: one an episode.
@@ -74,6 +77,7 @@ class Store:
     frames: np.ndarray
     actors: np.ndarray
     menu: np.ndarray
+    terminal: np.ndarray
     starts: np.ndarray
     episodes: np.ndarray
     episode_names: list[str]
@@ -102,14 +106,14 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         sink = stack.enter_context((folder / _OBSERVATIONS).open("wb")) if folder else None
         for name, pieces in episodes:
             for piece in pieces:
-                kept = [piece.observations[:, part] for part in piece.columns]
-                count, width = len(piece.observations), sum(part.shape[1] for part in kept)
+                kept = list(piece.observations)
+                count, width = len(piece.inputs), sum(run.shape[1] for run in kept)
                 if sink:
-                    sink.write(np.ascontiguousarray(np.hstack(kept), "<f4").data)
+                    sink.writelines(chunk.data for _, chunk in row_chunks(kept))
                 else:
                     observations.append(kept)
                 actor = actor_numbers.setdefault(piece.actor, len(actor_numbers))
-                for array in ("inputs", "rewards", "frames", "menu"):
+                for array in _PIECE_ARRAYS:
                     small[array].append(getattr(piece, array))
                 small["actors"].append(np.full(count, actor, np.int32))
                 small["episodes"].append(np.full(count, len(names), np.int32))
@@ -134,6 +138,17 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
     )
 
 
+def row_chunks(runs: Sequence[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+    """Runs of columns side by side as float32, a few rows at a time, after the first's number."""
+    width = sum(run.shape[1] for run in runs)
+    for start in range(0, len(runs[0]), rows := _CHUNK_VALUES // max(width, 1) + 1):
+        parts = [run[start : start + rows] for run in runs]
+        chunk = np.empty((len(parts[0]), width), "<f4")
+        with np.errstate(over="ignore"):  # What is too large becomes infinite, and is refused.
+            np.concatenate(parts, axis=1, out=chunk, casting="unsafe")
+        yield start, chunk
+
+
 def _joined(pieces: list[list[np.ndarray]], width: int) -> np.ndarray:
     """Each piece is its runs of columns. It is let go once copied, to keep the peak low."""
     firsts = np.cumsum([0, *(len(runs[0]) for runs in pieces)])
@@ -141,7 +156,7 @@ def _joined(pieces: list[list[np.ndarray]], width: int) -> np.ndarray:
 
     def copy(number: int) -> None:
         first, stop = firsts[number : number + 2]
-        np.concatenate(pieces[number], axis=1, out=joined[first:stop])
+        np.concatenate(pieces[number], axis=1, out=joined[first:stop], casting="unsafe")
         pieces[number] = []
 
     for _ in (ordered_map if joined.size > _MANY_VALUES else map)(copy, range(len(pieces))[::-1]):
@@ -177,10 +192,10 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
     """The store, memory-mapped, and the document that describes it."""
     document = read_stored_json(folder / DOCUMENT, "rltoolkit-dataset", FORMAT_VERSION)
     try:
-        _upgrade(document)
+        _upgrade(document, arrays := load_file(folder / _LABELS))
         store = Store(
             _map(folder, tuple(document["shape"])),
-            **load_file(folder / _LABELS),
+            **arrays,
             episode_names=document["episodes"],
             actor_names=document["actors"],
             notes=[Notes(**each) for each in document["notes"]],
@@ -192,7 +207,9 @@ def open_folder(folder: Path) -> tuple[Store, dict[str, Any]]:
     return store, document
 
 
-def _upgrade(document: dict[str, Any]) -> None:
+def _upgrade(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    if document["version"] < 3:
+        arrays["terminal"] = np.zeros_like(arrays["menu"])
     if "delay_basis" not in document and (curve := document["delay_curve"]):
         jumps = np.nan_to_num(np.array(curve, float))
         peaks = jumps.argmax() == document["delay_and_history"][0] and jumps.max() > 0

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rltoolkit.dataset.plain_episodes import columns_of, spec_in
 from rltoolkit.episode import Episode
 from rltoolkit.loading.registry import game_of
 from rltoolkit.scene import (
@@ -35,9 +37,8 @@ def default_scene(episode: Episode) -> Scene:
     ``meta["y_up"]`` says that y grows up the screen. `names_in` and `colors_in` say how actors
     are told apart.
     """
-    steps = episode.steps
-    controls = _controls(episode)
-    taken = {"frame", "actor", "duration", "reward", *(control.name for control in controls)}
+    steps, inputs = episode.steps, _inputs(episode)
+    taken = {"frame", "actor", "duration", "reward", *(control.name for control in inputs.controls)}
     state = [column for column in steps.columns if column not in taken]
     names, colors = all_names(episode), colors_in(episode)
     # A lone actor needs no label, unless the recording names them.
@@ -62,13 +63,24 @@ def default_scene(episode: Episode) -> Scene:
         cards=cards,
         charts=charts,
         events=_events(episode.events) if len(episode.events) else None,
-        inputs=Inputs(steps, controls) if controls else None,
+        inputs=inputs if inputs.controls else None,
         actors=names,
     )
 
 
 def _is_number(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column)
+
+
+def _inputs(episode: Episode) -> Inputs:
+    if not (spec := spec_in(episode)):
+        return Inputs(episode.steps, _controls(episode))
+    controls, steps = [], episode.steps
+    for head, column in zip(spec.heads, columns_of(spec)[1], strict=True):
+        controls.append(replace(_control(head), name=column) if head.discrete else Control(column))
+        if head.start and not head.labels:  # A number would be taken for a position among them.
+            steps = steps.astype({column: "string"})
+    return Inputs(steps, controls)
 
 
 def _controls(episode: Episode) -> list[Control]:
@@ -94,7 +106,8 @@ def _control(head: Head) -> Control:
         return Control(head.name, "angle")
     if not head.discrete:
         return Control(head.name)
-    return Control(head.name, "choice", head.labels or tuple(map(str, range(head.size))))
+    numbers = (str(number + (head.start or 0)) for number in range(head.size))
+    return Control(head.name, "choice", head.labels or tuple(numbers))
 
 
 def _world(

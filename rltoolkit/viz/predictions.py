@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rltoolkit.dataset.plain_episodes import spec_in
 from rltoolkit.episode import Episode
 from rltoolkit.errors import NoExamplesError
 from rltoolkit.spec import Head
@@ -26,7 +27,7 @@ def policy_tables(policy: Any, episode: Episode, places: dict[Any, int]) -> dict
         raise TypeError(
             f"policy= takes a Policy, such as run.policy, not a {type(policy).__name__}."
         )
-    if policy.spec.game != episode.game:
+    if policy.spec.game != episode.game and not spec_in(episode):
         raise ValueError(
             f"The policy was trained on {policy.spec.game}, so it cannot read {episode.name}, "
             f"an episode of {episode.game}. Leave policy= out."

@@ -32,7 +32,7 @@ def test_columns_go_by_name_and_keep_it():
     assert_same_examples(from_arrays(*SWAPPED, like=data), plain)
     assert_same_examples(from_arrays(SWAPPED[0], KEYS, names=["ball", "paddle"]), plain)
     assert from_arrays(STATES, KEYS, names=["a", "b"]).spec.groups[0].columns == ("a", "b")
-    with pytest.raises(ValueError, match=r"episode 1 .* lack \['ball'\], and add \['puck'\]"):
+    with pytest.raises(ValueError, match=r"episode 1: There is no 'ball' among the columns puck"):
         from_arrays([STATES, STATES.rename(columns={"ball": "puck"})], [KEYS] * 2)
 
 
@@ -59,7 +59,7 @@ def test_a_run_that_knew_no_names_resumes_and_scores_with_them(tmp_path):
     ("observations", "actions"),
     [
         (STATES.to_numpy(), KEYS.to_numpy()),
-        (STATES, KEYS.left.set_axis(range(5, 305))),
+        (STATES, KEYS.left[::-1]),
         (STATES.to_numpy().tolist(), KEYS.left.tolist()),
         (STATES.ball.to_numpy(), KEYS),
         (np.r_[STATES, [[9, 9]]], KEYS.to_numpy()),
@@ -114,9 +114,7 @@ def test_rollouts_from_one_seed_each_get_a_file(tmp_path):
             player, gymnasium.make("rltoolkit/Arena-v1", max_episode_steps=30), episodes=2, seed=0
         )
     ]
-    with pytest.warns(rl.DataWarning, match="policy_play=True"):
-        assert len(rl.convert(played, tmp_path)) == 2
-    paths = rl.convert(played, tmp_path, policy_play=True)
+    paths = rl.convert(played, tmp_path)
     assert len(paths) == len(rl.Dataset.load(tmp_path).episodes) == 4
 
 

@@ -36,12 +36,12 @@ def test_labels_are_never_renumbered():
 @pytest.mark.parametrize(
     ("observations", "actions", "message"),
     [
-        ([np.zeros((4, 2))], [[0, 1]], "episode 0 has 4 observations, 2 actions"),
-        ([np.zeros((1, 2)), np.zeros((1, 3))], [[0], [0]], r"episode 1 has \(features, heads\)"),
-        ([[[0.0], [np.nan]]], [[0, 1]], "episode 0, step 1: observation column 0 is not finite"),
-        ([np.zeros((2, 1))], [[0, -1]], "step 1: action is -1"),
+        ([np.zeros((4, 2))], [[0, 1]], "episode 0: There are 4 observations and 2 actions"),
+        ([np.zeros((1, 2)), np.zeros((1, 3))], [[0], [0]], "episode 1: They have the columns"),
+        ([[[0.0], [np.nan]]], [[0, 1]], "episode 0: At step 1, x is blank or not finite"),
+        ([np.zeros((2, 1))], [[0, 1 << 20]], "the most classes are 65,536"),
         ([np.zeros((2, 1))], [[0.0, 2.0]], "continuous=False"),
-        ([1.0], [[0]], "episode 0 is a single number"),
+        ([[[1.0]], 1.0], [[0], [0]], "episode 1: They are the single 1.0"),
         ([], [], "an array for each episode"),
     ],
 )

@@ -149,6 +149,11 @@ def _repeated_episodes(train: Dataset, val: Dataset) -> Iterator[Finding]:
     detail = (
         f"{some_of(shared)}: held out, yet trained on too. Remove the copies, then split again."
     )
+    ours, theirs = (set(data.episodes.get("group", pd.Series()).dropna()) for data in (train, val))
+    # With a single group, a split goes by time.
+    if (both := ours & theirs) and len(ours | theirs) > 1:
+        shared = sorted(both)
+        detail = f"These groups are on both sides: {some_of(shared)}. split() keeps them whole."
     yield Finding(
         "shared", None, bool(shared), detail if shared else "No held-out episode is trained on."
     )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,9 @@ from rltoolkit.bc.past import draws_with
 from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.scores import examples_for, rest_class
 from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.labels import as_inputs
+from rltoolkit.dataset.plain_episodes import spec_in
 from rltoolkit.dataset.probe import class_maker
 from rltoolkit.episode import Episode
 
@@ -135,18 +139,17 @@ def _actions_in(played: Iterable[Episode], policy: Policy) -> tuple[np.ndarray, 
     """(N, heads) of the agent's actions in rollouts, and (N,) where a stretch of them begins."""
     actions, begins = [], []
     for episode in [played] if isinstance(played, Episode) else played:
-        plain = episode.steps.filter(regex=r"^action\d*$")
-        if episode.game == policy.spec.game and episode.fps:
-            data = examples_for(policy, episode, episode.meta.get("agent"), policy_play=True)
-            actions.append(data.actions())
-            begins.append(data.stretch_begins())
-        elif plain.shape[1] == len(policy.spec.heads):
-            actions.append(as_inputs(plain.to_numpy(np.float32), policy.spec.heads))
-            begins.append(np.arange(len(plain)) == 0)
-        else:
+        if not (spec_in(episode) or episode.game == policy.spec.game):
             raise ValueError(
                 f"{episode.name} is not a rollout of this policy. Pass what rollout gave."
             )
+        # Without a delay, so that every action counts.
+        like = SimpleNamespace(spec=replace(policy.spec, options={}), delay=0, history=1)
+        data = examples_for(
+            policy, featurize(episode, like=like, policy_play=True), episode.meta.get("agent")
+        )
+        actions.append(data.actions())
+        begins.append(data.stretch_begins())
     if not actions:
         raise ValueError("played= has no episode. Pass what rollout gave.")
     return np.concatenate(actions), np.concatenate(begins)

@@ -70,9 +70,8 @@ def tracks(
     frames, rewards = steps.frame.to_numpy(), steps.reward.to_numpy()
     for actor, rows in steps.groupby("actor").indices.items():
         heads = {"action": actions[rows], "target": targets[rows]}
-        yield Track(
-            frames[rows], observations[rows], heads, rewards[rows], actor=int(actor), turns=True
-        )
+        own = frames[rows], observations[rows], heads, rewards[rows]
+        yield Track(*own, actor=int(actor), turns=True, terminated=bool(episode.meta.get("winner")))
 
 
 def _steps_with_worlds(

@@ -24,11 +24,13 @@ from rltoolkit._files.content import checksum_of
 from rltoolkit._files.inputs import File
 from rltoolkit._files.listing import list_files
 from rltoolkit._parallel import ordered_map
-from rltoolkit.dataset.arrays import store_of_arrays
+from rltoolkit.dataset.arrays import Played, featurized_arrays, with_inferred_spec
 from rltoolkit.dataset.dataset import Dataset, dataset_of
 from rltoolkit.dataset.featurize import featurize
+from rltoolkit.dataset.inference import Hints
 from rltoolkit.dataset.merging import OnlyPolicyPlayError
-from rltoolkit.dataset.store import DOCUMENT
+from rltoolkit.dataset.store import DOCUMENT, build_store
+from rltoolkit.dataset.table import Table
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, NoExamplesError, check_format_version
 from rltoolkit.loading.discovery import as_duplicate, reading_order
@@ -159,12 +161,15 @@ def read_npz(path: Path) -> Dataset | None:
             raise FormatError(file, "features", f"they differ from those of {files[0]}", _APART)
         name = file.name if shared_names[file.name] == 1 else _name_within(path, file)
         stretches += [(*stretch, name, number) for stretch in _stretches(file, arrays, delay)]
-    observations, actions, rewards, names, numbers = map(list, zip(*stretches, strict=True))
-    sizes, columns = list(HEADS.values()), feature_names or None
+    numbers = [number for *_, number in stretches]
+    hints = Hints(sizes=list(HEADS.values()), names=feature_names or None, heads=list(HEADS))
     try:
-        store, spec = store_of_arrays(
-            observations, actions, rewards, sizes, False, columns, list(HEADS), names
-        )
+        played = [
+            Played(name, Table.of(seen), Table.of(done), Table.of(earned))
+            for seen, done, earned, name, _ in stretches
+        ]
+        played, spec = with_inferred_spec(played, hints)
+        store = build_store((each.name, each.pieces) for each in featurized_arrays(played, spec))
     except ValueError as error:
         raise FormatError(path, "arrays", str(error).rstrip("."), _APART) from error
     store.inputs[np.arange(len(store)) - store.starts < delay] = np.nan

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rltoolkit.dataset.dataset import Dataset
+from rltoolkit.dataset.plain_episodes import columns_of, spec_in
 from rltoolkit.episode import Episode
 from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Head
@@ -101,6 +102,8 @@ def heads_of(episode: Episode, name: str | None = None) -> list[Head]:
     """The inputs that are columns of ``steps``, or the one column called ``name``."""
     game, steps = game_of(episode), episode.steps
     declared = {head.name: head for head in game.features.heads} if game and game.features else {}
+    if spec := spec_in(episode):
+        declared = {column: _guess(steps[column]) for column in columns_of(spec)[1]}
     if name is not None and name not in steps:
         known = ", ".join(map(str, steps.columns))
         raise ValueError(f"{episode.name}'s steps have no {name!r}. They have {known}.")

@@ -74,6 +74,7 @@ def _tracks(
         shows_portal = version > 1 and "enemies_left" in episode.steps and portal in (None, True)
     if version > 1:
         view["portal"] = shows_portal
+    unattended = episode.meta.get("unattended")
     things, everyone = _arrays(episode.entities), _arrays(episode.steps)
     entities = _entities(things, version, coarsen, shows_portal)
     entity_frames, actors = np.asarray(things["frame"]), pd.unique(everyone["actor"])
@@ -102,7 +103,8 @@ def _tracks(
             menu=menu,
             view=view,
             breaks=_numbers(steps["after_break"]) > 0 if "after_break" in steps else None,
-            demonstrated=_demonstrated(steps, actions, menu),
+            demonstrated=None if unattended else _demonstrated(steps, actions, menu),
+            terminated=episode.meta.get("ending") in ("death", "win"),
         )
 
 

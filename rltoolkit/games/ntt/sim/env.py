@@ -25,6 +25,8 @@ class ArenaEnv(ThroneEnv):
     """A synthetic top-down shooter in NTT's units. ``reset`` takes ``level`` and ``record``.
 
     Its rows say who played: the scripted player stands for a person, and any other for a policy.
+    If the scripted player never looked on, the episode's ``meta`` says that it was ``unattended``.
+    It then holds no corrections to pick out, so `featurize` takes all of it.
 
     Args:
         recorder: show the world as the ``"original"`` recorder would, with coarse projectiles,
@@ -68,7 +70,7 @@ class ArenaEnv(ThroneEnv):
         self._scripted = ScriptedPlayer(world.frame, delay)
         self._recording = Recorder("ntt_demo_synthetic_arena", original=False) if record else None
         self._rewards: list[float] = []
-        self._played_by = "person"
+        self._played_by, self._unattended = "person", True
         self._corrector = Corrector(world.physics.fps)
         self._taught: Input | None = None
 
@@ -109,6 +111,7 @@ class ArenaEnv(ThroneEnv):
         return self._own_action()
 
     def _own_action(self) -> np.ndarray:
+        self._unattended = False
         given = self._taught = self._taught or self._scripted.act(self.world)
         if self._aims_in_bins:
             given = given._replace(aim=round(given.aim / BIN_DEGREES) % constants.AIM_BINS)
@@ -123,6 +126,7 @@ class ArenaEnv(ThroneEnv):
         episode = episode_of_lines(recording.text(), recording.name)
         episode.steps.loc[: len(self._rewards) - 1, "reward"] = self._rewards
         episode.meta["return"] = round(float(episode.steps["reward"].sum()), 2)
+        episode.meta["unattended"] = self._unattended
         return episode
 
     def present(self) -> tuple[Episode, int]:
