@@ -17,7 +17,7 @@ from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
 from tests.bc.toys import Script, keyboard_player, play
 
-V1, V2, V3 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3"))
+V1, V2, V3, V4 = (Path(__file__).parent / "stored" / f"v{version}" for version in range(1, 5))
 
 
 @pytest.mark.parametrize("folder", ["policy", "run"])
@@ -131,6 +131,30 @@ def test_a_guided_policy_of_keys_and_a_stick_plays_as_it_did(source):
     assert (policy.guidance, across) == (1.5, [2, 0, 0, 2, 2, 1, 2, 2, 1, 2])
     assert stick == pytest.approx([-0.3, -0.4, 0.3, -0.6, 0.2, -1.0, -1.0, -1.0, -1.0, -1.0])
     assert len(rl.Run.load(V3 / "run").history) == 20
+
+
+def test_a_run_of_version_3_is_bound_to_no_setting_that_has_gone(tmp_path):
+    states, keys = keyboard_player(4, 100)
+    actions = [np.c_[k[:, 0], s[:, 1]] for s, k in zip(states, keys, strict=True)]
+    parts = rl.Dataset.from_arrays(
+        states, actions, heads=["across", "stick"], continuous="stick", delay=1
+    ).split()
+    settings = {"hidden": [8], "batch_size": 32, "guidance": 1.5, "resume": True}
+    with pytest.raises(ValueError, match="run: its data or split was different"):
+        rl.clone(*parts, folder=shutil.copytree(V3 / "run", tmp_path / "run"), **settings)
+
+
+def test_a_policy_and_a_dataset_with_spaces_words_and_groups(tmp_path):
+    policy, data = rl.load_policy(V4 / "run"), rl.Dataset.load(V4 / "dataset")
+    policy.reset(0)
+    played = [policy.act({"y": -x, "x": x, "sky": "day"}) for x in (1, 1, -1, -1, -1)]
+    assert [each["say"] for each in played] == ["yes"] * 4 + ["no"]
+    assert [each["push"] for each in played] == pytest.approx([-0.6, -0.5, -0.4, -0.7, 0.2])
+    assert data.episodes["group"].tolist() == ["1", "1", "2", "2"]
+    assert data.episode("episode 2").meta["terminated"]
+    settings = {"epochs": 41, "hidden": [8], "batch_size": 32, "resume": True}
+    folder = shutil.copytree(V4 / "run", tmp_path / "run")
+    assert rl.clone(*data.split(), folder=folder, **settings).kept == 41
 
 
 def test_datasets():

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv, VectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -213,6 +213,7 @@ class FromGymnasium(VecEnv):
         self._mode = getattr(mode, "value", mode)
         if self._mode == "Disabled":
             raise ValueError("The vector environment must reset itself. Leave autoreset_mode on.")
+        self._batched = batch_space(vector.single_observation_space, vector.num_envs)
         spaces = vector.single_observation_space, vector.single_action_space
         super().__init__(vector.num_envs, *spaces)
 
@@ -228,7 +229,7 @@ class FromGymnasium(VecEnv):
         self._actions = concatenate(self.action_space, actions, room)
 
     def _members(self, states: Any) -> list[Any]:
-        return list(iterate(self._vector.observation_space, states))
+        return list(iterate(self._batched, states))
 
     def step_wait(self) -> Any:
         before = copy.deepcopy(self._states)
@@ -238,8 +239,8 @@ class FromGymnasium(VecEnv):
         over, resetting = np.logical_or(terminated, truncated), self._resetting
         self._returns += rewards
         self._lengths += ~resetting
+        last = info.get("final_obs", self._members(states) if over.any() else ())
         for n in np.flatnonzero(over):
-            last = info["final_obs"] if "final_obs" in info else self._members(states)
             infos[n] |= {
                 "terminal_observation": copy.deepcopy(last[n]),
                 "TimeLimit.truncated": not terminated[n],

@@ -21,6 +21,7 @@ from rltoolkit.dataset.inference import Hints
 from rltoolkit.dataset.mapping import labels_in
 from rltoolkit.dataset.naming import feature_names
 from rltoolkit.dataset.plain_episodes import plain_episode
+from rltoolkit.dataset.spaces import columns_in
 from rltoolkit.dataset.table import Table
 from rltoolkit.environment import Scripted
 from rltoolkit.episode import Demos, Episode
@@ -54,6 +55,8 @@ def rollout(
         max_steps: cut an episode here, in case the environment never does.
         options: for each ``reset``, such as a recorded state to start from.
     """
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be 1 or more, not {max_steps}.")
     spec, seeds = policy.spec if isinstance(policy, Policy) else None, range(seed, seed + episodes)
     with Instances(env) as instances:
         plays = _plays(policy, instances, seeds, sample, max_steps, True, options)
@@ -216,10 +219,12 @@ def _begin(policy: Player, loop: Loop, seed: int, sample: bool | None) -> Callab
 def _plain_episode(play: Play, spec: Spec | None) -> Episode:
     """Under the names of the policy's ``spec``, or else of the environment's spaces."""
     env = play.loop.env
-    hints = Hints(getattr(env, "observation_space", None), env.action_space)
-    seen = Table.of(play.observations, hints.observation_space)
-    done = Table.of(play.actions, hints.action_space)
+    space = getattr(env, "observation_space", None)
+    seen, done = Table.of(play.observations, space), Table.of(play.actions, env.action_space)
     if spec is None:
+        # Many an environment works well although its space has the wrong shape.
+        fits = space is not None and len(columns_in(space)) == len(seen.keys)
+        hints = Hints(space if fits else None, env.action_space)
         (played,), spec = with_inferred_spec([Played("the rollout", seen, done)], hints)
         seen, done = played.observations, played.actions
     columns = list(seen.select(feature_names(spec), "x").columns())

@@ -175,8 +175,8 @@ def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.Dat
         tables.append(
             places.assign(
                 head=head.name,
-                human=labels[:, column].astype(scored.chosen.dtype),
-                policy=scored.chosen[:, column],
+                human=labels[:, column].astype(scored.chosen.dtype) + (head.start or 0),
+                policy=scored.chosen[:, column] + (head.start or 0),
                 likelihood=likelihood,
                 probabilities=None if probabilities is None else list(probabilities),
             )

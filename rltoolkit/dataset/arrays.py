@@ -194,8 +194,8 @@ def _just(table: Table, names: Names, stem: str, space: spaces.Space | None) -> 
     chosen = table.select(names, stem)
     if len(chosen.keys) != len(names) or (space is None and len(table.keys) != len(names)):
         raise ValueError(
-            f"They have the columns {some_of(table.names(stem), 12)}, where "
-            f"{some_of(names, 12)} were expected. Give every episode the same."
+            f"They have {len(table.keys)} columns ({some_of(table.names(stem), 8)}), not "
+            f"{len(names)} ({some_of(names, 8)}). Give every episode the same."
         )
     return chosen
 

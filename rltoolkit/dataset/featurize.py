@@ -61,7 +61,8 @@ def featurize(
         feature_version: by default, the newest. A stored run needs its own to resume.
         like: a `Policy` or `Dataset` whose settings replace all of those above, and whose
             ``options`` hold unless you give others, such as ``nick=None`` for everyone.
-        policy_play: also learn the actions of steps that are marked as a policy's play.
+        policy_play: also learn the actions of steps that are marked as a policy's play. With
+            ``like``, rollouts that nobody could have corrected need no such word.
         to: a new folder to write to and map into memory. `Dataset.load` opens it again.
         executor: where to do the work, in place of this machine's threads.
         options: the game's own, such as which pilots to learn from.
@@ -79,8 +80,10 @@ def featurize(
     omit, spec = None if omit is None else _names(omit), None if like is None else like.spec
     inherited = {} if spec is None else {k: v for k, v in spec.options.items() if k not in options}
     chosen = {**inherited, **options}
-    request = _Request(fps, omit, _names(continuous), chosen, spec, feature_version, policy_play)
     episodes = [demos] if isinstance(demos, Episode) else take_over(demos) or demos
+    if like is not None and isinstance(episodes, Collection):
+        policy_play |= all(episode.meta.get("unattended") for episode in episodes)
+    request = _Request(fps, omit, _names(continuous), chosen, spec, feature_version, policy_play)
     try:
         return _dataset(episodes, request, delay, history, to, executor)
     except NobodyChosenError:

@@ -118,7 +118,8 @@ def labels_in(table: Table, spec: Spec) -> np.ndarray:
 
 
 def _labels(head: Head, given: Any) -> np.ndarray:
-    if isinstance(given, pd.Categorical):
+    if isinstance(given, pd.Categorical) or head.start is None:
+        given = pd.Categorical(given)
         blank, known = given.codes < 0, pd.Index(head.labels, object).get_indexer(given.categories)
         labels = np.append(known, -1)[given.codes].astype(float)
         wrong, rule = labels < 0, f"its words are {some_of(head.labels, 8) or 'none'}."

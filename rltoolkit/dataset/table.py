@@ -153,8 +153,9 @@ class Table:
                 self.shapes[keys] = (self.keys.count(keys),)
 
     def _add_entries(self, entries: list[Any], keys: Keys) -> None:
-        if any(isinstance(entry, str) for entry in entries):
-            words = pd.Series(entries, dtype=object).map(str, na_action="ignore")
+        if any(isinstance(entry, str | bytes) for entry in entries):
+            texts = [each.decode() if isinstance(each, bytes) else each for each in entries]
+            words = pd.Series(texts, dtype=object).map(str, na_action="ignore")
             self._add_categorical(pd.Categorical(words), keys)
             return
         try:
@@ -174,7 +175,9 @@ def _called(keys: Keys) -> str:
 
 def is_single(entry: Any) -> bool:
     """Whether it is one number or word."""
-    return isinstance(entry, str) or not np.iterable(entry) or getattr(entry, "ndim", 1) == 0
+    return (
+        isinstance(entry, str | bytes) or not np.iterable(entry) or getattr(entry, "ndim", 1) == 0
+    )
 
 
 def has_keys(step: Any) -> bool:

@@ -93,7 +93,9 @@ def _step_lengths(episode: Episode, actor: Any, rows: pd.DataFrame) -> pd.Series
 
 def _head_tables(head: Head, rows: pd.DataFrame, stride: int) -> dict[str, Timed | None]:
     frames, durations = floats(rows["frame"]), floats(rows["duration"])
-    columns = {name: numbers(rows[name], digits=4) for name in ("human", "policy")}
+    columns = {
+        name: numbers(rows[name] - (head.start or 0), digits=4) for name in ("human", "policy")
+    }
     columns["likelihood"] = numbers(rows["likelihood"], step=0.01)
     chances = None
     if head.discrete:

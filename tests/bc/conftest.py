@@ -27,3 +27,10 @@ def ntt_split(ntt):
 @pytest.fixture(scope="session")
 def ntt_policy(ntt_split):
     return rl.clone(*ntt_split, epochs=2, hidden=32).policy
+
+
+@pytest.fixture(scope="session")
+def coarse_policy(ntt):
+    """It sees the arena as the original recorder would."""
+    parts = rl.featurize(ntt[:2], delay=6, recorder="original").split()
+    return rl.clone(*parts, epochs=1, hidden=8).policy

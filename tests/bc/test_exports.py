@@ -123,7 +123,7 @@ def test_the_original_converter_s_files_load_and_pickles_are_refused(tmp_path):
     data = rl.Dataset.load(tmp_path / "a.npz")
     assert (len(data), data.spec.width, len(data.episodes)) == (4, 239, 1)
     np.savez(tmp_path / "b.npz", obs=np.ones((4, 112), np.float32), **arrays)
-    with pytest.raises(rl.FormatError, match=r"b\.npz has .*112"):
+    with pytest.raises(rl.FormatError, match=r"b\.npz: They have 112"):
         rl.Dataset.load(tmp_path)
     np.savez(tmp_path / "c.npz", obs=np.array([{}] * 4), **arrays)
     with pytest.raises(rl.FormatError, match="plain arrays"):

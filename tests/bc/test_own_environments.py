@@ -90,6 +90,8 @@ def follower():
 
 def test_columns_meet_a_dict_by_name_and_negative_labels_play(follower):
     assert earned(follower, Follow()) == 100
+    rows = follower.predict(from_arrays(TABLE, MOVES, like=follower))
+    assert rows.human.tolist() == rows.policy.tolist() == MOVES.tolist()
     assert follower.act({"ball": 0, "paddle": 2}, sample=False) == -1
     with pytest.raises(ValueError, match="no 'ball' among the columns puck, paddle"):
         follower.act({"puck": 0, "paddle": 2})
@@ -108,6 +110,8 @@ def test_words_come_back_as_words_and_need_an_order_to_be_numbers():
     policy = learned(from_arrays(TABLE, WORDS))
     assert policy.act([0, 2], sample=False) == "east"
     assert earned(policy, Follow(spaces.Text(4), WAYS)) == 100
+    with pytest.raises(ValueError, match="action is 0, but its words are east, stay, west"):
+        from_arrays(TABLE, MOVES * 0, like=policy)
     numbered = Follow(spaces.Discrete(3), [-1, 0, 1])
     with pytest.raises(ValueError, match=r"nothing says which number each is.*Categorical"):
         earned(policy, numbered)
@@ -233,7 +237,7 @@ def reversed_keys(given):
 
 
 @given(SPACES, SPACES)
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40)
 def test_any_spaces_give_legal_actions_whatever_the_order_of_their_keys(seen, done):
     for space in seen, done:
         space.seed(0)

@@ -44,13 +44,13 @@ def test_other_features_are_refused(ntt_policy, ntt, ntt_split, split):
         (rl.featurize(ntt, delay=6, history=2, omit=()), "omitted groups"),
         (rl.featurize(ntt, delay=0), "like=policy"),
         (
-            dataclasses.replace(val, spec=dataclasses.replace(val.spec, version=2)),
+            dataclasses.replace(val, spec=dataclasses.replace(val.spec, version=1)),
             "feature version",
         ),
     ):
         with pytest.raises(ValueError, match=message):
             rl.evaluate(ntt_policy, data)
-    with pytest.raises(ValueError, match="takes 195 features, not 3"):
+    with pytest.raises(ValueError, match="takes 253 features, not 3"):
         ntt_policy.act([1, 2, 3])
     with pytest.raises(ValueError, match="do not fit"):
         rl.rollout(ntt_policy, "CartPole-v1")
@@ -79,13 +79,14 @@ def test_sampled_rollouts_repeat_from_their_seed(run):
     assert not first.equals(other)
 
 
-def test_the_arena_shows_a_policy_the_view_it_learned_at_its_own_rate(ntt_policy):
+def test_the_arena_shows_a_policy_the_view_it_learned_at_its_own_rate(coarse_policy):
     env = gymnasium.make(ARENA, recorder="rltoolkit", fps=60, seconds=2)
-    (played,) = rl.rollout(ntt_policy, env, episodes=1)
-    assert env.unwrapped.feature_spec.view == ntt_policy.spec.view == {"recorder": "original"}
+    (played,) = rl.rollout(coarse_policy, env, episodes=1)
+    assert env.unwrapped.feature_spec.view["recorder"] == "original"
     moves = played.steps["move"][:120].to_numpy(int)
     assert (moves[::2] == moves[1::2]).all()
-    assert len(ntt_policy.predict(played)) == 6 * (61 - 6)
+    assert len(coarse_policy.predict(played)) == 6 * (61 - 6)
+    assert len(rl.featurize(played, like=coarse_policy)) == 61 - 6
 
 
 def test_the_baselines_by_hand():

@@ -208,15 +208,15 @@ def test_a_step_that_gymnasium_spends_on_a_reset_is_in_no_episode(late):
     np.testing.assert_array_equal(*model.rollout_buffer.observations[[0, 4]])
 
 
-def test_a_wrapped_vector_of_a_game_is_adapted_or_refused(ntt_policy):
+def test_a_wrapped_vector_of_a_game_is_adapted_or_refused(coarse_policy):
     def arenas(**options):
         made = gymnasium.make_vec("rltoolkit/Arena-v1", 2, recorder="rltoolkit", **options)
         return VectorWrapper(made)
 
-    ntt_policy.to_ppo(vector := arenas(), n_steps=2, n_epochs=1).learn(1)
-    assert vector.unwrapped.envs[1].unwrapped.feature_spec.view == {"recorder": "original"}
+    coarse_policy.to_ppo(vector := arenas(), n_steps=2, n_epochs=1).learn(1)
+    assert vector.unwrapped.envs[1].unwrapped.feature_spec.view["recorder"] == "original"
     with pytest.raises(ValueError, match=r"lower rate.*plain DummyVecEnv"):
-        ntt_policy.to_ppo(arenas(fps=60))
+        coarse_policy.to_ppo(arenas(fps=60))
 
 
 @pytest.mark.slow

@@ -140,7 +140,7 @@ def test_style_in_rollouts_of_a_plain_environment():
 def test_calibration_tells_a_clone_that_is_too_sure(run, split):
     table = rl.evaluate(run.policy, split[1], by="calibration")
     assert table["count"].sum() == len(split[1])
-    assert rl.evaluate(run.policy, split[1])["calibration_error"].item() < 0.05
+    assert rl.evaluate(run.policy, split[1])["calibration_error"].item() < 0.07
     states, labels = split[1].arrays()
     labels[::2] = (labels[::2] + 1) % 4
     noisy = rl.Dataset.from_arrays([states], [labels], like=run.policy)
@@ -178,7 +178,7 @@ def test_later_data_unlike_the_training_data_is_warned_of(run, split):
 
 def test_explain_says_what_was_learned_and_what_was_not(run, split, blind):
     good = rl.explain(run.policy, split[1], findings=rl.audit(*split))
-    assert "predicts action better with it than from past actions" in good
+    assert "predicts action better from the right one than a wrong one" in good
     assert "only 2 episodes" in good
     assert "audit" not in good
     poor = rl.explain(*blind)

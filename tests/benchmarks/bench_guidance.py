@@ -6,18 +6,25 @@ scratch folder. Errors are those of the episodes.
 
 import math
 import os
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
-from rltoolkit.bc import model
 from tests.benchmarks.measure import Figure
 from tests.people import suite
 
-TASKS = ("overcooked-circuit", "haxball")
+TASKS = ("haxball", "pusht-206", *(f"overcooked-{name}" for name in suite.KITCHENS))
 #: The guidance, and the most that the state may say in an option's favour.
 VARIANTS = {"no guidance": (0, math.inf), "guidance 1 with no limit": (1, math.inf)}
+_cloned = suite.cloned
+
+
+def _with_limit(limit, *arguments, **settings):
+    policy, about = _cloned(*arguments, **settings)
+    policy.model.recipe["model"]["most_favour"] = limit
+    return policy, about
 
 
 def run(scratch):
@@ -26,7 +33,7 @@ def run(scratch):
     torch.set_num_threads(1)
     for task in TASKS:
         for name, (guidance, limit) in VARIANTS.items():
-            with patch.object(model, "_MOST_FAVOUR", limit):
+            with patch.object(suite, "cloned", partial(_with_limit, limit)):
                 result = suite.TASKS[task](
                     Path(folder), 0, kept=scratch / f"{task}-0", guidance=guidance
                 )

@@ -114,7 +114,9 @@ def test_rollouts_from_one_seed_each_get_a_file(tmp_path):
             player, gymnasium.make("rltoolkit/Arena-v1", max_episode_steps=30), episodes=2, seed=0
         )
     ]
-    paths = rl.convert(played, tmp_path)
+    with pytest.warns(rl.DataWarning, match="policy_play=True"):
+        assert len(rl.convert(played, tmp_path)) == 2
+    paths = rl.convert(played, tmp_path, policy_play=True)
     assert len(paths) == len(rl.Dataset.load(tmp_path).episodes) == 4
 
 

@@ -37,7 +37,7 @@ def test_labels_are_never_renumbered():
     ("observations", "actions", "message"),
     [
         ([np.zeros((4, 2))], [[0, 1]], "episode 0: There are 4 observations and 2 actions"),
-        ([np.zeros((1, 2)), np.zeros((1, 3))], [[0], [0]], "episode 1: They have the columns"),
+        ([np.zeros((1, 2)), np.zeros((1, 3))], [[0], [0]], "episode 1: They have 3 columns"),
         ([[[0.0], [np.nan]]], [[0, 1]], "episode 0: At step 1, x is blank or not finite"),
         ([np.zeros((2, 1))], [[0, 1 << 20]], "the most classes are 65,536"),
         ([np.zeros((2, 1))], [[0.0, 2.0]], "continuous=False"),

@@ -184,7 +184,7 @@ def class_names(head: Head) -> list[str]:
     # Two classes that a mirror leaves alone are a held button, where left and right would swap.
     if head.size == 2 and not head.labels and (head.press or head.mirror == (0, 1)):
         return ["no", "yes"]
-    return list(head.labels) or [str(number) for number in range(head.size)]
+    return list(head.labels) or [str(number + (head.start or 0)) for number in range(head.size)]
 
 
 def _draw_classes(ax: Axes, head: Head, shares: pd.Series) -> None:

@@ -74,7 +74,6 @@ def _tracks(
         shows_portal = version > 1 and "enemies_left" in episode.steps and portal in (None, True)
     if version > 1:
         view["portal"] = shows_portal
-    unattended = episode.meta.get("unattended")
     things, everyone = _arrays(episode.entities), _arrays(episode.steps)
     entities = _entities(things, version, coarsen, shows_portal)
     entity_frames, actors = np.asarray(things["frame"]), pd.unique(everyone["actor"])
@@ -103,7 +102,7 @@ def _tracks(
             menu=menu,
             view=view,
             breaks=_numbers(steps["after_break"]) > 0 if "after_break" in steps else None,
-            demonstrated=None if unattended else _demonstrated(steps, actions, menu),
+            demonstrated=_demonstrated(steps, actions, menu),
             terminated=episode.meta.get("ending") in ("death", "win"),
         )
 

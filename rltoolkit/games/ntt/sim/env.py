@@ -26,7 +26,6 @@ class ArenaEnv(ThroneEnv):
 
     Its rows say who played: the scripted player stands for a person, and any other for a policy.
     If the scripted player never looked on, the episode's ``meta`` says that it was ``unattended``.
-    It then holds no corrections to pick out, so `featurize` takes all of it.
 
     Args:
         recorder: show the world as the ``"original"`` recorder would, with coarse projectiles,
