@@ -11,9 +11,12 @@ from concurrent.futures import Executor
 import pytest
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
-    """A `distributed.Client`. Use ``.get_executor(pure=False)`` or ``.scheduler.address``."""
+    """A `distributed.Client`. Use ``.get_executor(pure=False)`` or ``.scheduler.address``.
+
+    Each test has its own, since Dask does not always replace a worker that was killed.
+    """
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
@@ -39,7 +42,6 @@ def deadly_executor(cluster, tmp_path):
     grave = tmp_path / "a worker was killed"
     yield _Deadly(cluster.get_executor(pure=False), grave)
     assert grave.exists()
-    cluster.wait_for_workers(2, timeout=120)
 
 
 class _Deadly(Executor):

@@ -227,7 +227,9 @@ def _widths(hidden: int | Sequence[int]) -> list[int]:
 
 
 def _new_model(data: Dataset, body: Body, hidden: int | Sequence[int]) -> Model:
-    network = Network(data.spec, data.history, Scaling.fit(data), body, _widths(hidden))
+    # At our rate a third of ReLU's units die, but its sharp corners place a value more exactly.
+    activation = "silu" if all(head.discrete for head in data.spec.heads) else "relu"
+    network = Network(data.spec, data.history, Scaling.fit(data), body, _widths(hidden), activation)
     heads = zip(
         data.spec.heads, data.actions().T, data.actions(after=data.delay - 1).T, strict=True
     )

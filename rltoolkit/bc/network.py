@@ -21,7 +21,6 @@ Body = str | nn.Module | Callable[..., nn.Module]
 
 # Each body gives (its read-out, the encoded features, its last hidden layer).
 _Read = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
-# New models take SiLU: at our learning rate, a third or more of ReLU's units die.
 ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
 
 
@@ -117,7 +116,7 @@ class Network(nn.Module):
         scaling: Scaling,
         body: Body,
         hidden: Sequence[int],
-        activation: str = "silu",
+        activation: str,
     ) -> None:
         super().__init__()
         self.places = places_of([2 if head.kind == "angle" else head.size for head in spec.heads])

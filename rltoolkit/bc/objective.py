@@ -29,7 +29,7 @@ _WARM_UP_UPDATES = 30
 # Weight decay, as a time constant in epochs, so that more data means less decay.
 _DECAY_EPOCHS, _MOST_WEIGHT_DECAY = 5, 0.5
 # Values are played best by a model that fits its demonstrations closely.
-_MOST_VALUE_DECAY = 0.15
+_MOST_VALUE_DECAY = 0.04
 _HEAVIEST_CLASS = 20.0
 
 

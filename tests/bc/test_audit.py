@@ -175,7 +175,7 @@ def edited(episode, **tables):
 @pytest.mark.slow
 def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
     def renumbered(episode):
-        types = episode.entities["type"].cat.rename_categories(lambda name: str(int(name) + 1))
+        types = episode.entities["type"].cat.rename_categories(lambda name: f"New{name}")
         return edited(episode, entities=episode.entities.assign(type=types))
 
     later = rl.load(rl.sample("ntt"))[4:6]

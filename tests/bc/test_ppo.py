@@ -59,7 +59,7 @@ def keys():
 
 @pytest.fixture(scope="module")
 def swapper(keys):
-    return quick(keys, paid_to_swap(), kl_coef=0, learning_rate=0.01).learn(3000)
+    return quick(keys, paid_to_swap(), kl_coef=0).learn(5000)
 
 
 def swap_chance(model, states):
@@ -78,7 +78,7 @@ def test_only_the_critic_learns_at_first_whatever_the_rewards_size(keys, states,
 
 
 def test_the_kl_term_holds_the_actor_near_the_clone(keys, swapper, states):
-    held = quick(keys, paid_to_swap(), kl_coef=20, learning_rate=0.01).learn(3000)
+    held = quick(keys, paid_to_swap(), kl_coef=20).learn(5000)
     assert swap_chance(held, states) < 0.1 < 0.6 < swap_chance(swapper, states)
     divergences = [each.logger.name_to_value["train/kl_to_clone"] for each in (held, swapper)]
     assert 0 < 10 * divergences[0] < divergences[1]

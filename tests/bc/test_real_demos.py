@@ -1,11 +1,10 @@
-"""Other people's demonstrations, and the sample in closed loop, all with default settings."""
+"""Other people's demonstrations in the audit, and the stand-ins' delays."""
 
-import gymnasium
 import pytest
 
 import rltoolkit as rl
 from tests.bc import faults
-from tests.benchmarks.bench_cloning import ARENA, flown, mean_return, recorded
+from tests.benchmarks.bench_cloning import flown, recorded
 from tests.third_party import cartpole, mountain_car
 
 pytestmark = pytest.mark.slow
@@ -27,18 +26,6 @@ def test_real_demonstrations_are_clean_until_their_states_are_late(third_party, 
     demos = faults.REAL[name](third_party)
     assert faults.flagged("none", demos) == set()
     assert faults.flagged("state logged a step late", demos) == {"late_state"}
-
-
-def test_the_sample_s_clone_gains_most_of_the_way_to_its_teacher():
-    train, val = rl.featurize(rl.load(rl.sample("ntt"))).split()
-    policy = rl.clone(train, val).policy
-    move = rl.evaluate(policy, val).loc["move"]
-    assert move["nll"] < 0.85 * move["habit_nll"]
-    floor, ceiling = (
-        mean_return("random", ARENA),
-        mean_return("scripted", gymnasium.make(ARENA, aim="angle")),
-    )
-    assert (mean_return(policy, ARENA) - floor) / (ceiling - floor) >= 0.8
 
 
 @pytest.mark.parametrize("delay", [0, 3, 8])

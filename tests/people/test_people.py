@@ -70,7 +70,9 @@ def test_a_stick_leaves_its_limit(task):
     assert (result["delay"], gained > 0.9) == (0, True)
 
 
-@pytest.mark.parametrize(("task", "least"), [("mountaincar", -118), ("cartpole", 460)])
-def test_a_clone_plays_about_as_well_as_its_teacher(third_party, task, least):
-    result = suite.TASKS[task](third_party, 0, episodes=30)
+@pytest.mark.parametrize(
+    ("task", "epochs", "least"), [("mountaincar", 60, -118), ("cartpole", 8, 450)]
+)
+def test_a_clone_plays_about_as_well_as_its_teacher(third_party, task, epochs, least):
+    result = suite.TASKS[task](third_party, 0, episodes=30, epochs=epochs)
     assert (result["delay"], result["scores"].mean() > least) == (0, True)

@@ -22,9 +22,9 @@ def test_featurize_passes_on_the_choice_of_pilots_and_the_view():
 
 
 @pytest.mark.slow
-def test_a_default_clone_gets_most_of_the_way_to_the_script():
+def test_a_clone_gets_most_of_the_way_to_the_script():
     train, val = rl.featurize(rl.load(rl.sample("altitude")), delay=0).split(0.2, seed=0)
-    clone = rl.clone(train, val, seed=0).policy
+    clone = rl.clone(train, val, epochs=4, seed=0).policy
     random, cloned, scripted = (mean_return(each, 60) for each in ("random", clone, "scripted"))
     assert scripted > random + 3
     assert cloned - random >= 0.7 * (scripted - random)

@@ -166,7 +166,7 @@ def test_the_person_takes_over_and_only_that_is_learned(connect, arena_demos, ar
     (played,) = rl.rollout(arena_policy, env, episodes=1)
     by_person = played.steps.query("played_by == 'person'")["frame"]
     assert list(by_person) == [*range(4), *range(30, 64)]
-    assert played.steps["y"][50] < played.steps["y"][32] - 30
+    assert set(played.steps["gun_angle"][33:40].round()) == {90}
 
     (saved,) = load(game)
     assert not (game.folder / "recorder").exists()
