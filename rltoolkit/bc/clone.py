@@ -108,7 +108,8 @@ def clone(
     if path and stored.history and (not tensors or (path / "best").exists()):
         resumed = load_policy(path / "best", network=network)
     if start := resumed or init:
-        train = replace(train, spec=replace(train.spec, heads=start.spec.heads))
+        spaces = start.spec.spaces or train.spec.spaces
+        train = replace(train, spec=replace(train.spec, heads=start.spec.heads, spaces=spaces))
     with seeded(seed):
         model = start.model.to_learn() if start else _new_model(train, network, hidden)
     model.to(device)

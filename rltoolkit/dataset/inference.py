@@ -92,20 +92,22 @@ def _words(name: str, parts: list[pd.Categorical]) -> tuple[str, ...]:
     if _are_numbered(parts):
         return tuple(parts[0].categories)
     words = pd.Series(sorted({word for part in parts for word in part.categories}), dtype=str)
-    decimals = words.str.fullmatch(r"\s*-?\d*[.,]\d+\s*")
-    if decimals.mean() > 0.5:
+    numeric = words.str.fullmatch(r"\s*-?[\d.,]*\d\s*")
+    if numeric.mean() > 0.5:
         raise ValueError(
-            f"{name} holds numbers as text, such as {words[decimals.argmin()]!r}. Make them "
-            "numbers, as with read_csv(decimal=, na_values=) or pandas.to_numeric."
+            f"{name} holds numbers as text, such as {words[numeric.argmin()]!r}. Make them "
+            "numbers, as with read_csv(decimal=, na_values=) or pandas.to_numeric. If they are "
+            "words, make it an ordered pandas.Categorical."
         )
     if len(words) > _MOST_WORDS:
         raise ValueError(
             f"{name} has {len(words):,} different words, and the most is {_MOST_WORDS:,}. Leave it "
             "out, or make it numbers."
         )
-    if (alike := words.str.strip().str.casefold().duplicated(keep=False)).any():
+    folded = words.str.normalize("NFKC").str.strip().str.casefold()
+    if (alike := folded.duplicated(keep=False)).any():
         raise ValueError(
-            f"{name} has {some_of(map(repr, words[alike]))}, which differ only in case or spaces. "
+            f"{name} has {some_of(map(repr, words[alike]))}, which differ only in case or form. "
             "Spell them alike or, if they do differ, make it an ordered pandas.Categorical."
         )
     return tuple(words)

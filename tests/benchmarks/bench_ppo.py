@@ -34,15 +34,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import rltoolkit as rl
 from rltoolkit.bc.ppo_envs import FromGymnasium
-from rltoolkit.bc.rollout import Instances, rewards_of
 from tests.benchmarks.bench_rollout import ARENA, arena_clone
 from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite
 
 SEEDS, POINTS, EPISODES = (0, 1, 2), 1000, 48
 HAXBALL_STEPS, ARENA_STEPS = 500_000, 1_500_000
-# A vector gives each member the next seed, so a run's seed must be far from those that score it.
-_FIRST_SCORED = 100_000
 
 
 def _kept(scratch, trial, *arguments):
@@ -94,9 +91,7 @@ def _from_scratch(scratch, seed):
 
 
 def _returns(player, env=ARENA):
-    seeds = range(_FIRST_SCORED, _FIRST_SCORED + EPISODES)
-    with Instances(env) as instances:
-        return [sum(rewards) for rewards in rewards_of(player, instances, seeds)]
+    return suite.returns(player, env, EPISODES, seed=0)
 
 
 def _arena_before(scratch, episodes):

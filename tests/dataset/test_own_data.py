@@ -63,6 +63,7 @@ def test_rows_are_matched_by_their_index():
         (STATES.assign(z=0.5).to_numpy().tolist(), [[0, 1]] * 300, "one episode of 300 steps, or"),
         (STATES, WORDS.mask(WORDS.index == 3, "West"), "'West', 'west', which differ only in case"),
         (STATES.astype(str).mask(STATES > 2, "?"), WORDS, r"paddle holds numbers as text.* '\?'"),
+        (STATES, SIGNS.astype(str).mask(SIGNS.index == 3, "?"), "action holds numbers as text"),
         (STATES.assign(at=pd.Timestamp(0)), WORDS, "'at' holds times"),
         ({"run1": STATES}, {"run1": WORDS}, "If those name episodes"),
         ([{"a": 1}, {"b": 1}], [0, 1], "Every step must have the first one's keys"),
