@@ -37,6 +37,13 @@ _LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 4096, 256
 _BFLOAT16_FROM = 20_000
 
 
+def _multiplies_bfloat16() -> bool:
+    try:
+        return bool(get_host_cpu_features().get("avx512bf16"))
+    except RuntimeError:  # LLVM cannot list every processor's features.
+        return False
+
+
 class Trainer:
     """A run's changing state.
 
@@ -66,7 +73,7 @@ class Trainer:
         self._in_bfloat16 = (
             not (model.value_columns or self._runs_users_code)
             and config["batch_size"] * min(config["hidden"], default=0) >= _BFLOAT16_FROM
-            and get_host_cpu_features().get("avx512bf16", False)
+            and _multiplies_bfloat16()
         )
 
     def train_epoch(self) -> None:

@@ -108,7 +108,7 @@ def test_a_clone_that_copies_an_echo_is_seen_to_freeze_in_a_still_state():
         policy = rl.clone(train, val, epochs=10, hidden=32).policy
         style = rl.evaluate(policy, val, by="style", sample=not frozen).iloc[0]
         assert style["policy_changes"] > style["player_changes"] / 2
-        assert (style["policy_wait"] > 2.5 * style["player_wait"]) == frozen
+        assert (style["policy_wait"] > 1.75 * style["player_wait"]) == frozen
 
 
 def test_explain_names_why_a_clone_waits():
@@ -116,7 +116,7 @@ def test_explain_names_why_a_clone_waits():
     states, keys = random.normal(size=(10, 300, 2)), (random.random((10, 300)) < 0.3).astype(int)
     train, val = rl.Dataset.from_arrays(states, keys, delay=0).split()
     settings = {"epochs": 10, "hidden": 8, "learning_rate": 0.02}
-    assert "does not freeze" in rl.explain(rl.clone(train, val, **settings).policy, val)
+    assert "no sign of freezing" in rl.explain(rl.clone(train, val, **settings).policy, val)
     idle = rl.clone(train, val, class_weights={"action": [1, 0.01]}, guidance=8, **settings).policy
     text = rl.explain(idle, val)
     assert "likely to freeze in play" in text

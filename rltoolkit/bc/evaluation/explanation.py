@@ -22,7 +22,7 @@ _FEWEST_CHANGES, _FEWEST_EPISODES = 20, 3
 # It is frozen, or jitters, if it changes this many times less, or more, often than the player.
 _STYLE_RATIO = 2
 # It also freezes if, in a state that is held still, it waits this many times as long.
-_WAIT_RATIO = 2.5
+_WAIT_RATIO = 1.75
 _HIGH_GUIDANCE = 3
 # The audit's checks that undo a score, in the order in which to mend them.
 _UNDOING = ("late_state", "leak", "copycat", "shared", "shift", "null_feature")
@@ -132,8 +132,8 @@ def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterato
         )
     elif not (len(still) or len(jittering)) and (scores["changes"] >= _FEWEST_CHANGES).any():
         yield (
-            f"{where} it changes its actions about as often as the player, and it does not freeze "
-            "when a state is held still."
+            f"{where} it changes its actions about as often as the player, and states that are held "
+            "still show no sign of freezing."
         )
     if unused:
         yield f"The player never changes {some_of(unused, 8)} here, so those are not judged."

@@ -23,7 +23,8 @@ from rltoolkit.episode import Episode
 
 MEASURES = ("changes", "hold", "use", "wait")
 _LANES, _LANE_STEPS = 384, 128
-_STILL_STATES, _LONGEST_WAIT = 256, 64
+# A clone freezes in a few states only, but for so long that they fill most of its play.
+_STILL_STATES, _LONGEST_WAIT = 1024, 256
 
 
 def style_table(
