@@ -5,7 +5,7 @@ same 64 unseen episodes of 60 seconds, as are the random and the scripted player
 
 A clone: 30 demonstrations, of which a fifth are held out.
 
-Corrections: a first clone has 3 demonstrations, and a fourth to choose its epoch by. In each of 3
+Corrections: a first clone has 3 demonstrations, and a fourth to score it on. In each of 3
 rounds it plays 2 episodes in which the scripted player takes over after its mistakes, and is then
 tuned with ``clone(all so far, val, init=policy)``. Its rival has the same start and rounds,
 but in each gets as many examples as that round's corrections gave, from further demonstrations.

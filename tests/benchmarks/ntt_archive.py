@@ -1,4 +1,4 @@
-"""A synthetic stand-in for the one known NTT collection: 17 episodes, 230,000 rows, 470 MB."""
+"""A synthetic stand-in for the one known NTT collection: 17 episodes and 230,000 rows."""
 
 import shutil
 

@@ -30,6 +30,8 @@ _WRAPPERS = ("data", "details", "detail", "payload", "fields")
 _TOO_DEEP = f"brackets are nested deeper than the limit of {limits.NESTING}"
 _INDENTED_OR_LISTED = re.compile(rb"\{ *\n|\[\s*\{")
 _RECORDS_A_BLOCK = 2000
+# Any more would live long enough to set off Python's full garbage collections.
+_RECORDS_AT_ONCE = 200
 # Python's own json writes NaN, which is not JSON.
 _LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
 
@@ -51,7 +53,7 @@ class Lines:
                     what = f"there are more lines than the limit of {self._most:,}"
                     remedy = "Check that this is a campaign's log; if so, split it."
                     raise FormatError(self._file, f"line {self._first_line:,}", what, remedy)
-                yield self._records(block)
+                yield from self._records(block)
                 self._first_line += ends
         except FormatError as error:
             self._problems.append(error.as_problem("the rest of the file"))
@@ -79,7 +81,7 @@ class Lines:
             part = records[start : start + _RECORDS_A_BLOCK]
             yield b"".join(orjson.dumps(record) + b"\n" for record in part)
 
-    def _records(self, block: bytes) -> list[Record]:
+    def _records(self, block: bytes) -> Iterator[list[Record]]:
         records: list[Record] = []
         lines = block.split(b"\n")
         for offset, line in enumerate(lines):
@@ -97,11 +99,14 @@ class Lines:
             else:
                 if all(isinstance(value, dict) for value in values):
                     records += values
+                    if len(records) >= _RECORDS_AT_ONCE:
+                        yield records
+                        records = []
                     continue
                 fault = "not a JSON object", "Keep one object on each line."
             self._first_faults.setdefault(fault, self._first_line + offset)
             self._fault_counts[fault] += 1
-        return records
+        yield records
 
 
 def read_lines(file: File, problems: list[Problem]) -> list[Record]:

@@ -100,10 +100,16 @@ class _Gatherer:
         # Nearly all columns are plain, and converting each value would take most of the time.
         if types <= _PLAIN_TYPES.get(kind, set()):
             return np.array(values, float)
-        values = [convert(value, kind) for value in values]
-        if kind == "text":
-            values = [v and self.texts.setdefault(v, len(self.texts)) for v in values]
-        return np.array(values, float)
+
+        def number(value: Any) -> Any:
+            value = convert(value, kind)
+            return (
+                value and self.texts.setdefault(value, len(self.texts)) if kind == "text" else value
+            )
+
+        if types in ({str}, {int}):  # These repeat, so convert each only once.
+            return np.array(list(map({v: number(v) for v in set(values)}.get, values)), float)
+        return np.array(list(map(number, values)), float)
 
     def _keep(self, name: str, key: str, floats: np.ndarray, given: int) -> bool:
         """Fill the column's nulls in this block, and say whether all ``given`` values fitted."""
