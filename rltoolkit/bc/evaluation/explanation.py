@@ -132,8 +132,8 @@ def _supported(scores: pd.DataFrame, unused: list[str], played: bool) -> Iterato
         )
     elif not (len(still) or len(jittering)) and (scores["changes"] >= _FEWEST_CHANGES).any():
         yield (
-            f"{where} it changes its actions about as often as the player, and states that are held "
-            "still show no sign of freezing."
+            f"{where} it changes its actions about as often as the player, and states that are "
+            "held still show no sign of freezing."
         )
     if unused:
         yield f"The player never changes {some_of(unused, 8)} here, so those are not judged."
