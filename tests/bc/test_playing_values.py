@@ -10,6 +10,7 @@ import torch
 import rltoolkit as rl
 from rltoolkit.bc.model import recorded
 from tests.bc.toys import change_rate, compass, play
+from tests.people.scoring import together
 
 clone = partial(rl.clone, epochs=40, hidden=64)
 
@@ -59,7 +60,8 @@ def test_an_angle_takes_one_of_two_targets_and_a_button_goes_with_it(states):
     heads = rl.Head("fire", 2), rl.Head("aim", 1, "angle")
     like = dataclasses.replace(plain, spec=dataclasses.replace(plain.spec, heads=heads))
     policy = clone(*rl.Dataset.from_arrays(states, actions, like=like).split()).policy
-    fire, aim = play(policy, states[:30]).reshape(-1, 2).T
+    act = together(policy, seed=0)  # Mistakes come in runs, so a few episodes would be too few.
+    fire, aim = np.concatenate([act(step) for step in states.swapaxes(0, 1).astype("float32")]).T
     east = np.cos(np.radians(aim))
     assert ((aim >= 0) & (aim < 360)).all()
     assert (np.abs(east) > 0.9).mean() > 0.9
