@@ -13,6 +13,10 @@ import numpy as np
 
 HeadKind = Literal["categorical", "circular", "continuous", "angle"]
 
+#: How many of a feature's categories a policy tells apart. Each is a column of every batch, so a
+#: feature of serial numbers would fill the memory.
+MOST_CATEGORIES = 1024
+
 # Codes are stored as float32, which holds whole numbers exactly up to 2**24.
 _FIRST_NAME_CODE, _CODE_LIMIT = 1 << 20, 1 << 24
 
@@ -112,6 +116,14 @@ class Head:
     @property
     def discrete(self) -> bool:
         return self.kind in ("categorical", "circular")
+
+    def class_name(self, position: int) -> str:
+        """Its label, its angle, or the number by which an environment knows it."""
+        if self.labels:
+            return self.labels[position]
+        if self.kind == "circular":
+            return f"{position * 360 / self.size:g}°"
+        return str(position + (self.start or 0))
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,9 @@ from torch import nn
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.errors import DataWarning
-from rltoolkit.spec import Group, Spec
+from rltoolkit.spec import MOST_CATEGORIES, Group, Spec
 
 _ROWS = 20_000
-# Each category is a column of every batch, so a column of serial numbers would fill the memory.
-_MOST_CATEGORIES = 1024
 #: Scaled features are cut off at this many standard deviations.
 CLIP = 10.0
 _ENTITY_WIDTH, _NEAREST_SLOTS = 32, 2
@@ -73,14 +71,14 @@ def _vocabularies(data: Dataset) -> dict[str, list[float]]:
                 counter = counts.setdefault(f"{group.name}.{name}", Counter())
                 counter.update(dict(zip(*(each.tolist() for each in found), strict=True)))
     for name, counter in counts.items():
-        if len(counter) > _MOST_CATEGORIES:
+        if len(counter) > MOST_CATEGORIES:
             message = (
                 f"{name} has {len(counter):,} categories. All but the commonest "
-                f"{_MOST_CATEGORIES:,} look alike to the policy; group them, or leave it out."
+                f"{MOST_CATEGORIES:,} look alike to the policy; group them, or leave it out."
             )
             warnings.warn(message, DataWarning, stacklevel=2)
     return {
-        name: [code for code, _ in counter.most_common(_MOST_CATEGORIES)]
+        name: [code for code, _ in counter.most_common(MOST_CATEGORIES)]
         for name, counter in counts.items()
         if len(counter) > 1
     }

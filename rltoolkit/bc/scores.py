@@ -27,16 +27,6 @@ if TYPE_CHECKING:
 _BATCH = 1024
 
 
-def class_name(head: Head, number: int) -> str:
-    if head.labels:
-        return head.labels[number]
-    return (
-        f"{number * 360 / head.size:g}°"
-        if head.kind == "circular"
-        else str(number + (head.start or 0))
-    )
-
-
 def rest_class(head: Head, commonest: float) -> int | None:
     """The class in which nothing is pressed; None for an angle or a value, which has no rest."""
     if head.kind != "categorical":

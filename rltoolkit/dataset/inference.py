@@ -15,9 +15,9 @@ from rltoolkit.dataset.naming import ARRAYS, Keys, Names, names_of
 from rltoolkit.dataset.spaces import Column, columns_in, space_to_json
 from rltoolkit.dataset.table import Table
 from rltoolkit.episode import some_of
-from rltoolkit.spec import Group, Head, Spec
+from rltoolkit.spec import MOST_CATEGORIES, Group, Head, Spec
 
-_MOST_CLASSES, _MOST_WORDS = 65_536, 1024
+_MOST_CLASSES = 65_536
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ def _words(name: str, parts: list[pd.Categorical]) -> tuple[str, ...]:
             "numbers, as with read_csv(decimal=, na_values=) or pandas.to_numeric. If they are "
             "words, make it an ordered pandas.Categorical."
         )
-    if len(words) > _MOST_WORDS:
+    if len(words) > MOST_CATEGORIES:
         raise ValueError(
-            f"{name} has {len(words):,} different words, and the most is {_MOST_WORDS:,}. Leave it "
-            "out, or make it numbers."
+            f"{name} has {len(words):,} different words, and the most is {MOST_CATEGORIES:,}. "
+            "Leave it out, or make it numbers."
         )
     folded = words.str.normalize("NFKC").str.strip().str.casefold()
     if (alike := folded.duplicated(keep=False)).any():

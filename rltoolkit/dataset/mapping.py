@@ -36,8 +36,7 @@ def action_space_of(spec: Spec) -> spaces.Space:
     if (given := given_spaces(spec)[1]) is not None:
         return given
     if spec.game == ARRAYS and any(head.labels for head in spec.heads):
-        parts = [space_for([head], ()) for head in spec.heads]
-        return spaces.Tuple(parts) if len(parts) > 1 else parts[0]
+        return space_for(spec.heads, ())
     return numbers_for(spec.heads)
 
 

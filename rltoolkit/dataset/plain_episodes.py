@@ -14,7 +14,7 @@ import pandas as pd
 
 from rltoolkit._files.atomic import json_text
 from rltoolkit.dataset.arrays import Played, featurized
-from rltoolkit.dataset.labels import as_labels
+from rltoolkit.dataset.labels import as_inputs, as_labels
 from rltoolkit.dataset.mapping import shown_features
 from rltoolkit.dataset.merging import Featurized
 from rltoolkit.dataset.naming import ARRAYS, default_names, feature_names, head_names
@@ -73,10 +73,8 @@ def stored_episode(store: Store, spec: Spec, name: str) -> Episode:
 def _shown(head: Head, labels: np.ndarray) -> Any:
     if head.labels:
         return pd.Categorical.from_codes(np.nan_to_num(labels, nan=-1).astype(int), head.labels)
-    if head.kind == "circular":
-        return labels * np.float32(360 / head.size)
-    if not head.discrete:
-        return labels
+    if head.kind != "categorical":
+        return as_inputs(labels[:, None], [head])[:, 0]
     numbers = pd.array(labels + (head.start or 0), "Int64")
     return numbers if np.isnan(labels).any() else numbers.to_numpy(np.int64)
 

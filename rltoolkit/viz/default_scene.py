@@ -106,8 +106,9 @@ def _control(head: Head) -> Control:
         return Control(head.name, "angle")
     if not head.discrete:
         return Control(head.name)
-    numbers = (str(number + (head.start or 0)) for number in range(head.size))
-    return Control(head.name, "choice", head.labels or tuple(numbers))
+    return Control(
+        head.name, "choice", head.labels or tuple(map(head.class_name, range(head.size)))
+    )
 
 
 def _world(

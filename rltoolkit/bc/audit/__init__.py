@@ -12,7 +12,6 @@ from rltoolkit.bc.audit.finding import Finding
 from rltoolkit.bc.audit.late_state import find_effects
 from rltoolkit.bc.audit.leaks import Leak, find_leaks
 from rltoolkit.bc.provenance.passages import Passages, probe_positions, signatures
-from rltoolkit.bc.scores import class_name
 from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.dataset import Dataset, checked_dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
@@ -176,10 +175,10 @@ def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
         counts = np.bincount(trained.astype(int), minlength=head.size)
         used = np.union1d(trained, held_out).astype(int)
         if len(used) == 1:
-            detail = f"Always {class_name(head, used[0])!r}, so its scores mean nothing."
+            detail = f"Always {head.class_name(used[0])!r}, so its scores mean nothing."
             yield Finding("rare_class", head.name, head.size > 1, detail)
         elif rare := [
-            f"{class_name(head, n)} ({counts[n]})" for n in used if counts[n] < _RARE_COUNT
+            f"{head.class_name(n)} ({counts[n]})" for n in used if counts[n] < _RARE_COUNT
         ]:
             detail = (
                 f"Few examples of {some_of(rare)}. Record more, or try class_weights='balanced'."

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from rltoolkit.bc.model import recorded
-from rltoolkit.bc.scores import Scored, class_name, mean_of, misses
+from rltoolkit.bc.scores import Scored, mean_of, misses
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.labels import as_labels
 
@@ -43,7 +43,7 @@ def by_class(scored: Scored) -> pd.DataFrame:
             recall = mean_of(chosen[given == number] == number)
             precision = mean_of(given[chosen == number] == number)
             count = int((given == number).sum())
-            rows.append((head.name, class_name(head, number), count, recall, precision))
+            rows.append((head.name, head.class_name(number), count, recall, precision))
     table = pd.DataFrame(rows, columns=["head", "class", "count", "recall", "precision"])
     return table.set_index(["head", "class"])
 
@@ -84,7 +84,7 @@ def by_moment(scored: Scored) -> pd.DataFrame:
             scored.policy.spec.heads[column],
             (given[column], scored.chosen[position, column]),
         )
-        names = [class_name(head, int(v)) if head.discrete else f"{v:.4g}" for v in pair]
+        names = [head.class_name(int(v)) if head.discrete else f"{v:.4g}" for v in pair]
         described.append((head.name, *names, float(totals[position])))
     return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import without_wild
+from rltoolkit.spec import MOST_CATEGORIES
 
-_ROWS, _MOST_CATEGORIES = 20_000, 1024
+_ROWS = 20_000
 # A feature has shifted if this share of its values is strange, or most of some episode's.
 _STRANGE_SHARE, _FEWEST_VALUES = 0.2, 30
 # A few episodes show only part of a feature's range, so this much of it is allowed for one.
@@ -70,7 +71,7 @@ class Profile:
                 continue
             if column.coded:
                 shares = pd.Series(column.values).value_counts(normalize=True)
-                if len(shares) <= _MOST_CATEGORIES:
+                if len(shares) <= MOST_CATEGORIES:
                     categories[column.name] = [shares.index.tolist(), shares.round(5).tolist()]
                 continue
             values, spreads = without_wild(column.values), _spreads(column)

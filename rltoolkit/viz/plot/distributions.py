@@ -179,12 +179,11 @@ def _draw(ax: Axes, given: _Given, above: str = "") -> Axes:
 
 
 def class_names(head: Head) -> list[str]:
-    if head.kind == "circular":
-        return [f"{number * 360 / head.size:g}°" for number in range(head.size)]
     # Two classes that a mirror leaves alone are a held button, where left and right would swap.
-    if head.size == 2 and not head.labels and (head.press or head.mirror == (0, 1)):
+    plain = head.kind != "circular" and not head.labels
+    if head.size == 2 and plain and (head.press or head.mirror == (0, 1)):
         return ["no", "yes"]
-    return list(head.labels) or [str(number + (head.start or 0)) for number in range(head.size)]
+    return list(head.labels) or list(map(head.class_name, range(head.size)))
 
 
 def _draw_classes(ax: Axes, head: Head, shares: pd.Series) -> None:
