@@ -52,5 +52,6 @@ dependencies:
       - -e .
       - import-linter
       - minari
+      - pettingzoo
       - playwright
       - ptars

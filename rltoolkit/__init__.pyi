@@ -7,9 +7,10 @@ from .bc.comparison import compare as compare
 from .bc.comparison import sweep as sweep
 from .bc.evaluation import evaluate as evaluate
 from .bc.evaluation.explanation import explain as explain
+from .bc.play.league import round_robin as round_robin
+from .bc.play.rollout import rollout as rollout
 from .bc.policy import Policy as Policy
 from .bc.policy import load_policy as load_policy
-from .bc.rollout import rollout as rollout
 from .bc.run import Run as Run
 from .dataset.conversion import convert as convert
 from .dataset.dataset import Dataset as Dataset

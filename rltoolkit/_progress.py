@@ -11,11 +11,15 @@ T = TypeVar("T")
 
 
 def progress(items: Iterable[T], label: str, unit: str, total: int | None = None) -> Iterator[T]:
-    """Yield ``items``, with a bar after the first second. ``TQDM_DISABLE=1`` hides it."""
+    yield from bar(label, unit, total, items)
+
+
+def bar(label: str, unit: str, total: int | None, items: Iterable[Any] | None = None) -> Any:
+    """It appears after the first second. ``TQDM_DISABLE=1`` hides it."""
     place: Any = {}
     if "ipykernel" in sys.modules:
         # A notebook shows stderr as an error, and cannot move its cursor up for a nested bar.
         place = {"file": sys.stdout, "position": 0}
     elif not (sys.stderr and sys.stderr.isatty()):
         place = {"disable": True}
-    yield from tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, **place)
+    return tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, **place)

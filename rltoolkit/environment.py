@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
-
-import gymnasium
 
 from rltoolkit.episode import Episode
 from rltoolkit.spec import Spec
@@ -25,6 +24,11 @@ class GameEnv(Protocol):
     agent's ``actor`` in it, for a policy with features from `Game.with_group`. An environment
     that runs in real time has ``take_delay(steps)``, after which it applies each action that many
     of its steps late. The policy then hands over each decision at once.
+
+    A PettingZoo ``ParallelEnv`` can be one too. ``feature_spec`` is then a method, as its spaces
+    are, and it, ``adapt``, ``scripted_action`` and ``present`` take the ``agent`` by keyword. An
+    agent that has left cannot come back, so one between two lives stays, with ``"waiting": True``
+    in its ``info``. It is given no action.
     """
 
     @property
@@ -59,7 +63,40 @@ class TakesDelay(Protocol):
     def take_delay(self, steps: int) -> None: ...
 
 
-def as_game_env(env: gymnasium.Env) -> GameEnv | None:
+class AgentView:
+    """One agent's spaces in a ``ParallelEnv``, and whatever that has of a `GameEnv`."""
+
+    def __init__(self, env: Any, agent: Any) -> None:
+        self._env, self._agent, inner = env, agent, env.unwrapped
+        self.unwrapped = self
+        for name in "scripted_action", "present":
+            if hasattr(inner, name):
+                setattr(self, name, partial(getattr(inner, name), agent=agent))
+        if hasattr(inner, "feature_spec"):
+            if not all(
+                callable(getattr(inner, n, None)) for n in ("feature_spec", "adapt", "episode")
+            ):
+                raise TypeError(
+                    f"{inner} has a feature_spec, so it needs the methods feature_spec(agent), "
+                    "adapt(spec, agent) and episode(). See help(rltoolkit.GameEnv)."
+                )
+            self.feature_spec = inner.feature_spec(agent=agent)
+            self.adapt, self.episode = self._adapt, inner.episode
+
+    @property
+    def observation_space(self) -> Any:
+        return self._env.observation_space(self._agent)
+
+    @property
+    def action_space(self) -> Any:
+        return self._env.action_space(self._agent)
+
+    def _adapt(self, spec: Spec) -> None:
+        self._env.unwrapped.adapt(spec, agent=self._agent)
+        self.feature_spec = self._env.unwrapped.feature_spec(agent=self._agent)
+
+
+def as_game_env(env: Any) -> GameEnv | None:
     """``env`` without its wrappers, or None if it is a plain environment."""
     inner = env.unwrapped
     if isinstance(inner, GameEnv):

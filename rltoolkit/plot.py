@@ -19,7 +19,7 @@ from rltoolkit.games.xenon.plots import (
 )
 from rltoolkit.viz.plot.distributions import inputs
 from rltoolkit.viz.plot.following import follow
-from rltoolkit.viz.plot.judging import calibration, style, sweep
+from rltoolkit.viz.plot.judging import calibration, round_robin, style, sweep
 from rltoolkit.viz.plot.learning import confusion, delay, live, training
 from rltoolkit.viz.plot.maps import heatmap, path
 from rltoolkit.viz.plot.matches import kills, possession, score
@@ -40,6 +40,7 @@ __all__ = [
     "live",
     "path",
     "possession",
+    "round_robin",
     "score",
     "style",
     "sweep",

@@ -8,28 +8,27 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 import torch
 
 from rltoolkit._files.atomic import StrPath
 from rltoolkit._progress import progress
-from rltoolkit.bc import objective
+from rltoolkit.bc import migrate, objective
 from rltoolkit.bc import run as runs
 from rltoolkit.bc.encoder import Scaling
 from rltoolkit.bc.heads import fit_values
 from rltoolkit.bc.model import Model
 from rltoolkit.bc.network import Body, Network
-from rltoolkit.bc.play import Loop
+from rltoolkit.bc.play.loop import Env, Instances, Loop
+from rltoolkit.bc.play.selection import choose_guidance
 from rltoolkit.bc.policy import Policy, checked_guidance, fingerprint_of, load_policy
 from rltoolkit.bc.provenance import Provenance
-from rltoolkit.bc.rollout import Instances
 from rltoolkit.bc.run import Run
 from rltoolkit.bc.scores import check_fit
-from rltoolkit.bc.selection import choose_guidance
 from rltoolkit.bc.train import Trainer
 from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.dataset import Dataset, checked_dataset
@@ -61,7 +60,7 @@ def clone(
     resume: bool = False,
     callback: Callable[[Run], object] | None = None,
     init: Policy | None = None,
-    play: gymnasium.Env | str | None = None,
+    play: Env | None = None,
     loss: objective.Losses = None,
     optimizer: objective.MakeOptimizer = None,
     weight_decay: float | None = None,
@@ -86,7 +85,7 @@ def clone(
         folder: where to keep the run, after every epoch. ``resume`` goes on with the one there.
         callback: called with the run so far after every epoch, such as ``plot.live()``.
         init: a policy to fine-tune, in place of ``network`` and ``hidden``. It is not changed.
-        play: an environment or its id, in which to choose the guidance by return.
+        play: an environment, as for `rollout`, in which to choose the guidance by return.
         loss: a function of a head's (outputs, targets), for all heads or for some by name.
         optimizer: a function from parameters to a torch optimizer, such as ``torch.optim.SGD``.
         weight_decay: by default it falls as the dataset grows.
@@ -140,7 +139,7 @@ def clone(
         **optimizing.settings,
         **aim.settings(train.spec.heads),
         "patience": None if patience is None else int(patience),
-        "play": None if play is None else str(play),
+        "play": None if play is None else objective.name_of(play) if callable(play) else str(play),
         "device": str(device),
         "automatic": [key for key, value in given.items() if value is None],
         **_data_config(train, val),
@@ -149,20 +148,28 @@ def clone(
         runs.check_folder(path, config, train, val, resume)
     trainer = Trainer(model, train, val, aim, optimizing, config)
     trainer.restore(tensors, stored)
-    if path and resumed and not tensors:  # Only its policy and its history can go on.
-        if trainer.progress.stopped != "running" or (stored.stopped != "running" and not epochs):
-            return Run.load(path, network=network)
-        if not (aside := path / f"epoch{stored.kept}").exists():
-            resumed.save(aside)
+    more = trainer.progress.stopped == "running" and (stored.stopped == "running" or bool(epochs))
+    if (
+        path
+        and resumed
+        and not migrate.prepared_to_resume(path, resumed, tensors, stored.kept, more)
+    ):
+        return Run.load(path, network=network)
     provenance = Provenance.of(
         train, model.network.recipe["scaling"], start.provenance if start else None
     )
     with nullcontext() if play is None else Instances(play) as env:
         if env is not None:  # A misfit should not wait for the end of training.
-            Loop(env.first, train.spec)
+            Loop(env.first, _so_far(trainer, provenance))
         if path:
             runs.begin_folder(path, config, train, val)
         return _train(trainer, provenance, env, path, callback)
+
+
+def _so_far(trainer: Trainer, provenance: Provenance) -> Policy:
+    data, model = trainer.train, copy.deepcopy(trainer.best)
+    window = data.delay, data.history
+    return Policy(data.spec, *window, model, trainer.config["guidance"], provenance)
 
 
 def _train(
@@ -172,11 +179,7 @@ def _train(
     path: Path | None,
     callback: Callable[[Run], object] | None,
 ) -> Run:
-    data, config = trainer.train, trainer.config
-
-    def so_far() -> Policy:
-        model = copy.deepcopy(trainer.best)
-        return Policy(data.spec, data.delay, data.history, model, config["guidance"], provenance)
+    config, so_far = trainer.config, partial(_so_far, trainer, provenance)
 
     def keep(policy: Policy) -> Run:
         if path:

@@ -16,6 +16,7 @@ import json
 import math
 import pickletools
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,15 @@ def upgraded_checkpoint(tensors: Tensors, texts: dict[str, str]) -> tuple[Tensor
         kept = kept if chosen == "default" else int(chosen.removeprefix("epoch "))
     found = {"kept": kept, "inherited": len(losses), "stopped": texts["stopped"]}
     return {}, texts | {key: json.dumps(value) for key, value in found.items()}
+
+
+def prepared_to_resume(folder: Path, policy: Any, tensors: Tensors, kept: int, more: bool) -> bool:
+    """Whether a run may be written to. An earlier one's policy cannot be made again from its
+    checkpoint. So it stays unless there is ``more`` to train, and is then put aside.
+    """
+    if not tensors and more and not (aside := folder / f"epoch{kept}").exists():
+        policy.save(aside)
+    return more or bool(tensors)
 
 
 def policy_in_ppo(arguments: Mapping[str, Any], actor: Tensors) -> tuple[Document, Tensors]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import nn
 from torch.nn import functional
 
@@ -34,6 +35,9 @@ _MOST_FAVOUR = 0.4
 # many of their usual steps, or the model would follow its own momentum and not the state.
 _BLANK_SHARE, _BLUR = 0.03, 2.0
 _DRAWS = 32
+# Some processors multiply bfloat16 three times as fast as float32. Below this many outputs of a
+# layer in a batch, converting to it costs more than that saves.
+_BFLOAT16_FROM = 20_000
 
 
 def recorded(data: Dataset, positions: np.ndarray) -> list[torch.Tensor]:
@@ -143,6 +147,17 @@ class Model(nn.Module):
         """A model that starts as this one and can be trained, on examples or ``from_rewards``."""
         return copy.deepcopy(self)
 
+    def suits_bfloat16(self, batch_size: int) -> bool:
+        """Values need more digits than it has, and a user's module may not expect it."""
+        recipe = self.network.recipe
+        wide = batch_size * min(recipe["hidden"], default=0) >= _BFLOAT16_FROM
+        if not wide or self.value_columns or recipe["body"] == "custom":
+            return False
+        try:
+            return bool(get_host_cpu_features().get("avx512bf16"))
+        except RuntimeError:  # LLVM cannot list every processor's features.
+            return False
+
     def start(self, count: int) -> torch.Tensor:
         """The memory of ``count`` episodes that are about to begin."""
         return torch.full((count, MEMORY, len(self.heads)), torch.nan)
@@ -233,7 +248,7 @@ class Model(nn.Module):
         """(B, options) logits of the head that is decided after ``n`` others."""
         units, place = slice(n * _CHAIN_WIDTH, (n + 1) * _CHAIN_WIDTH), self._places[n]
         added = reading.chain[..., units].relu() @ self.chain_out[units, place]
-        outputs, value = reading.outputs[..., place] + added, n - len(self.class_columns)
+        outputs, value = reading.outputs[..., place] + added.float(), n - len(self.class_columns)
         if self.values and value >= 0:
             full, habit = self.values.log_chances(outputs.transpose(1, 2), anchors, value).unbind()
         else:

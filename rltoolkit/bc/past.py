@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from rltoolkit.bc.model import Model
 from rltoolkit.spec import Spec
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.model import Model
+    from rltoolkit.bc.policy import Policy
 
 # Matrix libraries multiply leftover rows with other kernels, which round differently. In whole
 # blocks of rows, an episode's numbers do not depend on how many are played beside it.
@@ -18,34 +21,44 @@ _BLOCK = 4
 
 
 class Past:
-    """One episode's, or one life's.
+    """That of ``count`` episodes or lives, a row each.
 
     Attributes:
-        windows: the last ``delay + 1`` observations, each (history, D). The oldest is the one to
-            act on. At the start, the first state stands in for those before it.
+        states: (count, delay + history, D), oldest first. At the start, the first state stands in
+            for those before it.
         memory: the model's own.
+        seen: how many states each has been shown.
     """
 
-    def __init__(self, model: Model, delay: int, history: int, random: np.random.Generator) -> None:
-        self.windows: deque[np.ndarray] = deque(maxlen=delay + 1)
-        self.memory, self.random = model.start(1)[0].numpy(), random
-        self._delay, self._history = delay, history
+    def __init__(self, policy: Policy, random: np.random.Generator, count: int = 1) -> None:
+        self._history, self._blank = policy.history, policy.model.start(1).numpy()
+        shape = count, policy.delay + policy.history, policy.spec.width
+        self.states, self.seen = np.zeros(shape, np.float32), np.zeros(count, int)
+        self.memory, self.random = self._blank.repeat(count, axis=0), random
 
-    def window_with(self, state: np.ndarray) -> np.ndarray:
-        """The observation that ``state`` makes, if it comes next."""
-        if not self.windows or self._history == 1:
-            return state[None].repeat(self._history, axis=0)
-        return np.concatenate([self.windows[-1][1:], state[None]])
+    @property
+    def windows(self) -> np.ndarray:
+        """(count, history, D): the observations to act on now."""
+        return self.states[:, : self._history]
 
-    def see(self, state: np.ndarray) -> None:
-        self.windows.extend([self.window_with(state)] * (1 if self.windows else self._delay + 1))
+    def forget(self, rows: np.ndarray) -> None:
+        self.memory[rows], self.seen[rows] = self._blank, 0
 
-    def memory_after_pending(self, model: Model, guidance: float) -> np.ndarray:
-        """The memory once every observation so far has its action, which will be just these."""
+    def see(self, states: np.ndarray, rows: Any = slice(None)) -> None:
+        """``states`` has one for each of ``rows``."""
+        newest = states[:, None]
+        shifted = np.concatenate([self.states[rows, 1:], newest], axis=1)
+        self.states[rows] = np.where(self.seen[rows, None, None], shifted, newest)
+        self.seen[rows] += 1
+
+    def ahead(self, model: Model, guidance: float, state: np.ndarray) -> Past:
+        """A copy that is about to act on ``state``, having drawn what is pending, as `act` will."""
         ahead = copy.deepcopy(self)
-        for window in list(self.windows)[1:]:
-            _decide(model, guidance, [ahead], [window], sample=True)
-        return ahead.memory
+        for _ in range(self.states.shape[1] - self._history if self.seen[0] else 0):
+            ahead.see(state[None])
+            _decide(model, guidance, [ahead], sample=True)
+        ahead.see(state[None])
+        return ahead
 
 
 def kept_features(spec: Spec, states: np.ndarray) -> np.ndarray:
@@ -66,19 +79,17 @@ def kept_features(spec: Spec, states: np.ndarray) -> np.ndarray:
 
 
 def act_together(
-    model: Model,
-    guidance: float,
-    pasts: Sequence[Past],
+    policies: Sequence[Policy],
     states: np.ndarray,
     sample: bool | None,
     penalties: Mapping[int, torch.Tensor] | None = None,
 ) -> np.ndarray:
-    """(B, heads) actions for (B, D) `kept_features`, a row an episode. See `Policy.act`."""
-    draws = draws_with(sample)
-    for past, state in zip(pasts, states, strict=True):
-        past.see(state)
-    actions = _decide(model, guidance, pasts, [past.windows[0] for past in pasts], draws, penalties)
-    return actions.astype(np.float32 if model.value_columns else np.int64)
+    """(B, heads) labels from B copies of a policy, each on its row of ``states``."""
+    first, draws, pasts = policies[0], draws_with(sample), [each.past for each in policies]
+    for past, state in zip(pasts, kept_features(first.spec, states), strict=True):
+        past.see(state[None])
+    actions = _decide(first.model, first.guidance, pasts, draws, penalties)
+    return actions.astype(np.float32 if first.model.value_columns else np.int64)
 
 
 def draws_with(sample: bool | None) -> bool:
@@ -95,20 +106,20 @@ def _decide(
     model: Model,
     guidance: float,
     pasts: Sequence[Past],
-    windows: Sequence[np.ndarray],
     sample: bool,
     penalties: Mapping[int, torch.Tensor] | None = None,
 ) -> np.ndarray:
-    noise = None
+    """Each past is of one episode."""
+    noise, shape = None, (1, model.noise_width)
     if sample:
-        noise = _in_blocks([p.random.standard_normal(model.noise_width, np.float32) for p in pasts])
-    memories = _in_blocks([past.memory for past in pasts])
-    step = model.step(_in_blocks(windows), memories, noise, guidance, penalties)
+        noise = _in_blocks([past.random.standard_normal(shape, np.float32) for past in pasts])
+    windows, memories = _in_blocks([p.windows for p in pasts]), [p.memory for p in pasts]
+    step = model.step(windows, _in_blocks(memories), noise, guidance, penalties)
     for past, memory in zip(pasts, step.memory.numpy(), strict=False):
-        past.memory = memory
+        past.memory = memory[None]
     return step.actions.numpy()[: len(pasts)]
 
 
 def _in_blocks(rows: Sequence[np.ndarray]) -> torch.Tensor:
     """``rows``, and the last again until they fill whole blocks."""
-    return torch.from_numpy(np.array([*rows, *[rows[-1]] * (-len(rows) % _BLOCK)]))
+    return torch.from_numpy(np.concatenate([*rows, *[rows[-1]] * (-len(rows) % _BLOCK)]))

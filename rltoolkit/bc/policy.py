@@ -48,6 +48,7 @@ class Policy:
         model: the torch module, which sees the state and the policy's own last actions.
         observation_space, action_space: those given to `Dataset.from_arrays`, or else plain ones.
         provenance: what it remembers of its training data.
+        past: what it has seen and done in this episode.
     """
 
     def __init__(
@@ -82,11 +83,17 @@ class Policy:
         """The part of the model that reads the state. Its own outputs are only a diagnostic."""
         return self.model.network
 
+    @property
+    def batchable(self) -> bool:
+        """False if `act` or `reset` has been replaced, so that play must call them."""
+        stock = (self.act, _ACT), (self.reset, _RESET)
+        return all(own == function.__get__(self) for own, function in stock)
+
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. ``seed`` makes its draws repeatable."""
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        self._past = Past(self.model, self.delay, self.history, self._random)
+        self.past = Past(self, self._random)
 
     def act(self, observation: Any, *, sample: bool | None = True, mask: Mask | None = None) -> Any:
         """The input to apply now, decided on the observation of ``delay`` calls ago, or the first.
@@ -101,9 +108,9 @@ class Policy:
             mask: the classes that this result may have, as booleans: for some heads by name, for
                 each head in turn, or in one array for all heads side by side.
         """
-        states = kept_features(self.spec, self._numbers(observation)[None])
+        states = self._numbers(observation)[None]
         penalties = None if mask is None else penalties_of(mask, self.spec.heads)
-        (action,) = act_together(self.model, self.guidance, [self._past], states, sample, penalties)
+        (action,) = act_together([self], states, sample, penalties)
         return self._actions(action)
 
     def probabilities(self, observation: Any) -> dict[str, np.ndarray]:
@@ -115,13 +122,12 @@ class Policy:
         """
         states = self._numbers(observation)
         whole = self.history * self.spec.width, self.history * self.spec.full_width
-        if self.history > 1 and states.size in whole:
-            window = kept_features(self.spec, states.reshape(self.history, -1))
-        else:
-            window = self._past.window_with(kept_features(self.spec, states[None])[0])
-        memory = self._past.memory_after_pending(self.model, self.guidance)
+        count = self.history if states.size in whole else 1
+        states = kept_features(self.spec, states.reshape(count, -1))
+        ahead = self.past.ahead(self.model, self.guidance, states[-1])
+        windows = states[None] if count == self.history else ahead.windows
         with torch.inference_mode():
-            given = torch.tensor(window[None]), torch.tensor(memory[None])
+            given = torch.tensor(windows), torch.tensor(ahead.memory)
             chances = self.model.chances(*given, self.guidance)
         return {self.spec.heads[column].name: each[0].numpy() for column, each in chances.items()}
 
@@ -159,22 +165,24 @@ class Policy:
         """
         write_onnx(self, path, player)
 
-    def to_ppo(self, env: Any, **options: Any) -> Any:
+    def to_ppo(self, env: Any, *, others: Mapping[Any, Any] | None = None, **options: Any) -> Any:
         """A Stable-Baselines3 PPO that starts as this policy. Needs the ``sb3`` extra.
 
         Args:
-            env: an environment, its id, or a vector of them, which is many times quicker.
+            env: as for `rollout`, or a vector of environments. A function or a vector is many times
+                quicker than a lone one. With several agents it is self-play: see docs/players.md.
+            others: fixed players, by agent. Every other seat learns.
             kl_coef: the weight in the loss of the KL divergence from the clone. 0 sets it free.
             warmup: for how many steps only the critic learns. By default, a fifth of the first
                 ``learn``, up to 40,000.
             options: any others go to ``PPO``. docs/reinforcement.md has the defaults.
         """
         import_extra("stable_baselines3", "sb3")
-        from rltoolkit.bc.ppo import warm_start
+        from rltoolkit.bc.ppo.learning import warm_start
 
         start = copy.copy(self)
         start.model = self.model.to_learn(from_rewards=True)
-        return warm_start(start, _document(start), env, **options)
+        return warm_start(start, _document(start), env, others or {}, **options)
 
     @staticmethod
     def from_ppo(model: Any, *, network: Body | None = None) -> Policy:
@@ -184,11 +192,11 @@ class Policy:
         of its code. ``network`` is for a file, as in `load_policy`.
         """
         import_extra("stable_baselines3", "sb3")
-        from rltoolkit.bc import ppo
+        from rltoolkit.bc.ppo.actor import actor_of, read_saved
 
         if isinstance(model, str | os.PathLike):
-            return _assembled(*ppo.read_saved(Path(model).expanduser()), network)
-        return _with_model(*ppo.actor_of(model))
+            return _assembled(*read_saved(Path(model).expanduser()), network)
+        return _with_model(*actor_of(model))
 
     def __repr__(self) -> str:
         heads = ", ".join(head.name for head in self.spec.heads)
@@ -198,6 +206,9 @@ class Policy:
             f"delay {self.delay}, history {self.history}, guidance {self.guidance:g}, "
             f"{size:,} parameters>"
         )
+
+
+_ACT, _RESET = Policy.act, Policy.reset
 
 
 def checked_guidance(guidance: float) -> float:

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 
 from rltoolkit._progress import progress
 from rltoolkit.bc.model import Model, recorded
@@ -32,16 +31,6 @@ _CLASS_SPAN, _VALUE_SPAN = 0.05, 0.25
 # The read-out's loss only has to keep it a fair start for the rest of the model.
 _READOUT_WEIGHT = 0.3
 _LOSS_ROWS, _ACCURACY_ROWS, _ERROR_ROWS = 50_000, 4096, 256
-# Some processors multiply bfloat16 three times as fast as float32. Below this many outputs of a
-# layer in a batch, converting to it costs more than that saves.
-_BFLOAT16_FROM = 20_000
-
-
-def _multiplies_bfloat16() -> bool:
-    try:
-        return bool(get_host_cpu_features().get("avx512bf16"))
-    except RuntimeError:  # LLVM cannot list every processor's features.
-        return False
 
 
 class Trainer:
@@ -69,12 +58,7 @@ class Trainer:
         if train.weights is not None:
             self.weights = train.weights / train.weights.mean()
         self.progress = Progress()
-        # Values need more digits than it has, and a user's code may not expect it.
-        self._in_bfloat16 = (
-            not (model.value_columns or self._runs_users_code)
-            and config["batch_size"] * min(config["hidden"], default=0) >= _BFLOAT16_FROM
-            and _multiplies_bfloat16()
-        )
+        self._in_bfloat16 = not objective.losses and model.suits_bfloat16(config["batch_size"])
 
     def train_epoch(self) -> None:
         began, done = time.perf_counter(), len(self.progress.history) - self.progress.inherited

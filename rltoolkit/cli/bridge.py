@@ -1,6 +1,7 @@
 """``rltoolkit play`` and ``probe``."""
 
 import argparse
+import copy
 import gc
 import itertools
 import textwrap
@@ -58,7 +59,7 @@ def _play(arguments: argparse.Namespace) -> None:
     import numpy as np
     import torch
 
-    from rltoolkit.bc.play import Loop, policy_choice
+    from rltoolkit.bc.play.loop import Loop
     from rltoolkit.games.ntt.bridge.env import BridgeEnv
 
     if arguments.runs is not None and arguments.runs < 1:
@@ -66,27 +67,27 @@ def _play(arguments: argparse.Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("restart", "timeout", "push")}
     with BridgeEnv(arguments.folder, **options) as env:
         policy = rl.load_policy(arguments.policy)
-        loop = Loop(env, policy.spec)
-        policy = loop.sharing_delay(policy)
-        choose = policy_choice(policy)
+        loop = Loop(env, policy)
+        seat = loop.seat
+        seat.begin(arguments.seed)
         torch.set_num_threads(1)  # The game needs the other cores.
-        policy.act(np.zeros(policy.spec.width))  # The first call is slow.
+        copy.deepcopy(policy).act(np.zeros(policy.spec.width))  # The first call is slow.
         gc.freeze()  # Looking through all of torch's objects takes several frames.
         for number in itertools.islice(itertools.count(1), arguments.runs):
             _say(f"Waiting for a run in {env.folder}")
-            policy.reset(arguments.seed if number == 1 else None)
             loop.reset()
             _say("Playing. Press a key to take over. Menus and picking up are yours.")
             earned, steps, by_person = 0.0, 0, 0
             try:
                 while not loop.over:
-                    loop.decide(choose)
-                    earned, steps = earned + loop.advance(), steps + 1
-                    by_person += loop.info["played_by"] == "person"
+                    loop.decide()
+                    loop.advance()
+                    earned, steps = earned + seat.reward, steps + 1
+                    by_person += seat.info["played_by"] == "person"
                     if steps % _STEPS_A_LINE == 0:
                         _say(f"  return {earned:.1f}, {_timing(env.timing())}")
             finally:
-                ending = loop.info["ending"] or ("the game fell silent" if loop.over else "stopped")
+                ending = seat.info["ending"] or ("the game fell silent" if loop.over else "stopped")
                 _say(
                     f"Run {number} ({ending}): return {earned:.1f}, and you had the controls for "
                     f"{by_person:,} of {steps:,} steps."

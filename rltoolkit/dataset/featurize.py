@@ -65,7 +65,8 @@ def featurize(
             ``like``, rollouts that nobody could have corrected need no such word.
         to: a new folder to write to and map into memory. `Dataset.load` opens it again.
         executor: where to do the work, in place of this machine's threads.
-        options: the game's own, such as which pilots to learn from.
+        options: the game's own, such as which pilots to learn from. For rollouts in your own
+            environment, ``actor`` chooses one agent or a list.
     """
     if isinstance(demos, str | os.PathLike):
         raise TypeError("featurize takes episodes: featurize(load(path)) or featurize(scan(path)).")
@@ -144,10 +145,11 @@ def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized
 
 
 def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> Featurized:
-    if own := spec_in(episode):
-        if request.like is None and (request.omit or request.continuous or request.options):
-            raise ValueError(f"{episode.name} has no groups, angles or options to choose among.")
-        return featurized_episode(episode, own, request.like)
+    if spec_in(episode):
+        options = set(request.options) - {"actor"}
+        if request.like is None and (request.omit or request.continuous or options):
+            raise ValueError(f"{episode.name} has no groups, angles or options but actor=.")
+        return featurized_episode(episode, request.like, request.options.get("actor"))
     if game is None or game.features is None:
         raise ValueError(
             f"{episode.name} is an episode of {episode.game}, which has no features. Leave it out, "

@@ -6,8 +6,9 @@ Such an episode has its spec in ``meta``, and a column of ``steps`` for each fea
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from rltoolkit.dataset.merging import Featurized
 from rltoolkit.dataset.naming import ARRAYS, default_names, feature_names, head_names
 from rltoolkit.dataset.store import Store
 from rltoolkit.dataset.table import Table
-from rltoolkit.episode import REQUIRED_COLUMNS, Episode
+from rltoolkit.episode import REQUIRED_COLUMNS, Episode, some_of
 from rltoolkit.spec import Head, Spec
 
 
@@ -40,22 +41,35 @@ def columns_of(spec: Spec) -> tuple[list[str], list[str]]:
     return [f"observation.{name}" if name in taken else name for name in names], heads
 
 
-def plain_episode(
-    game: str,
-    name: str,
-    spec: Spec,
-    seen: list[Any],
-    labels: np.ndarray,
-    rewards: Any,
-    actor: Any = 0,
-) -> Episode:
+class ActorSteps(NamedTuple):
     """``seen`` has a column a feature, and ``labels`` is (T, heads)."""
-    features, heads = columns_of(spec)
-    columns = {"frame": np.arange(len(labels)), "actor": actor, "duration": 1, "reward": rewards}
-    columns |= dict(zip(features, seen, strict=True))
-    columns |= dict(zip(heads, map(_shown, spec.heads, labels.T), strict=True))
-    steps, meta = pd.DataFrame(columns), {"spec": json.loads(json_text(spec.to_json()))}
-    return Episode(game, name, frames=len(labels), fps=spec.fps, steps=steps, meta=meta)
+
+    spec: Spec
+    frames: Any
+    seen: list[Any]
+    labels: np.ndarray
+    rewards: Any
+
+
+def plain_episode(game: str, name: str, actors: Mapping[Any, ActorSteps]) -> Episode:
+    """The first actor's spec is the episode's. Any that differ are in ``meta["specs"]``."""
+    tables, documents = [], {}
+    for actor, (spec, frames, seen, labels, rewards) in actors.items():
+        features, heads = columns_of(spec)
+        columns = {"frame": np.array(frames, int), "actor": actor, "duration": 1, "reward": rewards}
+        columns |= dict(zip(features, seen, strict=True))
+        columns |= dict(zip(heads, map(_shown, spec.heads, labels.T), strict=True))
+        tables.append(pd.DataFrame(columns))
+        documents[actor] = json.loads(json_text(spec.to_json()))
+    steps = pd.concat(tables).sort_values("frame", kind="stable", ignore_index=True)
+    meta = {"spec": next(iter(documents.values()))}
+    if others := {actor: each for actor, each in documents.items() if each != meta["spec"]}:
+        meta["specs"] = others
+    frames, fps = (
+        steps["frame"].to_numpy().max(initial=-1) + 1,
+        next(iter(actors.values())).spec.fps,
+    )
+    return Episode(game, name, frames=frames, fps=fps, steps=steps, meta=meta)
 
 
 def stored_episode(store: Store, spec: Spec, name: str) -> Episode:
@@ -63,7 +77,8 @@ def stored_episode(store: Store, spec: Spec, name: str) -> Episode:
     rows, notes = np.flatnonzero(store.episodes == number), store.notes[number]
     seen, actor = shown_features(store.observations[rows], spec), store.actors[rows[0]]
     given = store.inputs[rows], store.rewards[rows]
-    episode = plain_episode(ARRAYS, name, spec, seen, *given, store.actor_names[actor])
+    steps = ActorSteps(spec, np.arange(len(rows)), seen, *given)
+    episode = plain_episode(ARRAYS, name, {store.actor_names[actor]: steps})
     said = {"nick": next(iter(notes.nicks), None), "group": notes.group}
     episode.meta |= {key: value for key, value in said.items() if value}
     episode.meta |= {"return": float(given[1].sum()), "terminated": bool(store.terminal[rows[-1]])}
@@ -79,9 +94,38 @@ def _shown(head: Head, labels: np.ndarray) -> Any:
     return numbers if np.isnan(labels).any() else numbers.to_numpy(np.int64)
 
 
-def featurized_episode(episode: Episode, own: Spec, like: Spec | None) -> Featurized:
-    """``own`` is its `spec_in`. Its columns are matched by name to those of ``like``."""
-    spec, steps = like or own, episode.steps.reset_index(drop=True)
+def featurized_episode(episode: Episode, like: Spec | None, chosen: Any = None) -> Featurized:
+    """A piece for each actor, or each that is ``chosen``. Columns go by the names of ``like``."""
+    meta, by_actor = episode.meta, dict(iter(episode.steps.groupby("actor", sort=False)))
+    names = by_actor if chosen is None else [chosen] if np.ndim(chosen) == 0 else chosen
+    documents = {a: meta.get("specs", {}).get(a, meta["spec"]) for a in by_actor if a in names}
+    specs = {actor: Spec.from_json(document) for actor, document in documents.items()}
+    if like is not None:
+        specs = {actor: own for actor, own in specs.items() if own.width == like.width} or specs
+    elif len({(feature_names(own), head_names(own)) for own in specs.values()}) > 1:
+        raise ValueError(
+            f"The actors of {episode.name} differ in what they see or do. Choose among "
+            f"{some_of(map(repr, specs), 8)}, as in featurize(demos, actor={next(iter(specs))!r})."
+        )
+    # A policy may know fewer classes than another player of the same space used.
+    fullest = max(specs.values(), key=lambda own: sum(h.size for h in own.heads), default=None)
+    result = Featurized(episode.name, like or fullest or Spec.from_json(meta["spec"]))
+    for actor, own in specs.items():
+        steps = by_actor[actor].reset_index(drop=True)
+        part = featurized(_played(episode, own, result.spec, steps), result.spec)
+        for piece in part.pieces if "terminated_agents" in meta else ():
+            frames = steps["frame"].to_numpy()[: len(piece.frames)]
+            terminal = (frames == frames[-1]) & (actor in meta["terminated_agents"])
+            begins = np.diff(frames, prepend=-2) != 1
+            part.pieces = [
+                replace(piece, frames=frames, begins=begins, terminal=terminal, actor=actor)
+            ]
+        result.notes = part.notes
+        result.pieces += part.pieces
+    return result
+
+
+def _played(episode: Episode, own: Spec, spec: Spec, steps: pd.DataFrame) -> Played:
     if own.fps and spec.fps and own.fps != spec.fps:
         raise ValueError(f"{episode.name} has {own.fps:g} steps a second, not {spec.fps:g}.")
     features, heads = columns_of(own)
@@ -89,9 +133,6 @@ def featurized_episode(episode: Episode, own: Spec, like: Spec | None) -> Featur
     given = steps[heads].set_axis(head_names(own), axis=1).dropna()
     for head in (head for head in own.heads if head.kind == "circular"):
         given[head.name] = as_labels(given[[head.name]].to_numpy(), [head])[:, 0]
-    actions = Table.of(given)
-    played = Played(episode.name, observations, actions, Table.of(steps["reward"]))
+    played = Played(episode.name, observations, Table.of(given), Table.of(steps["reward"]))
     facts: dict[str, Any] = {key: episode.meta.get(key) for key in ("nick", "group")}
-    return featurized(
-        replace(played, **facts, terminated=bool(episode.meta.get("terminated"))), spec
-    )
+    return replace(played, **facts, terminated=bool(episode.meta.get("terminated")))

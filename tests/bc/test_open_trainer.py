@@ -133,7 +133,7 @@ class PaysForQuadrants(Script):
 def test_play_chooses_the_guidance_that_earns_most(
     split, sign, start, chosen, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("rltoolkit.bc.selection._MOST_ROUND_EPISODES", 150)
+    monkeypatch.setattr("rltoolkit.bc.play.selection._MOST_ROUND_EPISODES", 150)
     run = quick(*split, epochs=8, guidance=start, play=PaysForQuadrants(sign), folder=tmp_path)
     assert run.played.query("chosen")["guidance"].item() == run.policy.guidance
     assert run.policy.guidance in chosen

@@ -59,18 +59,20 @@ def test_a_pilot_forgets_the_past_at_each_respawn(pilot, monkeypatch):
 
 def test_ppo_plays_at_the_policy_s_rate_and_forgets_at_a_respawn(pilot):
     pytest.importorskip("stable_baselines3")
-    env = pilot.to_ppo(gymnasium.make(FLIGHT, ticks=900)).get_env().envs[0]
-    env.reset(seed=0, options={"record": True})
+    flight = gymnasium.make(FLIGHT, ticks=900)
+    env = pilot.to_ppo(flight, seed=0).get_env()
+    env.set_options({"record": True})
+    env.reset()
     for turn in 1, 2, 0, 0, 0:
-        window, *_, info = env.step(np.array([turn, 0, 0, 0, 0]))
-    turns = env.unwrapped.episode().steps.query("actor == 0")["turn"][:10]
-    assert turns.tolist() == [1] * 6 + [2] * 2 + [0] * 2
-    assert window[-16:].tolist() == [0, 0, 0, 0, 0] * 3 + [5]
-    (states,), _ = env.observation_space.parts(torch.from_numpy(window[None]))
+        seen, _, _, (info,) = env.step(np.array([[turn, 0, 0, 0, 0]]))
+    turns = flight.unwrapped.episode().steps.query("actor == 0")["turn"][:10]
+    assert turns.tolist() == [1] * 2 + [2] * 2 + [0] * 6
+    assert seen[0, -21:].tolist() == [2, 0, 0, 0, 0] + [0] * 15 + [5]
+    (states,), _ = env.observation_space.parts(torch.from_numpy(seen))
     assert (states[0] != states[-1]).any()
     while not info.get("respawned"):
-        window, *_, info = env.step(np.zeros(5, int))
-    (states,), memory = env.observation_space.parts(torch.from_numpy(window[None]))
+        seen, _, _, (info,) = env.step(np.zeros((1, 5), int))
+    (states,), memory = env.observation_space.parts(torch.from_numpy(seen))
     assert (states == states[0]).all()
     assert memory.isnan().all()
 

@@ -198,14 +198,17 @@ def test_each_member_of_a_vector_has_its_own_delay_and_history(late, vector):
     for number, make in enumerate(members()):
         alone = transcript(late.to_ppo(make()).get_env())
         np.testing.assert_equal([row[number] for row in together], [row[0] for row in alone])
-    assert [rewards[0] for rewards in together[2::4]] == [0, 0, 1, 3, 3, 0, 2, 2, 3]
+    assert [rewards[0] for rewards in together[2::4]] == [0, 1, 2, 3, 0, 1, 2, 3, 0]
+    # It acts on the states of a step ago, and the critic sees the newest.
+    assert together[5][0, :12:4].tolist() == [0, 4, 8]
 
 
 def test_a_step_that_gymnasium_spends_on_a_reset_is_in_no_episode(late):
     model = late.to_ppo(VectorWrapper(SyncVectorEnv(members())), n_steps=10, n_epochs=1).learn(1)
     assert sorted(episode["l"] for episode in model.ep_info_buffer) == [3, 3, 4, 4]
     assert model.rollout_buffer.episode_starts[:, 0].tolist() == [1, 0, 0, 1, 1, 0, 0, 1, 1, 0]
-    np.testing.assert_array_equal(*model.rollout_buffer.observations[[0, 4]])
+    np.testing.assert_array_equal(*model.rollout_buffer.observations[[0, 4], 0])
+    assert model.num_timesteps == 16
 
 
 def test_a_wrapped_vector_of_a_game_is_adapted_or_refused(coarse_policy):

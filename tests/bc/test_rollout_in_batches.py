@@ -143,7 +143,7 @@ def test_a_function_gets_each_observation_of_one_episode_after_another(register)
 
 
 def test_choosing_by_play_is_the_same_together(register, monkeypatch):
-    monkeypatch.setattr("rltoolkit.bc.selection._MOST_ROUND_EPISODES", 8)
+    monkeypatch.setattr("rltoolkit.bc.play.selection._MOST_ROUND_EPISODES", 8)
     data = rl.Dataset.from_arrays(*keyboard_player(2, 100), delay=0)
     alone, together = (
         rl.clone(data, data, epochs=1, hidden=8, play=env).played

@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import torch
+from pettingzoo import ParallelEnv
 
 
 def wandering(random, steps, width):
@@ -78,3 +79,46 @@ class Recurrent(torch.nn.Module):
 
     def forward(self, steps):
         return self.gru(steps)[0][:, -1]
+
+
+class Guessing(ParallelEnv):
+    """Each agent sees four numbers of its own, and earns what its action exceeds the mean by.
+
+    ``stays`` gives each agent's first step and the step at which it is terminated. The episode is
+    cut after ``length`` steps.
+    """
+
+    def __init__(self, stays=None, length=6):
+        self._stays, self._length = stays or {"red_0": (0, 99), "blue_0": (0, 99)}, length
+        self.possible_agents, self.given, self.closed = list(self._stays), [], False
+        self._spaces = gymnasium.spaces.Box(-9, 9, (4,)), gymnasium.spaces.Discrete(4)
+
+    def observation_space(self, agent):
+        return self._spaces[0]
+
+    def action_space(self, agent):
+        return self._spaces[1]
+
+    def _seen(self, agents):
+        return {agent: self._random.standard_normal(4, np.float32) for agent in agents}
+
+    def reset(self, seed=None, options=None):
+        if seed is not None or not hasattr(self, "_random"):
+            self._random = np.random.default_rng(seed)
+        self._step, self.agents = 0, [a for a, (first, _) in self._stays.items() if not first]
+        return self._seen(self.agents), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        self.given.append(actions)
+        self._step += 1
+        shown = self.agents + [a for a, (first, _) in self._stays.items() if first == self._step]
+        mean = np.mean(list(actions.values()))
+        rewards = {agent: float(actions.get(agent, mean) - mean) for agent in shown}
+        left = {agent: self._stays[agent][1] == self._step for agent in shown}
+        cut = {agent: self._step == self._length and not left[agent] for agent in shown}
+        self.agents = [agent for agent in shown if not (left[agent] or cut[agent])]
+        return self._seen(shown), rewards, left, cut, {agent: {} for agent in shown}
+
+    def close(self):
+        self.closed = True

@@ -23,7 +23,7 @@ import numpy as np
 import torch
 
 import rltoolkit as rl
-from rltoolkit.bc.play import Loop, policy_choice
+from rltoolkit.bc.play.loop import Loop
 from rltoolkit.games.ntt.bridge import env, mail
 from rltoolkit.games.ntt.sim.world import World
 from tests.benchmarks.bench_corrections import ARENA, demonstrations, full_clone
@@ -78,13 +78,12 @@ def pythons_part(policy, folder, name, fps, extras, steps):
     game, took = Bridged(folder, fps=fps), []
     game.extras = extras
     with mock.patch.object(mail, "time", game), env.BridgeEnv(folder) as bridge:
-        loop = Loop(bridge, policy.spec)
-        choose = policy_choice(loop.sharing_delay(policy))
+        loop = Loop(bridge, policy)
         loop.reset()
         for _ in range(steps):
             game.play(fps // 30)  # The next letter is there, so the step does not wait.
             began = time.perf_counter()
-            loop.decide(choose)
+            loop.decide()
             loop.advance()
             took.append(1000 * (time.perf_counter() - began))
     detail = f"the median of {steps} steps; 99% take under {np.percentile(took, 99):.1f}"

@@ -33,7 +33,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 import rltoolkit as rl
-from rltoolkit.bc.ppo_envs import FromGymnasium
+from rltoolkit.bc.ppo.vectors import FromGymnasium
 from tests.benchmarks.bench_rollout import ARENA, arena_clone
 from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite

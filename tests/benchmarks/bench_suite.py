@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tests.benchmarks import bench_guidance
 from tests.benchmarks.measure import Figure, standard_error
 from tests.people import overcooked, suite
 
@@ -39,7 +38,7 @@ def trial(task, seed, scratch):
         torch.set_num_threads(1)
         folder = Path(os.environ["RLTOOLKIT_THIRD_PARTY_DATA"])
         # Other benchmarks go on from these.
-        wanted = task == "haxball" or (task in bench_guidance.TASKS and not seed)
+        wanted = task == "haxball" or not seed
         result = suite.TASKS[task](
             folder, seed, kept=scratch / f"{task}-{seed}" if wanted else None
         )

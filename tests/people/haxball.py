@@ -120,6 +120,11 @@ def chaser(bodies):
     return np.column_stack([keys, lined_up & (distance < 29)]).astype(np.int64)
 
 
+def turned(bodies):
+    """As the rival sees them."""
+    return -bodies[:, [1, 0, 2]]
+
+
 def _engine_at(starts):
     from haxballgym import TransitionEngine
 
@@ -137,7 +142,7 @@ def _engine_at(starts):
 
 
 class Pitches:
-    """N points at once against the chaser, from (N, 3, 4) moments.
+    """N points at once, from (N, 3, 4) moments.
 
     Placing the bodies of one point lets go of the kick in all of its engine's. So points that will
     `restart` must be kept ``apart``, with an engine each.
@@ -150,10 +155,11 @@ class Pitches:
     def restart(self, number, start):
         self._engines[number], self.bodies[number] = _engine_at(start[None]), start
 
-    def step(self, keys):
-        """Play (N, 3) keys. Returns (N,): 1 for a goal, -1 for one against, and otherwise 0."""
+    def step(self, keys, rival_keys=None):
+        """Play (N, 3) keys, by default against the chaser's. Returns (N,) margins."""
+        rival_keys = chaser(turned(self.bodies)) if rival_keys is None else rival_keys
         mine = (keys - [1, 1, 0]) * [1, -1, 1]
-        theirs = (chaser(-self.bodies[:, [1, 0, 2]]) - [1, 1, 0]) * [-1, 1, 1]
+        theirs = (rival_keys - [1, 1, 0]) * [-1, 1, 1]
         given = np.stack([mine, theirs], axis=1).reshape(len(self._engines), -1, 2, 3)
         states = [engine.step(each) for engine, each in zip(self._engines, given, strict=True)]
 
@@ -215,6 +221,36 @@ class Points(gymnasium.vector.VectorEnv):
         return observe(self._pitches.bodies), goals, goals != 0, cut, info
 
 
+class Duels(Points):
+    """``count`` points between two players, as a vector with a member for each seat."""
+
+    possible_agents = ("red", "blue")
+
+    def __init__(self, starts, count):
+        super().__init__(starts, 2 * count)
+
+    def _seen(self):
+        bodies = self._pitches.bodies
+        return observe(np.stack([bodies, turned(bodies)], axis=1).reshape(-1, 3, 4))
+
+    def reset(self, *, seed=None, options=None):
+        gymnasium.vector.VectorEnv.reset(self, seed=seed)
+        self._steps = np.zeros(self.num_envs // 2, int)
+        self._pitches = Pitches(self.np_random.choice(self._starts, len(self._steps)), apart=True)
+        return self._seen(), {}
+
+    def step(self, actions):
+        goals = self._pitches.step(actions[::2], actions[1::2]).astype(float)
+        self._steps += 1
+        cut, seen = self._steps >= POINT_STEPS, self._seen()
+        info, over = {"final_obs": seen}, np.flatnonzero((goals != 0) | cut)
+        for number in over:
+            self._pitches.restart(number, self.np_random.choice(self._starts))
+        self._steps[over] = 0
+        rewards = np.stack([goals, -goals], axis=1).ravel()
+        return self._seen() if len(over) else seen, rewards, rewards != 0, cut.repeat(2), info
+
+
 def style(points):
     """(changes a second, share of steps with no direction) of a list of (T, 3) keys."""
     changes = sum((keys[1:] != keys[:-1]).any(axis=1).sum() for keys in points)
@@ -222,12 +258,13 @@ def style(points):
     return FPS * changes / len(joined), (joined[:, :2] == 1).all(axis=1).mean()
 
 
-def play_together(act, starts, points, seed=0):
-    """(N,) margins and N arrays of keys. ``act`` takes (N, 3, 4) bodies to (N, 3) keys."""
+def play_together(act, starts, points, seed=0, rival=chaser):
+    """(N,) margins and N arrays of keys. Each player takes (N, 3, 4) bodies to (N, 3) keys."""
     pitches = Pitches(np.random.default_rng(seed).choice(starts, points))
     margins, lengths, keys = np.zeros(points), np.zeros(points, int), []
     for _ in range(POINT_STEPS):
         keys.append(act(pitches.bodies))
         lengths += margins == 0
-        margins = np.where(margins == 0, pitches.step(keys[-1]), margins)
+        goals = pitches.step(keys[-1], rival(turned(pitches.bodies)))
+        margins = np.where(margins == 0, goals, margins)
     return margins, [each[:n] for each, n in zip(np.stack(keys, axis=1), lengths, strict=True)]

@@ -11,11 +11,13 @@ import importlib.resources
 import io
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pandas as pd
 from overcooked_ai_py.mdp.actions import Action
 from overcooked_ai_py.mdp.overcooked_mdp import OvercookedGridworld, OvercookedState
 from overcooked_ai_py.planning.planners import MotionPlanner
+from pettingzoo import ParallelEnv
 
 np.Inf = np.inf  # The planner is older than NumPy 2.
 
@@ -42,7 +44,7 @@ def _trials():
         content = (folder / f"clean_{name}_trials.pickle").read_bytes()
         if hashlib.sha256(content).hexdigest() != digest:
             raise ValueError("These are not the games of overcooked-ai 1.1.0.")
-        parts.append(pd.read_pickle(io.BytesIO(content)))
+        parts.append(pd.read_pickle(io.BytesIO(content)).assign(part=name))
     return pd.concat(parts)
 
 
@@ -75,10 +77,13 @@ class Kitchen:
         recorded, simulated, _ = LAYOUTS[layout]
         self._rules = _Rules(**OvercookedGridworld.from_layout_name(simulated).mdp_params)
         trials = _trials()[_trials()["layout_name"] == recorded]
+        by_game = trials.groupby("workerid_num")
+        #: For each game, whether the paper has it in ``"train"`` or in ``"test"``.
+        self.parts = by_game["part"].first().to_numpy()
         #: For each game, its states as text and its (T, 2) actions.
         self.games = [
             (game["state"].tolist(), np.array(list(map(_actions_of, game["joint_action"]))))
-            for _, game in trials.groupby("workerid_num")
+            for _, game in by_game
         ]
         planner = MotionPlanner(self._rules, self._rules.get_counter_locations())
         cost = functools.cache(planner.min_cost_to_feature)
@@ -117,3 +122,37 @@ class Kitchen:
             states, rewards = zip(*map(self.step, states, actions.reshape(-1, 2)), strict=True)
             returns, waited = returns + rewards, waited + (actions == WAIT).mean()
         return returns, waited / STEPS
+
+
+class Game(ParallelEnv):
+    """400 steps in a `Kitchen`, from where the people began. Both cooks are paid for each soup."""
+
+    possible_agents = ("cook_0", "cook_1")
+    observation_spaces = dict.fromkeys(possible_agents, gymnasium.spaces.Box(-99, 99, (96,)))
+    action_spaces = dict.fromkeys(possible_agents, gymnasium.spaces.Discrete(6))
+
+    def __init__(self, kitchen):
+        self._kitchen = kitchen
+
+    def observation_space(self, agent):
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent):
+        return self.action_spaces[agent]
+
+    def _each(self, value):
+        return dict.fromkeys(self.possible_agents, value)
+
+    def _seen(self):
+        return dict(zip(self.possible_agents, self._kitchen.observe(self._state), strict=True))
+
+    def reset(self, seed=None, options=None):
+        self._state, self._steps = state_of(self._kitchen.games[0][0][0]), 0
+        self.agents = list(self.possible_agents)
+        return self._seen(), self._each({})
+
+    def step(self, actions):
+        self._state, reward = self._kitchen.step(self._state, map(actions.get, self.agents))
+        self._steps += 1
+        self.agents = self.agents if self._steps < STEPS else []
+        return self._seen(), *map(self._each, (reward, False, not self.agents, {}))

@@ -26,15 +26,19 @@ def together(policy, seed):
     return act
 
 
-def haxball_play(policy, demos, points, seed=0):
-    """(points,) margins, changes a second, and the share of steps with no direction held."""
-    act = together(policy, seed)
-    margins, keys = haxball.play_together(
-        lambda bodies: act(haxball.observe(bodies)).astype(int),
-        haxball.moments(demos),
-        points,
-        seed,
-    )
+def haxball_play(policy, demos, points, seed=0, rival=None):
+    """(points,) margins, changes a second, and the share of steps with no direction held.
+
+    The ``rival`` is a policy, or else the chaser.
+    """
+
+    def player(own, draws):
+        act = together(own, draws)
+        return lambda bodies: act(haxball.observe(bodies)).astype(int)
+
+    theirs = haxball.chaser if rival is None else player(rival, seed + 1000)
+    starts = haxball.moments(demos)
+    margins, keys = haxball.play_together(player(policy, seed), starts, points, seed, theirs)
     return margins, *haxball.style(keys)
 
 

@@ -11,7 +11,8 @@ import gymnasium
 import numpy as np
 
 import rltoolkit as rl
-from rltoolkit.bc.rollout import Instances, rewards_of
+from rltoolkit.bc.play.loop import Instances
+from rltoolkit.bc.play.rollout import returns_of
 from tests import third_party
 from tests.people import haxball, scoring, stick
 
@@ -33,13 +34,12 @@ def cloned(train, val, seed, kept=None, guidance=None, **settings):
 def returns(player, env, episodes, seed):
     first = 100_000 + 1000 * seed
     with Instances(env) as instances:
-        return np.array(
-            list(map(sum, rewards_of(player, instances, range(first, first + episodes))))
-        )
+        plays = returns_of(player, instances, range(first, first + episodes))
+    return np.array([play.mean_return for play in plays])
 
 
 @functools.cache
-def _kitchen(layout):
+def kitchen_of(layout):
     from tests.people import overcooked
 
     kitchen = overcooked.Kitchen(layout)
@@ -49,7 +49,7 @@ def _kitchen(layout):
 
 def overcooked(layout, folder, seed, episodes=48, **settings):
     """Two games are held out, with both of their cooks. The clone is paired with itself."""
-    kitchen, data, people_wait = _kitchen(layout)
+    kitchen, data, people_wait = kitchen_of(layout)
     held_out = np.repeat(np.random.default_rng(seed).permutation(len(kitchen.games)) < 2, 2)
     policy, about = cloned(data.filter(~held_out), data.filter(held_out), seed, **settings)
     scores, waiting = kitchen.play(scoring.together(policy, seed), episodes)

@@ -9,5 +9,6 @@ from .reader import episode_from_updates as episode_from_updates
 from .schema import Controls as Controls
 from .schema import Update as Update
 from .sim.league import round_robin as round_robin
+from .sim.parallel import FlightMatch as FlightMatch
 from .stream import iter_updates as iter_updates
 from .stream import write_replay as write_replay

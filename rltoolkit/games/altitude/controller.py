@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rltoolkit.games.altitude.bot.config import BotConfig, check_nicks, controlled_keys
-from rltoolkit.games.altitude.seats import Crew, Player, check_player
+from rltoolkit.bc.play.loop import Loop
+from rltoolkit.bc.play.seat import Player
+from rltoolkit.games.altitude.bot.config import BotConfig
+from rltoolkit.games.altitude.cockpits import Cockpits
 from rltoolkit.games.altitude.sim.remote import LiveBots
 
 
@@ -23,23 +25,24 @@ class BotController:
     def __init__(
         self, config: BotConfig, players: Player | Mapping[str, Player], *, seed: int | None = None
     ) -> None:
-        check_nicks(config)
-        keys = {config.bots[key].nick: key for key in controlled_keys(config)}
-        by_nick = players if isinstance(players, Mapping) else dict.fromkeys(keys, players)
-        if not by_nick or not set(by_nick) <= set(keys):
+        self._cockpits = Cockpits(config, LiveBots(config))
+        nicks = self._cockpits.agents
+        flown = list(players) if isinstance(players, Mapping) else nicks
+        if not flown or not set(flown) <= set(nicks):
             raise ValueError(
-                f"Only CONTROLLED bots can be flown. In config those are {list(keys)}, and "
-                f"players were given for {list(by_nick)}."
+                f"Only CONTROLLED bots can be flown. In config those are {nicks}, and "
+                f"players were given for {flown}."
             )
-        self._bots = LiveBots(config)
-        self._crew = Crew(
-            {keys[nick]: check_player(each, f"{nick}'s player") for nick, each in by_nick.items()}
-        )
-        self._crew.begin(self._bots, seed)
+        self._cockpits.keep_only(flown)
+        self._loop = Loop(self._cockpits, players)
+        self._loop.begin(seed)
 
     def act(self, update: Any) -> dict[int, int]:
         """The controls for `BotServer.step`. Give it every `Update`, from ``first_update`` on."""
-        self._bots.live.follow(update)
-        if not self._bots.live.has_map:
+        live = self._cockpits.match.live
+        live.follow(update)
+        if not live.has_map:
             raise ValueError("No update has loaded a map. Begin with the server's first_update.")
-        return self._crew.keys()
+        self._loop.show(*self._cockpits.look())
+        self._loop.decide()
+        return self._cockpits.keys(self._loop.actions)

@@ -1,4 +1,4 @@
-"""`style`, `calibration` and `sweep`: plots by which to judge and choose a policy."""
+"""`style`, `calibration`, `sweep` and `round_robin`: plots by which to choose a policy."""
 
 from __future__ import annotations
 
@@ -163,3 +163,17 @@ def sweep(
     if others:
         look.legend(ax, list(lines.values()), list(lines), loc="upper left", bbox_to_anchor=(1, 1))
     return look.finish(ax, f"{look.plain(metric)} by {look.plain(x)}")
+
+
+def round_robin(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each player's margin with its 95% interval, from the table that `round_robin` gave."""
+    if not {"margin", "low", "high"} <= set(getattr(table, "columns", ())):
+        raise ValueError("This takes the table that round_robin gave.")
+    ax, rows = look.axes(ax, 6.5, 1.2 + 0.35 * len(table)), np.arange(len(table))
+    ax.axvline(0, color=look.color("grey"), linewidth=0.8)
+    ax.hlines(rows, table["low"], table["high"], color=look.hue(0))
+    ax.plot(table["margin"], rows, "o", color=look.hue(0))
+    ax.set_yticks(rows, [look.plain(name, 24) for name in table.index])
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="mean margin of a match, with its 95% interval")
+    ax.grid(axis="x", color=look.color("line"))
+    return look.finish(ax, "Round robin")

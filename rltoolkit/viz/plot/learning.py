@@ -11,7 +11,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.episode import count_of
@@ -29,19 +29,25 @@ _METRICS = {
     "accuracy": "validation accuracy",
     "error": "validation error (each head's units)",
 }
+_PPO_METRICS = {"return": "mean return of an episode", "divergence": "nats a step"}
+_MOST_POINTS = 40
 # Training gets at least this many times as long as the drawing of its curves took.
 _REST = 10
 _MOST_WRITTEN, _MOST_CLASSES, _NUMBER_BINS = 12, 48, 40
 
 
-def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
-    """A run's curves by epoch, with the epoch that was kept.
+def training(run: Run | Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """A run's curves by epoch, with the epoch that was kept; or a PPO's, by step.
 
-    ``metric`` is ``"loss"``, with the habit's as a baseline, or for a line a head its
-    ``"accuracy"`` or, if continuous, ``"error"``.
+    For a run, ``metric`` is ``"loss"``, with the habit's as a baseline, or for a line a head its
+    ``"accuracy"`` or, if continuous, ``"error"``. For the PPO of `Policy.to_ppo`, it is
+    ``"return"`` or ``"divergence"``. The first is the default.
     """
-    if metric not in _METRICS:
-        raise ValueError(f"metric must be one of {', '.join(_METRICS)}, not {metric!r}.")
+    metrics = _PPO_METRICS if "divergence" in run.history else _METRICS
+    if (metric := metric or next(iter(metrics))) not in metrics:
+        raise ValueError(f"metric must be one of {', '.join(metrics)}, not {metric!r}.")
+    if metrics is _PPO_METRICS:
+        return _ppo_curves(run, metric, style.axes(ax, 6.5, 3.2))
     history, ax = run.history, style.axes(ax, 6.5, 3.2)
     curves = _curves(run, metric)
     if history.empty or not curves:
@@ -76,6 +82,27 @@ def training(run: Run, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     )
 
 
+def _ppo_curves(model: Any, metric: str, ax: Axes) -> Axes:
+    history, title = model.history, "Return" if metric == "return" else "Divergence from the clone"
+    if history[metric].isna().all():
+        return style.nothing(ax, title, f"No {'update' if history.empty else 'episode'} has ended.")
+    # Few episodes end in one update, so neighbouring updates are averaged.
+    means = history.groupby(np.arange(len(history)) * _MOST_POINTS // len(history)).mean()
+    curves = {metric: "in all episodes"}
+    if metric == "return" and history["return_with_clone"].notna().any():
+        curves["return_with_clone"] = "with the clone on another side"
+    handles = [
+        ax.plot(*means[["steps", column]].dropna().to_numpy().T, f".{dash}", color=style.hue(n))[0]
+        for n, (column, dash) in enumerate(zip(curves, style.DASHES, strict=False))
+    ]
+    if len(curves) > 1:
+        style.legend(ax, handles, list(curves.values()))
+    ax.set(xlabel="steps", ylabel=_PPO_METRICS[metric], xlim=(0, 1.02 * history["steps"].max()))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.grid(axis="y", color=style.color("line"))
+    return style.finish(ax, title + ", interrupted" * (model.stopped == "interrupted"))
+
+
 def _curves(run: Run, metric: str) -> dict[str, str]:
     """A label for each column of the history that shows ``metric``."""
     if metric == "loss":
@@ -90,23 +117,23 @@ def _curves(run: Run, metric: str) -> dict[str, str]:
 
 
 def live() -> Callable[[Run], None]:
-    """A callback for ``clone(callback=)`` that keeps the curves up to date in a notebook.
+    """A callback for `clone` or a PPO's ``learn`` that keeps the curves up to date in a notebook.
 
     It skips epochs that come too fast to draw, but never the last. Elsewhere it does nothing.
     """
     output: Any = None
-    epochs, due = 0, 0.0
+    epochs, due, ended = 0, 0.0, False
 
     def show(run: Run) -> None:
-        nonlocal output, epochs, due
+        nonlocal output, epochs, due, ended
         if getattr(get_ipython(), "kernel", None) is None:
             return
-        if len(run.history) <= epochs:  # Another run, which gets a picture of its own.
+        if ended or len(run.history) < epochs:  # Another run, which gets a picture of its own.
             output, due = None, 0.0
-        epochs, began = len(run.history), time.perf_counter()
+        epochs, ended, began = len(run.history), run.stopped != "running", time.perf_counter()
         if began < due and run.stopped == "running":
             return
-        metrics = [metric for metric in _METRICS if _curves(run, metric)]
+        metrics = [metric for metric in _METRICS if _curves(run, metric)] or list(_PPO_METRICS)
         # Not pyplot's, or the notebook would show every epoch's figure when the cell ends.
         figure = Figure(figsize=(4.8 * len(metrics), 3), layout="constrained")
         for metric, ax in zip(

@@ -187,6 +187,9 @@ class Match:
     def flying(self, player: int) -> bool:
         return bool(self._planes["alive"][player])
 
+    def team(self, player: int) -> int:
+        return self.pilots[player].team
+
     def script(self, player: int) -> int:
         return int(self.scripted_keys[player])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -42,6 +43,7 @@ class RemoteMatch(LiveBots):
     def __init__(self, server: BotServer, config: BotConfig) -> None:
         super().__init__(config)
         self.server = server
+        self.score: Counter[int] = Counter()
         self.live.follow(server.first_update)
 
     @property
@@ -50,6 +52,18 @@ class RemoteMatch(LiveBots):
 
     def step(self, keys: Mapping[int, int]) -> None:
         self.live.follow(self.server.step(keys))
+        self.score.update(self._scoring_teams())
+
+    def _scoring_teams(self) -> list[int]:
+        teams = self.live.teams
+        found: list[int] = []
+        for goal in (event.goal for event in self.live.update.events if event.HasField("goal")):
+            scorers = [teams[id_] for id_ in goal.who_scored if id_ in teams]
+            found += [goal.team] if goal.team else scorers[:1]
+        return found
+
+    def team(self, bot: int) -> int | None:
+        return self.live.teams.get(self.wire_id(bot))
 
     def reward(self, bot: int) -> float:
         player, teams, total = self.wire_id(bot), self.live.teams, 0
@@ -60,11 +74,7 @@ class RemoteMatch(LiveBots):
                     total -= 1
                 elif kill.HasField("who_killed") and kill.who_killed == player:
                     total += teams.get(kill.who_died) != teams.get(player)
-            elif event.HasField("goal"):
-                scorers = [teams[id_] for id_ in event.goal.who_scored if id_ in teams]
-                if team := event.goal.team or next(iter(scorers), None):
-                    total += 1 if team == teams.get(player) else -1
-        return float(total)
+        return float(total + sum(1 if t == self.team(bot) else -1 for t in self._scoring_teams()))
 
     def update(self) -> bytes:
         return self.live.update.SerializeToString()

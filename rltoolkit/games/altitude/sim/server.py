@@ -36,15 +36,18 @@ EXHIBITION = BotConfig(
 
 def start_match(config: BotConfig, seed: int) -> Match:
     """The match that the stand-in plays for ``config``. Its map comes from the seed."""
+    # One tick with no plane keeps two lives from reading as one.
+    respawn_ticks = 2 if config.instant_respawn else 60
+    return Match(pilots_of(config), seed, respawn_ticks=respawn_ticks, started=datetime.now(UTC))
+
+
+def pilots_of(config: BotConfig) -> list[Pilot]:
     sides = _sides(config.bots)
     skill: dict[str, dict[str, Any]] = {"EASY": {"delay": 4, "lapses": 0.2}}
-    pilots = [
+    return [
         Pilot(bot.nick, sides[bot.team], bot.plane.lower(), **skill.get(bot.type, {}))
         for bot in config.bots
     ]
-    # One tick with no plane keeps two lives from reading as one.
-    respawn_ticks = 2 if config.instant_respawn else 60
-    return Match(pilots, seed, respawn_ticks=respawn_ticks, started=datetime.now(UTC))
 
 
 def _sides(bots: Sequence[Bot]) -> dict[int, int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from rltoolkit._files.atomic import write_json
 from rltoolkit._files.content import read_text
 from rltoolkit._files.inputs import File
-from rltoolkit.bc.play import Loop, policy_choice
+from rltoolkit.bc.play.loop import Loop
 from rltoolkit.errors import FormatError, check_format_version
 from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
 from rltoolkit.games.ntt.sim.env import ArenaEnv
@@ -69,18 +68,16 @@ class ArenaCampaign:
         policy = policy or str(save.get("policy", _SCRIPTED))
         self.policy_path, self.lives = policy, lives
         self._scripted = policy == _SCRIPTED
-        self._choose: Callable[[Loop], Any]
         if self._scripted:
             self._env = ArenaEnv(seconds=None)
-            self._loop, self._choose = Loop(self._env), lambda _: self._env.scripted_action()
+            self._loop = Loop(self._env, "scripted")
         else:
             from rltoolkit.bc.policy import load_policy  # It loads torch.
 
             self.policy_path = str(Path(policy).expanduser().resolve())
             clone = load_policy(policy)
             self._env = ArenaEnv(fps=max(round(clone.spec.fps or 0), NATIVE_FPS), seconds=None)
-            self._loop, self._choose = Loop(self._env, clone.spec), policy_choice(clone)
-            clone.reset(seed)
+            self._loop = Loop(self._env, clone)
         self._loop.reset(seed, {"level": level})
         self.fps = self._env.world.physics.fps
         self._recorder = Recorder("ntt_demo_synthetic_campaign", original=False)
@@ -99,7 +96,7 @@ class ArenaCampaign:
 
     def _restore(self, save: dict[str, Any], path: Path) -> None:
         try:
-            self._loop.resume(*self._env.restore(save["world"]))
+            self._loop.show(*self._env.restore(save["world"]))
         except (LookupError, TypeError, ValueError) as error:
             what = f"the saved game is damaged ({type(error).__name__}: {error})"
             raise FormatError(path, "world", what, "Choose another checkpoint.") from error
@@ -115,7 +112,7 @@ class ArenaCampaign:
 
     def row(self) -> dict[str, Any]:
         """The present frame, for the trace."""
-        info = self._loop.info
+        info = self._loop.seat.info
         same = ("level", "health", "enemies", "loading", "wall_contact")
         return {
             "frame": self._env.world.frame,
@@ -129,8 +126,9 @@ class ArenaCampaign:
 
     def decide(self) -> dict[str, Any]:
         """Choose the next input, and return what the trace says of that."""
-        began, due = time.perf_counter(), self._loop.due
-        self._action = self._loop.decide(self._choose)
+        began, due = time.perf_counter(), self._loop.seat.due
+        self._loop.decide()
+        self._action = self._loop.seat.action
         took = round((time.perf_counter() - began) * 1000, 3) if due else None
         return {"decision_ms": took, "moving": self._input().move != NO_MOVE}
 
@@ -149,11 +147,12 @@ class ArenaCampaign:
 
     def advance(self) -> None:
         self._loop.advance()
-        died, self._action = self._loop.terminated, None
+        died, self._action = self._loop.seat.terminated, None
         self.lives -= died
         if died and self.lives:
             world = self._env.world
             (player,) = world.players
             player.alive, player.health = True, player.max_health
             player.next_hurt = world.frame + _SAFE_SECONDS * self.fps
-            self._loop.resume(*self._env.restore(world.snapshot()), respawned=True)
+            observation, info = self._env.restore(world.snapshot())
+            self._loop.show(observation, info | {"respawned": True})

@@ -66,9 +66,9 @@ def test_on_a_server_too_and_episodes_follow_on():
     config = BotConfig([Bot("me", 4), Bot("foe", 3, "EXPERT"), Bot("friend", 4, "EASY")])
     with FlightEnv(ticks=700, server=STAND_IN, config=config) as env:
         assert_live_is_offline(env, seed=0, nick="me")
-        server = env._match.server
+        server = env._game.match.server
         play(env, seed=1)
-        assert env._match.server is server
+        assert env._game.match.server is server
         assert env.episode().table("players").nick.tolist() == ["me", "foe", "friend"]
         assert len(env.episode().table("obstacles"))
     assert server._process.returncode == 0
@@ -79,7 +79,7 @@ def test_on_a_server_too_and_episodes_follow_on():
 def test_reset_replaces_a_server_that_died():
     with gymnasium.make("rltoolkit/Flight-v0", server=STAND_IN) as env:
         first, _ = env.reset()
-        env.unwrapped._match.server._process.kill()
+        env.unwrapped._game.match.server._process.kill()
         with pytest.raises(ConnectionError, match="signal 9"):
             env.step(env.action_space.sample())
         np.testing.assert_array_equal(env.reset()[0], first)

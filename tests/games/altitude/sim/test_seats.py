@@ -11,7 +11,6 @@ from rltoolkit.games.altitude import Bot, BotConfig, BotController, BotServer, U
 from rltoolkit.games.altitude.features import HEADS
 from rltoolkit.games.altitude.features.tracks import tracks
 from rltoolkit.games.altitude.sim.env import FlightEnv
-from rltoolkit.games.altitude.sim.league import _student_t
 from rltoolkit.games.altitude.sim.server import start_match
 from tests.games.altitude.test_bot import STAND_IN, needs_fifos
 
@@ -136,12 +135,6 @@ def test_a_round_robin_ranks_its_players_and_keeps_their_matches(tmp_path):
     assert index.ratings().nick.iloc[-1] == "idle"
     with pytest.raises(FileExistsError, match="another out or seed"):
         round_robin(players, out=tmp_path / "league")
-
-
-def test_students_t_is_as_tabulated():
-    assert [_student_t(n) for n in (1, 2, 9, 1000)] == pytest.approx(
-        [12.706, 4.303, 2.262, 1.962], rel=1e-3
-    )
 
 
 @pytest.mark.parametrize(

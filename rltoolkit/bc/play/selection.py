@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.rollout import Instances, rewards_of
+from rltoolkit.bc.play.loop import Instances
+from rltoolkit.bc.play.rollout import returns_of
+
+if TYPE_CHECKING:
+    from rltoolkit.bc.policy import Policy
 
 _GUIDANCES = (0.0, 0.5, 1.0, 2.0, 4.0)
 # Far from `rollout`'s own, so that a user's later episodes had no part in the choice.
@@ -38,15 +42,16 @@ def _race(policies: Sequence[Policy], env: Instances) -> pd.DataFrame:
     """
     returns: list[list[float]] = [[] for _ in policies]
     left, seed = list(range(len(policies))), _FIRST_SEED
-    trial = rewards_of(policies[0], env, range(seed - _FEWEST_EPISODES, seed))
-    episodes_a_round = min(_ROUND_STEPS * len(trial) / sum(map(len, trial)), _MOST_ROUND_EPISODES)
+    trial = returns_of(policies[0], env, range(seed - _FEWEST_EPISODES, seed))
+    length = sum(play.steps for play in trial) / len(trial)
+    episodes_a_round = min(_ROUND_STEPS / length, _MOST_ROUND_EPISODES)
 
     def play(numbers: list[int]) -> np.ndarray:
         nonlocal seed
         episodes = max(int(episodes_a_round / len(numbers)), _FEWEST_EPISODES)
         for number in progress(numbers, "Choosing by play", "policy"):
-            played = rewards_of(policies[number], env, range(seed, seed + episodes))
-            returns[number] += map(sum, played)
+            played = returns_of(policies[number], env, range(seed, seed + episodes))
+            returns[number] += [each.mean_return for each in played]
         seed += episodes
         return np.array([returns[number][-episodes:] for number in numbers])
 
