@@ -9,8 +9,9 @@ pytestmark = pytest.mark.slow
 
 
 def tag():
-    module = pytest.importorskip("mpe2.simple_tag_v3")
-    return module.parallel_env(num_adversaries=2, num_obstacles=0, max_cycles=25)
+    from mpe2 import simple_tag_v4
+
+    return simple_tag_v4.parallel_env(num_adversaries=2, num_obstacles=0, max_cycles=25)
 
 
 def chase(seen):
@@ -24,13 +25,13 @@ def team(hunter):
 
 
 def test_a_hunter_is_cloned_ranked_and_improved():
-    tag()  # Skips here, if it must.
+    pytest.importorskip("mpe2")
     demos = rl.rollout(team(chase), tag, episodes=40)
     with pytest.raises(ValueError, match=r"differ in what they see or do.*actor="):
         rl.featurize(demos)
     train, val = rl.featurize(demos, actor=["adversary_0", "adversary_1"]).split()
     clone = rl.clone(train, val, epochs=40, hidden=64).policy
-    assert rl.evaluate(clone, demos)["accuracy"].item() > 0.85
+    assert rl.evaluate(clone, val)["accuracy"].item() > 0.85
     table = rl.round_robin({"clone": team(clone), "random": "random"}, tag, rounds=20)
     assert table.loc["clone", "low"] > 0
 
