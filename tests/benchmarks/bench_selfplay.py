@@ -14,7 +14,7 @@ another, the stranger, from its ``test`` games. Each is scored as it trains on t
 learns from, which decides nothing. The first plays itself, paid for soups alone. Before and after
 that, it plays 24 games in each seat beside the stranger.
 
-Flight: from the clone of the sample, one against one. It then plays a round robin of 60 rounds with
+Flight: from the clone of the sample, one against one. It then plays a round robin of 48 rounds with
 the scripted pilot, on maps that it never flew.
 
 Two trials run at once, on one thread each. Each result is kept in the scratch folder.
@@ -36,8 +36,8 @@ from rltoolkit.games.altitude import FlightMatch
 from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite
 
-SEEDS, POINTS, GAMES, ROUNDS = (0, 1, 2), 1000, 24, 60
-STEPS = {"haxball": 9_000_000, "overcooked": 400_000, "flight": 2_000_000}
+SEEDS, POINTS, GAMES, ROUNDS = (0, 1, 2), 1000, 24, 48
+STEPS = {"haxball": 12_000_000, "overcooked": 250_000, "flight": 500_000}
 
 
 def _improved(clone, env, seed, steps, **settings):

@@ -7,6 +7,7 @@ import math
 import time
 import warnings
 from collections.abc import Generator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     from rltoolkit.bc.policy import Policy
 
 _KL_COEF = 0.01
-_FIRST_RATE, _LAST_RATE, _CRITIC_RATE = 3e-4, 3e-5, 5e-4
+# The actor's rate is for the smallest batch, and grows with the root of its size.
+_RATE, _LAST_SHARE, _CRITIC_RATE = 3e-4, 0.1, 5e-4
 # A wide vector's steps are cheap, so each is learned from fewer times, and in larger batches.
 _ROLLOUT_STEPS, _FEWEST_STEPS, _BATCHES, _BATCH_SIZES, _MOST_EPOCHS = 4096, 32, 8, (512, 2048), 4
 # How far ahead rewards count. A slower policy, or one with no rate, gets 100 steps.
@@ -168,9 +170,9 @@ class _Recorder(BaseCallback):
             watcher(model)
 
 
-def falling_rate(share_left: float) -> float:
+def falling_rate(first: float, share_left: float) -> float:
     """A rate that stayed high would leave the noise of the last few updates in the actor."""
-    return max(_FIRST_RATE * share_left, _LAST_RATE)
+    return first * max(share_left, _LAST_SHARE)
 
 
 def warm_start(
@@ -195,7 +197,9 @@ def warm_start(
     defaults: dict[str, Any] = {
         "batch_size": steps,
         "rollout_buffer_class": LearnersBuffer,
-        "learning_rate": falling_rate,
+        "learning_rate": partial(
+            falling_rate, _RATE * math.sqrt(max(batch_size / _BATCH_SIZES[0], 1))
+        ),
         "n_epochs": int(np.clip(_MOST_EPOCHS * _ROLLOUT_STEPS // steps, 1, _MOST_EPOCHS)),
         "gamma": 1 - 1 / (_HORIZON_SECONDS * max(policy.spec.fps or 0, _LEAST_FPS)),
         "gae_lambda": 0.95,
