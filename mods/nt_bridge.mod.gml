@@ -15,6 +15,7 @@ global.outbox = [];
 global.tick = 0;
 global.sent_at = array_create(STATE_FILES, 0);
 global.floors_sent = 0;
+global.restarting_for = 0;
 global.on_time = 0;
 global.round_trip = undefined;
 global.untouched_for = HANDS_OFF_SECONDS;
@@ -25,20 +26,31 @@ rec_save("", "floor.mail");
 mail_request(ACTIONS);
 trace("nt_bridge is loaded. Run rltoolkit play POLICY, and start a run.");
 
-#macro PROTOCOL 1
+#macro PROTOCOL 2
 #macro ACTIONS "actions.mail"
 #macro STATE_FILES 16
 #macro TICKS_A_SECOND 30
 #macro SILENT_TICKS 12
 #macro HANDS_OFF_SECONDS 0.5
+// Before a choice: for the buttons to appear, for the person to take over, and if they have.
+#macro DEALING_SECONDS 0.35
+#macro MENU_SECONDS 1.5
+#macro THINKING_SECONDS 10
+#macro RESTART_SECONDS 5
 
 #define game_start
 bridge_end("restart");
+global.restarting_for = 0;
 
 #define step
 drive_release(false);
 bridge_read(mail_collect(ACTIONS));
 global.policy_action = undefined;
+if (global.restarting_for > 0) {
+    // The old run may linger, and is no new one.
+    global.restarting_for -= 1 / room_speed;
+    exit;
+}
 var _due = false;
 if (instance_exists(Player)) {
     if (!global.recording) rec_begin();
@@ -49,8 +61,13 @@ if (instance_exists(Player)) {
 }
 rec_step();
 if (!is_undefined(global.policy_action)) drive(player_find(0), global.action, global.push);
-if (!is_undefined(global.action)) global.action.swap = false;
+if (!is_undefined(global.action)) {
+    global.action.swap = false;
+    global.action.pick = false;
+}
 if (_due) bridge_send(); else if (!global.recording) bridge_end("");
+// Last, so that an error in it costs no row or letter.
+if (global.recording && bridge_policy_chooses()) bridge_choose(global.offer);
 
 #define draw_pause
 // People close the game from its pause menu.
@@ -59,13 +76,15 @@ if (global.recording) rec_save_part();
 #define draw_gui
 if (!global.recording) exit;
 if (!is_undefined(global.policy_action)) {
-    rec_show(c_aqua, "THE POLICY PLAYS#@sPRESS A KEY TO TAKE OVER#MENUS AND PICKING UP ARE YOURS");
+    rec_show(c_aqua, "THE POLICY PLAYS#@sPRESS A KEY TO TAKE OVER");
 } else if (global.obstacle != "") {
     rec_show(c_red, "YOU PLAY#@s" + global.obstacle);
 } else if (is_undefined(global.action)) {
     rec_show(c_red, "YOU PLAY#@sNO WORD FROM RLTOOLKIT PLAY");
+} else if (!is_undefined(global.offer) && !global.offer.touched) {
+    rec_show(c_aqua, "THE POLICY CHOOSES#@sPRESS A KEY TO TAKE OVER");
 } else {
-    rec_show(c_red, "YOU PLAY#@sLET GO, AND THE POLICY RESUMES#MENUS AND PICKING UP ARE YOURS");
+    rec_show(c_red, "YOU PLAY#@sLET GO, AND THE POLICY RESUMES");
 }
 
 #define cleanup
@@ -75,8 +94,9 @@ drive_release(true);
 // ---- Who plays ----
 
 #define bridge_policy_plays
-var _touched = button_pressed(0, "swap"), _held = ["nort", "sout", "west", "east", "fire", "spec"];
-for (var i = 0; i < array_length(_held); i += 1) _touched = _touched || button_check(0, _held[i]);
+var _touched = false, _keys = ["nort", "sout", "west", "east", "fire", "spec", "swap", "pick"];
+for (var i = 0; i < array_length(_keys); i += 1) _touched = _touched || rec_down(0, _keys[i]);
+if (_touched && !is_undefined(global.offer)) global.offer.touched = true;
 global.untouched_for = _touched ? 0 : global.untouched_for + 1 / room_speed;
 
 global.obstacle = "";
@@ -92,6 +112,28 @@ var _free = false;
 with (player_find(0)) _free = !rec_in_menu() && !rec_in_portal();
 return _free && global.obstacle == "" && !is_undefined(global.action)
     && global.untouched_for >= HANDS_OFF_SECONDS;
+
+#define bridge_policy_chooses
+var _offer = global.offer;
+if (is_undefined(_offer) || is_undefined(global.action) || global.obstacle != "") return false;
+// In co-op the points are shared, and the choices are not the first player's alone.
+return instance_exists(_offer.screen) && instance_number(Player) == 1
+    && global.chosen_for == _offer.number && _offer.age >= MENU_SECONDS
+    && (!_offer.touched || global.untouched_for >= THINKING_SECONDS);
+
+#define bridge_choose(_offer)
+// If granting raises an error, the next step only spends the point, and the run goes on.
+var _options = bridge_options(_offer), _first_try = _offer.by == "person";
+_offer.by = "policy";
+if (_first_try && global.choice < array_length(_options)) drive_grant(_options[global.choice]);
+drive_close(_offer.options[0].kind);
+
+#define bridge_options(_offer)
+var _options = [];
+for (var i = 0; i < array_length(_offer.options); i += 1) {
+    if (drive_may_grant(_offer.options[i])) array_push(_options, _offer.options[i]);
+}
+return _options;
 
 #define bridge_next_tick
 // Take up the newest action that is due. If this tick's is late, the one before is held.
@@ -111,29 +153,34 @@ for (var i = 0; i < array_length(global.plan); i += 1) {
 global.plan = [];
 global.action = undefined;
 global.answered = -1;
+global.chosen_for = 0;
 
 // ---- Mail ----
 
 #define bridge_read(_words)
-// RUN, then "stop", "restart", or the tick that it answers, the push and seven numbers an action.
+// RUN, then "stop" or "restart"; or the tick that it answers, the push, an offer's number, the
+// choice for it, and eight numbers an action.
 var _count = array_length(_words);
 if (_count < 3 || _words[0] != global.name) exit;
 if (_words[1] == "stop") {
     bridge_forget();
 } else if (_words[1] == "restart") {
-    if (!global.recording) {
-        global.name = "";
-        game_restart();
-    }
-} else if (global.recording && _count % 7 == 4) {
+    // Python asks this of a run that goes on only when it has stopped getting anywhere.
+    bridge_end("stuck");
+    global.name = "";
+    global.restarting_for = RESTART_SECONDS;
+    game_restart();
+} else if (global.recording && _count % 8 == 6) {
     var _answered = real(_words[1]);
     if (_answered <= global.answered || global.tick - _answered >= SILENT_TICKS) exit;
     global.answered = _answered;
     global.push = real(_words[2]);
+    global.chosen_for = real(_words[3]);
+    global.choice = real(_words[4]);
     var _frames = global.frame - global.sent_at[_answered % STATE_FILES];
     global.round_trip = 1000 * _frames / room_speed;
     global.plan = [];
-    for (var i = 3; i < _count - 1; i += 7) {
+    for (var i = 5; i < _count - 1; i += 8) {
         array_push(global.plan, {
             tick: real(_words[i]),
             east: sign(real(_words[i + 1])),
@@ -141,20 +188,20 @@ if (_words[1] == "stop") {
             aim: real(_words[i + 3]),
             fire: real(_words[i + 4]),
             spec: real(_words[i + 5]),
-            swap: real(_words[i + 6])
+            swap: real(_words[i + 6]),
+            pick: real(_words[i + 7])
         });
     }
 }
 
 #define bridge_send
-var _lines = global.outbox, _floor = global.floor_line;
+var _lines = global.outbox;
 global.outbox = [];
-global.floor_line = undefined;
 global.sent_at[global.tick % STATE_FILES] = global.frame - 1;
 // The floor has a file of its own, so that Python can join in the middle of a level.
-if (!is_undefined(_floor)) {
-    global.floors_sent += 1;
-    bridge_mail("floor.mail", _floor);
+if (global.floors_sent != global.floor_changes) {
+    global.floors_sent = global.floor_changes;
+    bridge_mail("floor.mail", array_join(global.floor_lines, chr(10)));
 }
 // Each name is reused only after half a second, so that a slow reader misses nothing.
 bridge_mail(`state_${global.tick % STATE_FILES}.mail`,
@@ -165,8 +212,15 @@ global.round_trip = undefined;
 // The first line comes again last, which shows that the file is whole.
 var _envelope = `{"protocol":${PROTOCOL},"session":"${global.session}","run":"${global.name}",`
     + `"tick":${global.tick},"floor":${global.floors_sent},"on_time":${global.on_time},`
-    + `"round_trip":${rec_number(global.round_trip)}}`;
+    + `"round_trip":${rec_number(global.round_trip)},"offer":${bridge_offer()}}`;
 rec_save(_envelope + chr(10) + _text + chr(10) + _envelope, _path);
+
+#define bridge_offer
+var _offer = global.offer;
+if (is_undefined(_offer) || _offer.age < DEALING_SECONDS) return "null";
+var _options = bridge_options(_offer), _listed = '"offered":[]';
+if (array_length(_options) > 0) _listed = rec_offered(_options);
+return `{"number":${_offer.number},${_listed}}`;
 
 #define bridge_end(_cause)
 rec_end(_cause);

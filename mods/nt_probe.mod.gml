@@ -2,7 +2,8 @@
 // `rltoolkit probe`, and start a run as Fish.
 //
 // In about a minute it tries what the bridge assumes and NTT's documents leave open, and saves what
-// it finds in probe.json. It spoils the run: it removes the enemies, and opens a portal.
+// it finds in probe.json. It spoils the run: it removes the enemies, opens a portal, and
+// at last restarts.
 #pragma include nt_recording.gml
 #pragma include nt_driving.gml
 
@@ -13,20 +14,26 @@ drive_init();
 global.trials = [
     ["row", 1, HANDS_OFF],
     ["round_trip", 6, HANDS_OFF],
+    ["file_load", 1, HANDS_OFF],
     ["buffer_load", 1, HANDS_OFF],
     ["walk", 20, "STAND STILL, THEN HOLD ONE#DIRECTION, AWAY FROM THE WALLS"],
     ["drive", 10, HANDS_OFF],
     ["aim", 2, HANDS_OFF],
     ["fire", 2, HANDS_OFF],
     ["swap", 2, HANDS_OFF],
+    ["pick", 2, HANDS_OFF],
+    ["crown", 2, HANDS_OFF],
     ["key_cont", 3, HANDS_OFF],
     ["ability", 2, HANDS_OFF],
     ["pause", 20, "PAUSE THE GAME, AND RESUME"],
-    ["portal", 20, "WALK INTO THE PORTAL"]
+    ["portal", 20, "WALK INTO THE PORTAL"],
+    ["mutation", 20, HANDS_OFF],
+    ["restart", 10, HANDS_OFF]
 ];
 global.findings = [];
 global.east = 1;
 global.south = 0;
+global.starts = 0;
 probe_begin();
 mail_request("pong.mail");
 trace("nt_probe is loaded. Run rltoolkit probe, and start a run as Fish.");
@@ -46,14 +53,17 @@ if (global.trying) {
     exit;
 }
 var _name = global.trials[_number][0];
-if (!instance_exists(Player) || rec_in_menu()) {
+var _anywhere = _name == "mutation" || _name == "restart";
+if (!_anywhere && (!instance_exists(Player) || rec_in_menu())) {
     global.hidden_steps += 1;
     if (_name == "portal" && rec_in_menu()) probe_found(rec_flag(global.count));
     exit;
 }
 global.trying = true;
 var _finding = undefined;
-with (player_find(0)) _finding = probe_try(_name);
+if (_name == "mutation") _finding = probe_mutation();
+if (_name == "restart") _finding = probe_restart();
+if (!_anywhere) with (player_find(0)) _finding = probe_try(_name);
 global.trying = false;
 global.age += 1;
 if (!is_undefined(_finding)) {
@@ -61,6 +71,9 @@ if (!is_undefined(_finding)) {
 } else if (global.age > global.trials[_number][1] * room_speed) {
     probe_found("null");
 }
+
+#define game_start
+global.starts += 1;
 
 #define draw_pause
 global.paused_frames += 1;
@@ -91,24 +104,27 @@ rec_save(`{"format":"rltoolkit-probe","version":${REPORT_VERSION},"done":${rec_f
     + `"game_version":${rec_name(game_version)},"fps":${rec_number(room_speed)},"findings":{`
     + array_join(global.findings, ",") + "}}", "probe.json");
 
-// ---- The trials. Each runs as the Player, and gives JSON or, until it knows, undefined ----
+// ---- The trials. Each gives JSON or, until it knows, undefined. Most run as the Player ----
 
 #define probe_try(_name)
 if (_name == "row") return probe_row();
 if (_name == "round_trip") return probe_round_trip();
+if (_name == "file_load") return rec_name(file_load("pong.mail"));
 if (_name == "buffer_load") return probe_buffer_load();
 if (_name == "walk") return probe_walk();
 if (_name == "drive") return probe_drive();
 if (_name == "aim") return probe_aim();
 if (_name == "fire") return probe_fire();
 if (_name == "swap") return probe_swap();
+if (_name == "pick") return probe_pick();
+if (_name == "crown") return probe_crown();
 if (_name == "key_cont") return probe_key_cont();
 if (_name == "ability") return probe_ability();
 if (_name == "pause") return probe_pause();
 return probe_portal();
 
 #define probe_action
-return { east: 0, south: 0, aim: gunangle, fire: false, spec: false, swap: false };
+return { east: 0, south: 0, aim: gunangle, fire: false, spec: false, swap: false, pick: false };
 
 #define probe_row
 var _began = get_timer_nonsync();
@@ -191,13 +207,39 @@ _action.swap = true;
 drive(id, _action, PUSH);
 return undefined;
 
+#define probe_pick
+if (global.age > 0) return rec_flag(wep == wep_machinegun);
+var _lying = instance_create(x, y, WepPickup), _action = probe_action();
+_lying.wep = wep_machinegun;
+_action.pick = true;
+drive(id, _action, PUSH);
+return undefined;
+
+#define probe_crown
+if (global.age == 0) {
+    global.count = crown_current;
+    drive_grant({ kind: "crown", value: crwn_haste });
+    return undefined;
+}
+var _worn = GameCont.crown == crwn_haste;
+crown_current = global.count;
+return rec_flag(_worn);
+
 #define probe_key_cont
 // If the game still reads this old object, a mod could press real buttons through it.
 if (global.count == 0 && speed > 0) return undefined;
 global.count += 1;
 var _over = speed > 0 || global.count > WALK_SECONDS * room_speed;
 KeyCont.key_east[0] = _over ? 0 : 2;
-return _over ? rec_flag(speed > 0) : undefined;
+if (_over) return rec_flag(speed > 0);
+// This step runs before everything, so the game may overwrite that before the Player reads it.
+script_bind_begin_step(probe_press_east, 0);
+script_bind_step(probe_press_east, 0);
+return undefined;
+
+#define probe_press_east
+KeyCont.key_east[0] = 2;
+instance_destroy();
 
 #define probe_ability
 if (race != "fish") return "null";
@@ -219,6 +261,34 @@ return `{"frames":${global.paused_frames},"steps_without_player":${global.hidden
     + `"steps_with_player":${global.count - 1}}`;
 
 #define probe_portal
-if (global.age == 0) instance_create(x, y, Portal);
+if (global.age == 0) {
+    instance_create(x, y, Portal);
+    GameCont.skillpoints += 1;
+}
 if (rec_in_portal()) global.count = true;
 return undefined;
+
+#define probe_mutation
+// It takes the first on each screen, until the next level has been built.
+var _options = rec_options();
+global.count = array_length(_options) > 0 ? global.count + 1 : 0;
+if (global.count > room_speed) {
+    var _before = GameCont.mutindex;
+    drive_grant(_options[0]);
+    array_push(global.values, `{"granted":${rec_flag(rec_has(_options[0]))},`
+        + `"counted":${GameCont.mutindex - _before}}`);
+    drive_close(_options[0].kind);
+    global.count = 0;
+}
+if (array_length(global.values) == 0) return undefined;
+if (instance_exists(Floor) && !rec_in_menu()) return global.values[0];
+return global.age < 15 * room_speed ? undefined : "false";
+
+#define probe_restart
+// Last, since it is unknown whether this restarts the run, goes to the menu or ends the program.
+if (global.age == 0) {
+    global.count = global.starts;
+    game_restart();
+}
+if (global.starts > global.count && instance_exists(Player)) return "true";
+return global.age < 8 * room_speed ? undefined : "false";

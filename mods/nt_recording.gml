@@ -13,12 +13,15 @@ global.name = "";
 global.recording = false;
 global.team = 2;
 global.quoted_names = ds_map_create();
-// For the bridge: the policy's action in this frame, a copy of each new line, and the newest floor.
+// For the bridge: the policy's action in this frame, a copy of each new line, and the level's map.
 global.policy_action = undefined;
 global.outbox = undefined;
-global.floor_line = undefined;
+global.floor_lines = [];
+global.floor_changes = 0;
+global.offers = 0;
+global.offer = undefined;
 
-#macro FORMAT_VERSION 2
+#macro FORMAT_VERSION 3
 #macro FRAMES_A_PART 60
 #macro RAY_RANGE 300
 #macro RAY_STEP 8
@@ -37,6 +40,9 @@ if (instance_exists(Player)) {
 } else if (global.recording) {
     if (instance_exists(Menu) || instance_exists(MenuGen)) {
         rec_end("quit");
+    } else if (global.won || rec_won()) {
+        global.won = true;
+        rec_end("win");
     } else if (instance_exists(Floor) && !rec_in_menu()) {
         // A pause hides the floor along with the players, so they are really gone.
         rec_frame();
@@ -68,6 +74,7 @@ global.part_start = 0;
 global.lines = [];
 global.floor_due = true;
 global.won = false;
+global.offer = undefined;
 global.progress = rec_progress();
 // For each slot with a living player: their last health, and where their last row is.
 global.last = array_create(maxp, undefined);
@@ -118,10 +125,14 @@ var _menu = rec_in_menu();
 if (_menu) {
     global.floor_due = true;
 } else if (global.floor_due) {
-    global.floor_line = `{"frame":${global.frame},"floor":[${rec_floor()}]}`;
-    rec_keep(global.floor_line);
+    global.floor_lines = [];
+    global.newest_tile = 0;
+    rec_map('"floor":[' + array_join(rec_walls(rec_tiles(Floor)), ",") + "]");
     global.floor_due = false;
+} else if (instance_number(FloorExplo) != global.dug_tiles) {
+    rec_map('"dug":true,"floor":[' + array_join(rec_tiles(FloorExplo), ",") + "]");
 }
+rec_watch_choice();
 
 with (Player) global.team = team;
 var _entities = rec_entities(), _now = rec_progress(), _before = global.progress;
@@ -174,7 +185,7 @@ for (var _slot = 0; _slot < maxp; _slot += 1) {
 return _slots;
 
 #define rec_in_menu
-return instance_exists(GenCont) || instance_exists(LevCont);
+return instance_exists(GenCont) || instance_exists(LevCont) || instance_exists(PlayerSit);
 
 #define rec_won
 with (GameCont) if (win) return true;
@@ -191,13 +202,105 @@ with (GameCont) {
 }
 return _progress;
 
+// ---- The map ----
+
+#define rec_map(_content)
+var _line = `{"frame":${global.frame},${_content}}`;
+rec_keep(_line);
+array_push(global.floor_lines, _line);
+global.floor_changes += 1;
+global.dug_tiles = instance_number(FloorExplo);
+
+#define rec_tiles(_object)
+// Those that are new since the last call, which their rising ids show.
+var _tiles = [], _known = global.newest_tile;
+with (_object) if (int64(id) > _known) {
+    global.newest_tile = max(global.newest_tile, int64(id));
+    var _size = instance_is(id, FloorExplo) ? 16 : 32;
+    array_push(_tiles, `{"x":${rec_number(x)},"y":${rec_number(y)},"size":${_size}}`);
+}
+return _tiles;
+
+#define rec_walls(_tiles)
+// The other walls are only a skin round the floor.
+with (Wall) if (place_meeting(x, y, Floor)) array_push(_tiles, rec_wall());
+with (InvisiWall) array_push(_tiles, rec_wall());
+return _tiles;
+
+#define rec_wall
+return `{"x":${rec_number(x)},"y":${rec_number(y)},"size":16,"wall":true}`;
+
+// ---- Mutations, ultras and crowns ----
+
+#define rec_options
+// Other mods add buttons of their own, so each kind is asked only for what it has.
+var _options = [];
+with (SkillIcon) array_push(_options, rec_option("mutation", skill, "", skill));
+with (CrownIcon) array_push(_options, rec_option("crown", crown, "", crown));
+with (EGSkillIcon) array_push(_options, rec_option("ultra", skill, race, `${race} ${skill}`));
+return _options;
+
+#define rec_option(_kind, _value, _race, _name)
+var _option = { kind: _kind, value: _value, race: _race, name: rec_name(_name), had: 0 };
+_option.had = rec_has(_option);
+return _option;
+
+#define rec_has(_option)
+if (_option.kind == "mutation") return skill_get(_option.value);
+if (_option.kind == "ultra") return ultra_get(_option.race, _option.value);
+return crown_current == _option.value;
+
+#define rec_watch_choice
+// Buttons appear one by one, so an offer's `age` is the seconds since it last grew.
+var _offer = global.offer;
+if (!is_undefined(_offer) && !instance_exists(_offer.screen)) {
+    rec_choice(_offer);
+    _offer = undefined;
+}
+with (LevCont) {
+    var _options = rec_options();
+    if (array_length(_options) > (is_undefined(_offer) ? 0 : array_length(_offer.options))) {
+        global.offers += 1;
+        _offer = {
+            number: global.offers, screen: id, options: _options, age: 0,
+            by: "person", touched: false
+        };
+    }
+}
+if (!is_undefined(_offer)) _offer.age += 1 / room_speed;
+global.offer = _offer;
+
+#define rec_choice(_offer)
+var _taken = "null", _kept = "null";
+for (var i = 0; i < array_length(_offer.options); i += 1) {
+    var _option = _offer.options[i], _has = rec_has(_option);
+    if (_has > _option.had) _taken = _option.name;
+    if (_has && _option.kind == "crown") _kept = _option.name;
+}
+if (_taken == "null") _taken = _kept;
+rec_write(`{"frame":${global.frame},${rec_offered(_offer.options)},`
+    + `"taken":${_taken},"played_by":"${_offer.by}"}`);
+
+#define rec_offered(_options)
+var _names = [];
+for (var i = 0; i < array_length(_options); i += 1) array_push(_names, _options[i].name);
+return `"choice":"${_options[0].kind}","offered":[` + array_join(_names, ",") + "]";
+
 // ---- A player; these run as that Player ----
 
 #define rec_in_portal
+with (Portal) if (endgame < 100) return true;
 return !visible && instance_exists(Portal);
 
+#define rec_weapon_in_reach
+// Not nearwep, which may be a car, a flower or a van, and is cleared at an unknown moment.
+var _nearest = instance_nearest(x, y, WepPickup);
+if (!instance_exists(_nearest)) return noone;
+return _nearest.visible && place_meeting(x, y, _nearest) ? _nearest : noone;
+
 #define rec_player
-var _in_reach = instance_exists(nearwep) ? rec_weapon(nearwep.wep) : "null";
+var _in_reach = "null";
+with (rec_weapon_in_reach()) _in_reach = rec_weapon(wep);
 var _ammo = [];
 for (var i = 0; i < 6; i += 1) array_push(_ammo, rec_number(ammo[i]));
 return `"player":{"x":${rec_number(x)},"y":${rec_number(y)},`
@@ -232,10 +335,14 @@ while (_blocked - _clear > 1) {
 }
 return rec_number(min(_blocked * RAY_STEP / RAY_RANGE, 1));
 
+#define rec_down(_slot, _button)
+// A press and its release may fall within one frame.
+return button_check(_slot, _button) || button_pressed(_slot, _button);
+
 #define rec_input(_slot, _action)
 var _nort = button_check(_slot, "nort"), _sout = button_check(_slot, "sout");
 var _west = button_check(_slot, "west"), _east = button_check(_slot, "east");
-var _fire = button_check(_slot, "fire"), _spec = button_check(_slot, "spec");
+var _fire = rec_down(_slot, "fire"), _spec = rec_down(_slot, "spec");
 var _swap = button_pressed(_slot, "swap"), _pick = button_pressed(_slot, "pick");
 var _cursor_x = mouse_x[_slot], _cursor_y = mouse_y[_slot];
 if (!is_undefined(_action)) {
@@ -246,6 +353,7 @@ if (!is_undefined(_action)) {
     _fire = _action.fire;
     _spec = _action.spec;
     _swap = _action.swap;
+    _pick = _action.pick;
     _cursor_x = x + lengthdir_x(CURSOR_DISTANCE, _action.aim);
     _cursor_y = y + lengthdir_y(CURSOR_DISTANCE, _action.aim);
 }
@@ -271,7 +379,14 @@ return ',"enemies":[' + array_join(rec_enemies(), ",")
     + '],"pickups":[' + array_join(rec_items(_pickups, []), ",")
     + '],"rads":[' + rec_rads()
     + '],"chests":[' + array_join(_chests, ",")
-    + '],"portals":[' + array_join(rec_items(Portal, []), ",") + "]";
+    + '],"portals":[' + array_join(rec_items(Portal, []), ",")
+    + '],"blockers":[' + array_join(rec_blockers(), ",") + "]";
+
+#define rec_blockers
+// No enemy, but the level does not end until each has woken, landed, or been broken or touched.
+var _list = rec_items(becomenemy, rec_items(BecomeScrapBoss, rec_items(RadMaggotChest, [])));
+_list = rec_items(NothingInactive, rec_items(BecomeNothing, _list));
+return rec_items(CrownPickup, rec_items(SitDown, _list));
 
 #define rec_enemies
 var _list = [];
@@ -310,7 +425,7 @@ return _list;
 #define rec_items(_object, _list)
 with (_object) {
     var _head = `{"id":${int64(id) % ID_LIMIT},"name":"${object_get_name(object_index)}",`;
-    if (object_index == WepPickup) _head += rec_armed("wep", wep) + ",";
+    if (instance_is(id, WepPickup)) _head += rec_armed("wep", wep) + ",";
     if (is_nan((x + y) * 0)) {
         array_push(_list, _head + rec_odd_motion() + "}");
     } else {
@@ -332,14 +447,6 @@ return string_replace_all(string_replace_all(_text, "inf", "null"), "NaN", "null
 #define rec_odd_motion
 return `"x":${rec_number(x)},"y":${rec_number(y)},`
     + `"hspeed":${rec_number(hspeed)},"vspeed":${rec_number(vspeed)}`;
-
-#define rec_floor
-var _tiles = [];
-with (Floor) {
-    var _size = instance_is(id, FloorExplo) ? 16 : 32;
-    array_push(_tiles, `{"x":${rec_number(x)},"y":${rec_number(y)},"size":${_size}}`);
-}
-return array_join(_tiles, ",");
 
 // ---- Values as JSON ----
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
@@ -19,11 +20,12 @@ class GameEnv(Protocol):
 
     If a ``step`` ends one life and begins the next, its ``info`` has ``"respawned": True``.
 
-    Three more methods are optional. ``scripted_action()`` gives a scripted player's action, for
+    Four more methods are optional. ``scripted_action()`` gives a scripted player's action, for
     ``rollout("scripted", env)``. ``present()`` gives the present frame as an `Episode`, and the
     agent's ``actor`` in it, for a policy with features from `Game.with_group`. An environment
     that runs in real time has ``take_delay(steps)``, after which it applies each action that many
-    of its steps late. The policy then hands over each decision at once.
+    of its steps late. The policy then hands over each decision at once. One with menus
+    has ``take_chooser(choose)``, and is given `Policy.choose`, or None for any other player.
 
     A PettingZoo ``ParallelEnv`` can be one too. ``feature_spec`` is then a method, as its spaces
     are, and it, ``adapt``, ``scripted_action`` and ``present`` take the ``agent`` by keyword. An
@@ -61,6 +63,11 @@ class ShowsPresent(Protocol):
 @runtime_checkable
 class TakesDelay(Protocol):
     def take_delay(self, steps: int) -> None: ...
+
+
+@runtime_checkable
+class HasMenus(Protocol):
+    def take_chooser(self, choose: Callable[[Sequence[str]], int] | None) -> None: ...
 
 
 class AgentView:

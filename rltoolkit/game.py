@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class Recording:
     files: tuple[File, ...]
 
 
+class Choice(NamedTuple):
+    """What a menu offered, by name, and which of them the player took."""
+
+    offered: tuple[str, ...]
+    taken: str
+
+
 @dataclass(frozen=True)
 class Track:
     """One actor's features and inputs over T frames, at the episode's own rate.
@@ -52,6 +59,7 @@ class Track:
         demonstrated: (T,) false where the inputs are not a person's, as when a policy played.
         terminated: whether the game came to its end after the last row, and was not just cut off.
             Deaths among the episode's events count as ends too.
+        choices: (names on offer, name taken) for each menu. `Policy.choose` learns from them.
     """
 
     frames: np.ndarray
@@ -65,6 +73,7 @@ class Track:
     breaks: np.ndarray | None = None
     demonstrated: np.ndarray | None = None
     terminated: bool = False
+    choices: Sequence[Choice] = ()
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def upgraded_policy(document: Document, tensors: Tensors) -> tuple[Document, Ten
         network, model = document["network"], document["model"]
         document = {**document, "network": {**network, "activation": "relu"}}
         document["model"] = {**model, "most_favour": 0.25}
+    document = {"preferences": {}, **document}
     return document, tensors, _Earlier if "sampling" in document["model"] else Model
 
 

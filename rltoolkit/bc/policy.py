@@ -6,7 +6,7 @@ import copy
 import hashlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,19 @@ class Policy:
             given = torch.tensor(windows), torch.tensor(ahead.memory)
             chances = self.model.chances(*given, self.guidance)
         return {self.spec.heads[column].name: each[0].numpy() for column, each in chances.items()}
+
+    @property
+    def preferences(self) -> pd.Series:
+        """The log-odds of each option that a menu offered the player, favourite first."""
+        return pd.Series(self.provenance.preferences, dtype=float).sort_values(ascending=False)
+
+    def choose(self, options: Sequence[str]) -> int:
+        """The position of one of a menu's ``options``, drawn by `preferences` with the guidance.
+
+        An option that the player was never offered has log-odds 0, so with none it is at random.
+        """
+        odds = np.array([self.provenance.preferences.get(option, 0.0) for option in options])
+        return int(np.argmax((1 + self.guidance) * odds + self._random.gumbel(size=len(odds))))
 
     def _numbers(self, observation: Any) -> np.ndarray:
         return state_in(observation, self.spec, self.observation_space)

@@ -3,7 +3,6 @@
 import argparse
 import copy
 import gc
-import itertools
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,13 @@ def add_commands(commands: Any) -> None:
     )
     play.add_argument("policy", type=Path, metavar="POLICY", help="a policy's or run's folder")
     play.add_argument("--runs", type=int, metavar="N", help="stop after this many")
-    play.add_argument("--restart", action="store_true", help="start a new run after a death")
+    play.add_argument("--restart", action="store_true", help="start a new run when one ends")
+    play.add_argument(
+        "--patience",
+        type=float,
+        default=120,
+        help="end a run after these seconds with no kill or new level",
+    )
     play.add_argument("--seed", type=int, help="for the policy's sampling")
     play.add_argument("--push", type=float, default=3, help="as the probe measured (default: 3)")
     play.set_defaults(handler=_play)
@@ -57,6 +62,7 @@ def _timing(figures: dict[str, Any]) -> str:
 
 def _play(arguments: argparse.Namespace) -> None:
     import numpy as np
+    import pandas as pd
     import torch
 
     from rltoolkit.bc.play.loop import Loop
@@ -64,35 +70,61 @@ def _play(arguments: argparse.Namespace) -> None:
 
     if arguments.runs is not None and arguments.runs < 1:
         raise ValueError(f"--runs must be 1 or more, not {arguments.runs}.")
-    options = {name: getattr(arguments, name) for name in ("restart", "timeout", "push")}
+    options = {
+        name: getattr(arguments, name) for name in ("restart", "timeout", "push", "patience")
+    }
     with BridgeEnv(arguments.folder, **options) as env:
         policy = rl.load_policy(arguments.policy)
         loop = Loop(env, policy)
-        seat = loop.seat
-        seat.begin(arguments.seed)
+        loop.begin(arguments.seed)
         torch.set_num_threads(1)  # The game needs the other cores.
         copy.deepcopy(policy).act(np.zeros(policy.spec.width))  # The first call is slow.
         gc.freeze()  # Looking through all of torch's objects takes several frames.
-        for number in itertools.islice(itertools.count(1), arguments.runs):
-            _say(f"Waiting for a run in {env.folder}")
-            loop.reset()
-            _say("Playing. Press a key to take over. Menus and picking up are yours.")
-            earned, steps, by_person = 0.0, 0, 0
-            try:
-                while not loop.over:
-                    loop.decide()
-                    loop.advance()
-                    earned, steps = earned + seat.reward, steps + 1
-                    by_person += seat.info["played_by"] == "person"
-                    if steps % _STEPS_A_LINE == 0:
-                        _say(f"  return {earned:.1f}, {_timing(env.timing())}")
-            finally:
-                ending = seat.info["ending"] or ("the game fell silent" if loop.over else "stopped")
+        runs: list[dict[str, Any]] = []
+        try:
+            while len(runs) != arguments.runs:
+                _say(f"Waiting for a run in {env.folder}")
+                loop.reset()
+                _play_run(loop, runs)
+        finally:
+            if runs:
+                _say(pd.DataFrame(runs).to_string(index=False))
                 _say(
-                    f"Run {number} ({ending}): return {earned:.1f}, and you had the controls for "
-                    f"{by_person:,} of {steps:,} steps."
+                    f"To watch these runs, or learn your corrections: rl.load({str(env.folder)!r})"
                 )
-                _say(f"  {_timing(env.timing())}")
+
+
+def _play_run(loop: Any, runs: list[dict[str, Any]]) -> None:
+    """It adds its row to ``runs`` however it ends."""
+    _say("Playing. Press a key to take over.")
+    seat, earned, steps, by_person = loop.seat, 0.0, 0, 0
+    try:
+        while not loop.over:
+            loop.decide()
+            loop.advance()
+            earned, steps = earned + seat.reward, steps + 1
+            by_person += seat.info["played_by"] == "person"
+            if steps % _STEPS_A_LINE == 0:
+                _say(f"  return {earned:.1f}, {_timing(loop.env.timing())}")
+    finally:
+        info = seat.info
+        ending = info["ending"] or ("the game fell silent" if loop.over else "stopped")
+        level = f"{info.get('area')}-{info.get('subarea')}"
+        runs.append(
+            {
+                "run": len(runs) + 1,
+                "level": f"{level} loop {info['loops']}" if info.get("loops") else level,
+                "kills": info.get("kills"),
+                "ending": ending,
+                "nearest at the last blow": (ending == "death" and info["threat"]) or "",
+            }
+        )
+        why = ": no kill or new level within --patience" * (ending == "stuck")
+        _say(
+            f"Run {len(runs)} ({ending}{why}): return {earned:.1f}, and the policy played "
+            f"{steps - by_person:,} of {steps:,} steps."
+        )
+        _say(f"  {_timing(loop.env.timing())}")
 
 
 def _probe(arguments: argparse.Namespace) -> int:

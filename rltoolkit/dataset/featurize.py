@@ -166,7 +166,9 @@ def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> F
     if request.like is None or (features.later and request.like.game == episode.game):
         features = features_at(features, request.version)
     result = Featurized(episode.name, _spec_of(episode, features, request))
+    choices = []
     for track in tracks_of(episode, features, request.options):
+        choices += [[list(offered), taken] for offered, taken in track.choices]
         actions = _actions_of(track, result)
         result.spec = replace(result.spec, view=dict(track.view))
         if track.demonstrated is not None and not request.policy_play:
@@ -177,7 +179,7 @@ def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> F
                 continue
         result.pieces.append(piece_of(track, actions, result.spec, episode))
     nicks = {str(actor): nick for actor, nick in nicks_in(episode).items()}
-    result.notes = Notes(nicks, _null_shares(episode, result.spec))
+    result.notes = Notes(nicks, _null_shares(episode, result.spec), choices=choices)
     return result
 
 

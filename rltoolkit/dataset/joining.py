@@ -65,7 +65,7 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
     notes = [*first.notes, *[Notes()] * (len(episode_names) - count)]
     for place, note in zip(episodes, second.notes, strict=True):
         known = notes[place]
-        notes[place] = Notes(known.nicks | note.nicks, known.nulls | note.nulls, note.group)
+        notes[place] = replace(note, nicks=known.nicks | note.nicks, nulls=known.nulls | note.nulls)
     second = replace(
         second,
         starts=second.starts + len(first),

@@ -26,8 +26,14 @@ def piece_of(track: Track, inputs: np.ndarray, spec: Spec, episode: Episode) -> 
     if episode.fps and spec.fps and episode.fps > spec.fps:
         ticks = np.floor(frames * (spec.fps / episode.fps) + 1e-9)
         kept = np.flatnonzero(begins | np.r_[True, np.diff(ticks) > 0])
-        pressed = np.fmax.reduceat(inputs, kept)
-        inputs = np.where([head.press for head in spec.heads], pressed, inputs[kept])
+        pressed, inputs = np.fmax.reduceat(inputs, kept), inputs[kept]
+        # A click that is over before the next step would otherwise be lost.
+        buttons = [head.discrete and head.size == 2 for head in spec.heads]
+        over = np.roll(inputs, -1, axis=0) != 1
+        over[np.roll(begins[kept], -1)] = True
+        inputs = np.where(
+            [head.press for head in spec.heads] | (buttons & over & (inputs == 0)), pressed, inputs
+        )
         rewards, terminal = np.add.reduceat(rewards, kept), np.maximum.reduceat(terminal, kept)
         observations, frames, menu, begins = (a[kept] for a in (observations, frames, menu, begins))
     runs = [observations[:, run] for run in _kept(spec)]

@@ -48,11 +48,13 @@ class Notes:
         nicks: by the text of each actor.
         nulls: for each feature whose column of ``steps`` has nulls, their share.
         group: what it has in common with others that a split must keep beside it.
+        choices: as in `Track`.
     """
 
     nicks: dict[str, str] = field(default_factory=dict)
     nulls: dict[str, float] = field(default_factory=dict)
     group: str | None = None
+    choices: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from rltoolkit.dataset.mapping import Actions, labels_in, state_in
 from rltoolkit.dataset.naming import ARRAYS
 from rltoolkit.dataset.table import Table
 from rltoolkit.dataset.tracks import added_features, added_groups
-from rltoolkit.environment import GameEnv, Scripted, ShowsPresent, TakesDelay, as_game_env
+from rltoolkit.environment import GameEnv, HasMenus, Scripted, ShowsPresent, TakesDelay, as_game_env
 from rltoolkit.game import AddedGroup
 from rltoolkit.spec import Spec
 
@@ -124,6 +124,8 @@ class Seat:
             raise ValueError("'scripted' needs an environment with a scripted_action().")
         elif player == "random":  # Agents may share a space, and each needs draws of its own.
             self._space = copy.deepcopy(env.action_space)
+        if isinstance(self.game, HasMenus):
+            self.game.take_chooser(self.policy and self.policy.choose)
 
     def begin(self, seed: int | None) -> None:
         """Make ready for an episode. Without a seed, the player's draws go on."""

@@ -41,8 +41,8 @@ class LearnersBuffer(RolloutBuffer):
 
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
         own = np.flatnonzero(self.observations[..., -1] != LENT)
-        fields = self.observations, self.actions, self.values, self.log_probs
-        fields += self.advantages, self.returns
+        given = self.observations, self.actions, self.values, self.log_probs
+        fields = *given, self.advantages, self.returns
         flat = [each.reshape(self.rewards.size, *each.shape[2:]) for each in fields]
         size = min(batch_size or len(own), len(own))
         # Batches of one size, since each new size costs the matrix library a new kernel.

@@ -11,6 +11,7 @@ import numpy as np
 
 from rltoolkit.bc.provenance import passages
 from rltoolkit.bc.provenance.baselines import Baseline, fit_baselines, mean_direction
+from rltoolkit.bc.provenance.preferences import fit_preferences
 from rltoolkit.bc.provenance.shift import Profile
 from rltoolkit.dataset.dataset import Dataset
 
@@ -25,12 +26,14 @@ class Provenance:
     Attributes:
         commonest: each head's best constant: its commonest class, median or mean direction.
         signatures: (episodes, probes, width), of a few passages from up to 1,000 episodes.
+        preferences: the log-odds of each option that a menu offered the player.
     """
 
     commonest: list[float]
     baselines: list[Baseline] | None = None
     profile: Profile | None = None
     signatures: np.ndarray = field(default_factory=lambda: np.zeros((0, *_PASSAGES_SHAPE[1:])))
+    preferences: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -42,7 +45,10 @@ class Provenance:
         found = found.reshape(_PASSAGES_SHAPE)
         if earlier is not None:
             found = np.unique(np.concatenate([earlier.signatures, found]), axis=0)
-        return cls(_commonest(data), fit_baselines(data), Profile.fit(data), found)
+        notes = (data.store.notes[n] for n in np.unique(data.store.episodes[data.rows]))
+        preferences = fit_preferences([choice for note in notes for choice in note.choices])
+        preferences = (earlier.preferences if earlier else {}) | preferences
+        return cls(_commonest(data), fit_baselines(data), Profile.fit(data), found, preferences)
 
     def episodes_in(self, data: Dataset, scaling: Mapping[str, Any]) -> list[str]:
         """The names, in ``data``, of episodes that were trained on."""
@@ -59,6 +65,7 @@ class Provenance:
             "baselines": self.baselines,
             "profile": self.profile and vars(self.profile),
             "passages": base64.b64encode(self.signatures.astype("<f4").tobytes()).decode(),
+            "preferences": self.preferences,
         }
 
     @classmethod
@@ -70,6 +77,7 @@ class Provenance:
             document["baselines"],
             profile,
             found.reshape(_PASSAGES_SHAPE),
+            document["preferences"],
         )
 
 

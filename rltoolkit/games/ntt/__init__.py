@@ -64,5 +64,5 @@ def NTT(*, rewards: Rewards | Mapping[str, float] | None = None) -> Game:
         scene="rltoolkit.games.ntt.scene:scene",
         sample="rltoolkit.games.ntt.sim.sample:write_sample",
         folder=recordings_folder,
-        version=1,
+        version=2,
     )

@@ -11,7 +11,7 @@ import numpy as np
 NATIVE_FPS = 30
 
 #: The newest version of the format that our own recorder writes, and the header that names it.
-FORMAT_NAME, FORMAT_VERSION = "rltoolkit-ntt", 2
+FORMAT_NAME, FORMAT_VERSION = "rltoolkit-ntt", 3
 
 #: The original recorder divides a projectile's position, speed, damage and age by these.
 POSITION_SCALE, SPEED_SCALE, DAMAGE_SCALE, LIFETIME_SCALE = 10080, 10, 10, 60
@@ -97,6 +97,16 @@ MUTATIONS = (
     *("trigger fingers", "sharp teeth", "patience", "hammerhead", "strong spirit", "open mind"),
     "heavy heart",
 )
+CROWNS = (
+    *("random", "none", "death", "life", "haste", "guns", "hatred", "blood", "destiny", "love"),
+    *("luck", "curses", "risk", "protection"),
+)
+
+
+def option_name(kind: str, value: object) -> str:
+    """Such as ``"mutation rhino skin"``, from a kind of choice and a number or a mod's name."""
+    names = dict(enumerate({"mutation": MUTATIONS, "crown": CROWNS}.get(kind, ())))
+    return f"{kind} {names.get(value, value) if isinstance(value, int) else value}"
 
 
 class Input(NamedTuple):
@@ -118,7 +128,7 @@ class Rewards:
         kill, level, death: for each kill, new level and death.
         heal: for a heal that leaves the player under half health.
         damage: for each point of health lost.
-        row: for each recorded row, so twice as much a second at 60 fps.
+        row: for each recorded row of play, so twice as much a second at 60 fps.
     """
 
     kill: float = 5.0

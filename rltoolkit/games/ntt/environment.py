@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rltoolkit.games.ntt.constants import AIM_BINS, Input
+from rltoolkit.games.ntt.constants import AIM_BINS, Input, option_name
 from rltoolkit.games.ntt.features import GROUPS, HEADS, VERSION, WIDTHS
 from rltoolkit.spec import Spec
 
@@ -24,6 +25,7 @@ class ThroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def __init__(self, recorder: str, aim: str, fps: float) -> None:
         self._fps = fps
+        self._chooser: Callable[[Sequence[str]], int] | None = None
         self._configure(recorder, aim, VERSION, portal=recorder != "original")
 
     def _configure(self, recorder: str, aim: str, version: int, portal: bool) -> None:
@@ -58,6 +60,15 @@ class ThroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             spec.version if spec.version in GROUPS else self._version,
             portal=not original or bool(spec.view.get("portal")),
         )
+
+    def take_chooser(self, choose: Callable[[Sequence[str]], int] | None) -> None:
+        """Who picks a mutation, ultra or crown, by its position among their names."""
+        self._chooser = choose
+
+    def _choice_among(self, kind: str, options: Sequence[Any]) -> int:
+        if self._chooser is None:
+            return int(self.np_random.integers(len(options)))
+        return self._chooser([option_name(kind, option) for option in options])
 
     def input_of(self, action: np.ndarray) -> Input:
         move, aim, fire, spec, swap, pick = np.asarray(action).tolist()

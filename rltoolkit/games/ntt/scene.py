@@ -29,6 +29,7 @@ _VIEW = (480, 330)
 _CELL = constants.POSITION_SCALE / 100
 _THINGS = {
     "portal": Look("circle", 30, "purple", "outline"),
+    "blocker": Look("circle", 20, "red", "outline"),
     "chest": Look("square", 13, "brown"),
     "pickup": Look("diamond", 9, "green"),
     "rad": Look("circle", 4, "green"),
@@ -115,7 +116,16 @@ def _ground(episode: Episode, levels: pd.DataFrame) -> Sprites:
     if "floor" in episode.table_names and len(floor := episode.table("floor")):
         half = floor["size"] / 2
         tiles = floor.assign(x=floor["x"] + half, y=floor["y"] + half, scale=floor["size"])
-        return Sprites("floor", tiles, Look("square", 1, "floor", "flat"), hold=True)
+        looks = {
+            False: Look("square", 1, "floor", "flat"),
+            True: Look("square", 1, "terrain", "flat"),
+        }
+        # One map a level, so ground that will be dug is there from the start.
+        level = tiles["frame"].mask(tiles.get("dug", False) & tiles["frame"].notna()).ffill()
+        tiles = tiles.assign(
+            frame=level.fillna(tiles["frame"]).astype(int), look=tiles.get("wall", False)
+        )
+        return Sprites("floor", tiles, looks, hold=True)
     steps = episode.steps
     if "menu" in steps:
         steps = steps[~steps["menu"].fillna(False)]

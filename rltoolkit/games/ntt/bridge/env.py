@@ -10,24 +10,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import orjson
 
 from rltoolkit._files.atomic import StrPath
-from rltoolkit.dataset.tracks import tracks_of
 from rltoolkit.episode import Episode
 from rltoolkit.errors import DataWarning
-from rltoolkit.game import features_at
+from rltoolkit.games.ntt.bridge import rows
 from rltoolkit.games.ntt.bridge.mail import Letter, Mailbox
 from rltoolkit.games.ntt.bridge.timing import Timing
 from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Rewards
 from rltoolkit.games.ntt.environment import ThroneEnv
-from rltoolkit.games.ntt.features import FEATURES, WIDTHS
+from rltoolkit.games.ntt.features import kernel
+from rltoolkit.games.ntt.features.frame import observe_frame
 from rltoolkit.games.ntt.install import data_folder
 from rltoolkit.games.ntt.live import episode_of_lines
 
 #: Steps that a state and its answer may need to get there and back.
 LEAST_DELAY = 2
-_END, _DEATH = b'{"end"', b'{"end":"death"'
-_WARM_UP = [b'{"frame":0,"player":{"x":8,"y":8},"human_action":{"east":false}}']
+_END, _FINAL = b'{"end"', ("death", "win")
+_KEYS = MOVE_KEYS.tolist()
 _WARM_UP_FLOOR = [b'{"frame":0,"floor":[{"x":0,"y":0,"size":32}]}']
 
 
@@ -37,13 +38,19 @@ class BridgeEnv(ThroneEnv):
     It can be neither paused nor seeded. ``reset`` waits for a run, or joins the one under way.
     While the person has the controls it goes on, and the actions given to it are ignored.
 
+    An ``info`` has the ``run``, who it is ``played_by``, its ``area``, ``subarea``, ``loops`` and
+    ``kills``, the ``levels`` passed, the ``threat`` that was nearest before the player was last
+    hurt, and at last the ``ending``.
+
     Args:
         folder: the mod's data folder; by default it is looked for.
         delay: an action is applied this many steps after the observation that it answers.
             `rollout` sets it to the policy's delay, so that the two are not added.
-        restart: ``reset`` starts a new run after a death.
+        restart: ``reset`` starts a new run after a death, a win, or being stuck.
         seconds: when an episode is cut short; None for never.
         timeout: seconds of silence, as in a pause, that end an episode or fail a ``reset``.
+        patience: an episode ends ``stuck`` after this many seconds of the game with no kill, new
+            level or key of the person's.
         push: pixels a tick that a key adds to the speed. ``rltoolkit probe`` measures it.
         recorder, aim: as in the arena.
     """
@@ -59,10 +66,13 @@ class BridgeEnv(ThroneEnv):
         recorder: str = "rltoolkit",
         aim: str = "bins",
         render_mode: None = None,
+        patience: float = 120,
     ) -> None:
         super().__init__(recorder, aim, NATIVE_FPS)
-        if not (0 < push < math.inf and timeout > 0):
-            raise ValueError(f"push and timeout must be positive, not {push} and {timeout}.")
+        if not (0 < push < math.inf and timeout > 0 and patience > 0):
+            raise ValueError(
+                f"push, timeout and patience must be over 0, not {push}, {timeout} and {patience}."
+            )
         self.take_delay(delay)
         self._restart, self._timeout, self._push = restart, timeout, push
         self._most_ticks = math.inf if seconds is None else round(seconds * NATIVE_FPS)
@@ -70,7 +80,8 @@ class BridgeEnv(ThroneEnv):
         self._mail: Mailbox | None = None
         self._letter: Letter | None = None
         self._kept: list[bytes] | None = None
-        self._read_floor: tuple[list[bytes], Any] = ([], None)
+        self._patience = patience * NATIVE_FPS
+        self._info: dict[str, Any] = {}
 
     def take_delay(self, steps: int) -> None:
         if steps < LEAST_DELAY:
@@ -86,40 +97,55 @@ class BridgeEnv(ThroneEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._observe(
-            _WARM_UP, _WARM_UP_FLOOR
-        )  # Compiling later would make the first actions late.
+        self._warm_up()
         mail = self._mail = self._mail or Mailbox(self.folder)
         letter, deadline = self._letter, time.monotonic() + self._timeout
+        stuck = letter.run if letter and self._info["ending"] == "stuck" else None
         while True:
-            if self._restart and letter and letter.lines[-1].startswith(_DEATH):
+            if self._restart and letter and (letter.run == stuck or _ending(letter) in _FINAL):
                 mail.send(f"{letter.run} restart")
-            if not mail.wait(deadline - time.monotonic()):
+            if (left := deadline - time.monotonic()) <= 0 or not mail.wait(left):
                 raise TimeoutError(
-                    f"No run was played in {self.folder} for {self._timeout:g} seconds. In the "
+                    f"No new run was played in {self.folder} for {self._timeout:g} seconds. In the "
                     "game, type /loadmod nt_bridge in the chat, and start a run."
                 )
             letter = mail.letters.pop()
             mail.letters.clear()
-            if not _has_ended(letter):
+            if not _ending(letter) and letter.run != stuck:
                 break
         self._plan: deque[str] = deque(maxlen=self._delay + 1)
-        self._rows: list[bytes] = []
+        self._frame: list[bytes] = []
+        self._own: rows.Row | None = None
+        self._choice, self._progress_at, self._dead = (0, 0), letter.tick, False
+        self._info = {"levels": 0, "threat": None, "played_by": "person"}
         self._floor: tuple[int | None, list[bytes]] = (None, [])
+        self._ground = rows.ground_in([])
         self._kept = letter.lines[:1] if (options or {}).get("record") else None
         self._timing = Timing(letter, self._delay)
         self._take([letter])
         return self._observation, self._info
+
+    def _warm_up(self) -> None:
+        """Compiling later would make the first actions late."""
+        state = [8.0] * (len(kernel.PLAYER_COLUMNS) + len(kernel.VERSION_2_COLUMNS))
+        ground, coarsen = rows.ground_in(_WARM_UP_FLOOR), self._view["recorder"] == "original"
+        observe_frame(state, [], self._version, None if coarsen else ground, coarsen=coarsen)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         mail, last = self._mail, self._letter
         if mail is None or last is None:
             raise ValueError("Call reset() first.")
         given = self.input_of(action)
-        east, south = MOVE_KEYS[given.move]
-        buttons = " ".join(str(int(each)) for each in (given.fire, given.spec, given.swap))
+        east, south = _KEYS[given.move]
+        buttons = " ".join(str(int(each)) for each in given[2:])
         self._plan.append(f"{last.tick + self._delay} {east} {south} {given.aim:.3f} {buttons}")
-        mail.send(f"{last.run} {last.tick} {self._push:.3f} {' '.join(self._plan)}")
+        if (offer := last.offer) and offer["number"] != self._choice[0]:
+            chosen = (
+                self._choice_among(offer["choice"], offer["offered"]) if offer["offered"] else 0
+            )
+            self._choice = offer["number"], chosen
+        words = last.run, last.tick, f"{self._push:.3f}", *self._choice, *self._plan
+        mail.send(" ".join(map(str, words)))
         self._timing.steps.append(1000 * (time.perf_counter() - self._taken_at))
 
         letters: list[Letter] = []
@@ -131,55 +157,60 @@ class BridgeEnv(ThroneEnv):
         if not letters:  # The game has gone, or been launched again.
             return self._observation, 0.0, False, True, self._info
         reward = self._take(letters)
-        ended = _has_ended(letters[-1])
-        terminated = ended and self._info["ending"] in ("death", "win")
-        cut = ended or letters[-1].tick - self._timing.first.tick >= self._most_ticks
-        if cut and not ended:
+        ending, tick = self._info["ending"], letters[-1].tick
+        terminated = ending in _FINAL
+        cut = bool(ending) or tick - self._timing.first.tick >= self._most_ticks
+        if cut and not _ending(letters[-1]):
             mail.send(f"{last.run} stop")
         return self._observation, reward, terminated, cut and not terminated, self._info
 
     def _take(self, letters: list[Letter]) -> float:
         """Move on to the last of them. Returns the reward since the letter before."""
-        assert self._mail is not None
-        self._taken_at, self._letter = time.perf_counter(), letters[-1]
-        header, before = self._letter.lines[0], self._rows
-        lines = [line for letter in letters for line in letter.lines[1:]]
-        new_floor: list[bytes] = []
-        if self._floor[0] != self._letter.floor:
-            new_floor = self._mail.floor_lines(self._letter)
-            self._floor = (self._letter.floor if new_floor else None), new_floor
+        self._taken_at, letter = time.perf_counter(), letters[-1]
+        self._letter, self._info = letter, self._info | {"run": letter.run}
+        lines = [line for each in letters for line in each.lines[1:]]
+        new_floor = self._follow_floor(letter)
         if self._kept is not None:
             self._kept += new_floor + lines
-        if rows := [line for line in lines if not line.startswith(_END)]:
-            frame = rows[-1][: rows[-1].index(b",") + 1]
-            self._rows = [row for row in rows if row.startswith(frame)]
-        for letter in letters:
-            if not _has_ended(letter):
-                self._timing.note(letter)
-        episode, self._observation = self._observe([header, *before, *lines], self._floor[1])
-        steps = episode.steps
-        own = steps["actor"].to_numpy() == 0
-        self._info = {
-            "run": self._letter.run,
-            "played_by": steps["played_by"].array[own.nonzero()[0].max(initial=0)],
-            "ending": episode.meta["ending"] if _has_ended(self._letter) else None,
-        }
-        # The newest row's own share is counted with what follows from it.
-        return float(steps["reward"].to_numpy()[own].sum() - Rewards.row * own.any())
+        for each in letters:
+            if not _ending(each):
+                self._timing.note(each)
+        parsed = [(line, row) for line in lines if "slot" in (row := orjson.loads(line))]
+        reward = sum(self._follow(row, letter.tick) for _, row in parsed if row["slot"] == 0)
+        if frame := [pair for pair in parsed if pair[1]["frame"] == parsed[-1][1]["frame"]]:
+            self._frame, newest = [line for line, _ in frame], [row for _, row in frame]
+            self._observation = rows.observation_in(newest, self._ground, self._version, self._view)
+        stuck = letter.tick - self._progress_at >= self._patience
+        self._info["ending"] = _ending(letter) or ("stuck" if stuck else None)
+        return reward + Rewards.death * (self._info["ending"] == "death" and not self._dead)
 
-    def _observe(self, lines: list[bytes], floor: list[bytes]) -> tuple[Episode, np.ndarray]:
-        """The first player's last observation, which is all zeros if they lie dead in co-op."""
-        known_floor, table = self._read_floor
-        unread = [] if floor is known_floor else floor  # It is as long as several rows.
-        episode = episode_of_lines(b"\n".join(unread + lines), str(self.folder / "state"))
-        if unread:
-            self._read_floor = floor, episode._tables.get("floor")
-        elif floor and table is not None:
-            episode._tables["floor"] = table
-        for track in tracks_of(episode, features_at(FEATURES, self._version), self._view):
-            if track.actor == 0:
-                return episode, track.observations[-1]
-        return episode, np.zeros(WIDTHS[self._version], np.float32)
+    def _follow_floor(self, letter: Letter) -> list[bytes]:
+        """Returns the lines that are new."""
+        assert self._mail is not None
+        number, known = self._floor
+        if number == letter.floor or not (lines := self._mail.floor_lines(letter)):
+            return []
+        self._floor, self._ground = (letter.floor, lines), rows.ground_in(lines)
+        return lines[len(known) :] if lines[:1] == known[:1] else lines
+
+    def _follow(self, row: rows.Row, tick: int) -> float:
+        """Take in the first player's next row. Returns the reward for the one before."""
+        before, signals, self._own, self._dead = (
+            self._own,
+            row["reward_signals"],
+            row,
+            "died" in row,
+        )
+        self._info |= {key: row["game"].get(key) for key in ("area", "subarea", "loops", "kills")}
+        self._info["played_by"] = row["played_by"]
+        self._info["levels"] += signals["level_changed"]
+        if rows.shows_progress(row):
+            self._progress_at = tick
+        if before is None:
+            return 0.0
+        if signals["damage_this_frame"]:
+            self._info["threat"] = rows.nearest_threat(before)
+        return rows.reward_between(before, row) + Rewards.death * self._dead
 
     def timing(self) -> dict[str, Any]:
         """Since the ``reset``: ``actions`` that were due, those ``late``, and the times taken."""
@@ -187,7 +218,7 @@ class BridgeEnv(ThroneEnv):
 
     def present(self) -> tuple[Episode, int]:
         assert self._letter is not None
-        lines = [self._letter.lines[0], *self._floor[1], *self._rows]
+        lines = [self._letter.lines[0], *self._floor[1], *self._frame]
         return episode_of_lines(b"\n".join(lines), "the live row"), 0
 
     def episode(self) -> Episode:
@@ -198,7 +229,7 @@ class BridgeEnv(ThroneEnv):
         remedy = f"Python missed them. The mod saved the whole run in {self.folder}."
         gaps = (p for p in episode.problems if not p.what.startswith("frames 0 to"))
         episode.problems = tuple(replace(p, remedy=remedy) for p in gaps)
-        episode.meta |= self.timing()
+        episode.meta |= self.timing() | {"ending": self._info["ending"] or episode.meta["ending"]}
         return episode
 
     def close(self) -> None:
@@ -210,5 +241,5 @@ class BridgeEnv(ThroneEnv):
         self._mail = self._letter = None
 
 
-def _has_ended(letter: Letter) -> bool:
-    return letter.lines[-1].startswith(_END)
+def _ending(letter: Letter) -> str | None:
+    return orjson.loads(letter.lines[-1])["end"] if letter.lines[-1].startswith(_END) else None

@@ -6,14 +6,14 @@ import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from filelock import FileLock, Timeout
 
-from rltoolkit.errors import check_format_version
+from rltoolkit.errors import FormatError
 
-PROTOCOL = 1
+PROTOCOL = 2
 POLL_SECONDS = 0.001
 _STATE_FILES = 16
 # Between looks at every file only the next is watched, which leaves the processor to the game.
@@ -27,8 +27,9 @@ class Letter(NamedTuple):
 
     Attributes:
         session, run: name the mod's launch, and the run in it.
-        floor, on_time: the floors sent so far, and the ticks that had their action in time.
+        floor, on_time: the changes of the map so far, and the ticks that had their action in time.
         round_trip: milliseconds, if an answer came since the last tick.
+        offer: a menu's ``number``, its kind of ``choice`` and what is ``offered``, if one is open.
         lines: those of a recording.
     """
 
@@ -38,6 +39,7 @@ class Letter(NamedTuple):
     floor: int
     on_time: int
     round_trip: float | None
+    offer: dict[str, Any] | None
     lines: list[bytes]
 
 
@@ -50,7 +52,10 @@ def read_letter(path: Path) -> Letter | None:
         return None
     if not isinstance(envelope, dict) or "protocol" not in envelope:
         return None
-    check_format_version(path, envelope.pop("protocol"), PROTOCOL)
+    if (protocol := envelope.pop("protocol")) != PROTOCOL:
+        what = f"the bridge mod speaks protocol {protocol!r}, and this rltoolkit {PROTOCOL}"
+        remedy = "Run `rltoolkit install-mod`, and then type /loadmod nt_bridge in the game again."
+        raise FormatError(path, "protocol", what, remedy)
     return Letter(**envelope, lines=lines)
 
 
@@ -120,7 +125,7 @@ class Mailbox:
                 self.letters.append(letter)
 
     def floor_lines(self, letter: Letter) -> list[bytes]:
-        """The floor line of that letter's level, or none if it is not to be had now."""
+        """The floor lines of that letter's level, or none if they are not to be had now."""
         sent = read_letter(self.folder / "floor.mail")
         return sent.lines if sent and (sent.run, sent.floor) == (letter.run, letter.floor) else []
 

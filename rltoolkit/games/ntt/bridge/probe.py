@@ -149,22 +149,42 @@ def _pause(found: Report, _: Report) -> Judged:
     return True, "Nothing is recorded in a pause."
 
 
+def _mutation(found: Any, _: Report) -> Judged:
+    if not found:
+        return False, "After the mod closed the mutation screen, no level came. Choose by hand."
+    if not found["granted"] or found["counted"] > 1:
+        return False, "A mutation from the mod was not granted, or was counted twice."
+    return True, "The mod can choose a mutation, and the next level then loads."
+
+
 _AGAIN = "Load the probe again, play as Fish, and do as the screen says."
 _UNUSED = ("buffer_load", "key_cont")
 _JUDGES: dict[str, Callable[[Any, Report], Judged]] = {
     "version": _version,
     "row": _row,
     "round_trip": _round_trip,
+    "file_load": lambda found, _: (True, f"file_load gives {found!r}; over 1 is taken for online."),
     "walk": _walk,
     "drive": _drive,
     "aim": _either("The gun keeps the mod's aim.", "The game overwrites the mod's aim."),
     "fire": _fire,
     "swap": _either("The mod can swap weapons.", "The mod cannot swap weapons."),
+    "pick": _either("The mod can pick a weapon up.", "The mod cannot pick a weapon up."),
+    "crown": _either(
+        "The mod can put a crown on.",
+        "The mod cannot put a crown on, so a policy will keep the one that it has.",
+        needed=False,
+    ),
     "ability": _either("The mod can use the ability.", "The mod cannot make Fish roll."),
     "pause": _pause,
     "portal": _either(
         "Time inside a portal is marked as a menu.",
         "The player stays visible in a portal, so that time is recorded as play.",
+    ),
+    "mutation": _mutation,
+    "restart": _either(
+        "game_restart begins a new run.",
+        "game_restart begins no new run, so leave --restart out and start each run yourself.",
     ),
     "buffer_load": _either(
         "buffer_load reads the disk at once, so a quicker bridge is possible.",
@@ -173,7 +193,7 @@ _JUDGES: dict[str, Callable[[Any, Report], Judged]] = {
     ),
     "key_cont": _either(
         "The game obeys KeyCont, so a bridge could press real buttons.",
-        "The game ignores KeyCont, so menus and picking up must stay with you.",
+        "The game ignores KeyCont, as assumed.",
         needed=False,
     ),
 }

@@ -51,9 +51,16 @@ _ECHO = Group(
     mirror={"hspeed": "-hspeed", "gun_x": "-gun_x"},
     default=False,
 )
-VERSION = 2
-#: By version. Only stored policies and datasets ask for the first.
-GROUPS = {
+
+
+def _way(name: str) -> Group:
+    columns = ("known", "toward_x", "toward_y", "length", "straight")
+    return Group(name, columns, mirror={"toward_x": "-toward_x"})
+
+
+VERSION = 3
+#: By version. Only stored policies and datasets ask for the earlier ones.
+GROUPS: dict[int, tuple[Group, ...]] = {
     1: (_PLAYER, _WALLS, _ENEMIES, _PROJECTILES, _things("items", 3), _ECHO),
     2: (
         *(_PLAYER, _WALLS, replace(_ENEMIES, columns=(*_ENEMIES.columns, "behind_wall"))),
@@ -67,14 +74,14 @@ GROUPS = {
         ),
         Group("target", (*_PLACE, "hspeed", "vspeed"), mirror={**_FLIP, "hspeed": "-hspeed"}),
         Group("level", ("enemies_left", "cleared")),
-        Group(
-            "way",
-            ("known", "toward_x", "toward_y", "length", "straight"),
-            mirror={"toward_x": "-toward_x"},
-        ),
+        _way("way"),
         _ECHO,
     ),
 }
+GROUPS[3] = (
+    *GROUPS[2][:-1],
+    *(_way("chest_way"), _way("weapon_way"), _things("chests", 1), _things("blockers", 1), _ECHO),
+)
 HEADS = (
     Head("move", len(constants.MOVES), labels=constants.MOVES, mirror=(4, 3, 2, 1, 0, 7, 6, 5, 8)),
     Head("aim", constants.AIM_BINS, "circular"),
@@ -90,5 +97,8 @@ FEATURES = Features(
     GROUPS[1],
     HEADS,
     f"{_TRACKS}:tracks_1",
-    later=(Features(GROUPS[VERSION], HEADS, f"{_TRACKS}:tracks", VERSION),),
+    later=(
+        Features(GROUPS[2], HEADS, f"{_TRACKS}:tracks_2", 2),
+        Features(GROUPS[VERSION], HEADS, f"{_TRACKS}:tracks", VERSION),
+    ),
 )

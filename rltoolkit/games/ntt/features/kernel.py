@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -24,8 +25,8 @@ VERSION_2_COLUMNS = (
     "enemies_left",
 )
 ENTITY_COLUMNS = ("x", "y", "hspeed", "vspeed", "health", "max_health", "damage", "type", "coarse")
-#: The values of the entities' ``group`` column. Version 1 has the first three sets alone.
-UNSEEN, ENEMY, PROJECTILE, ITEM, PORTAL, HEALTH, AMMO, WEAPON, RAD = range(-1, 8)
+#: The values of the entities' ``group`` column. Version 1 has three sets, and version 2 eight.
+UNSEEN, ENEMY, PROJECTILE, ITEM, PORTAL, HEALTH, AMMO, WEAPON, RAD, CHEST, BLOCKER = range(-1, 10)
 _GROUP_OF_TYPE = {
     **dict.fromkeys(("HPPickup", "HealthChest"), HEALTH),
     **dict.fromkeys(("AmmoPickup", "CursedPickup", "AmmoChest", "AmmoChestMystery"), AMMO),
@@ -81,9 +82,24 @@ _PLAIN = {
 }
 
 
-def item_group(name: str, version: int) -> int:
-    """The set for a pickup, chest or portal of this object."""
-    return ITEM if version == 1 else _GROUP_OF_TYPE.get(name, ITEM)
+@functools.cache
+def group_of(kind: str, name: str | None, version: int) -> int:
+    """The set for an entity of this kind and object."""
+    if kind == "enemy":  # A police van stays for good, and does not hold the portal back.
+        return ITEM if name == "Van" and version > 2 else ENEMY
+    if kind == "projectile":
+        return PROJECTILE
+    if kind in ("chest", "blocker") and version > 2:
+        return CHEST if kind == "chest" else BLOCKER
+    if kind == "blocker":
+        return UNSEEN
+    return (
+        ITEM
+        if version == 1
+        else PORTAL
+        if kind == "portal"
+        else _GROUP_OF_TYPE.get(name or "", ITEM)
+    )
 
 
 def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int) -> np.ndarray:

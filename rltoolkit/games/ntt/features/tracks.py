@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from rltoolkit.episode import Episode
-from rltoolkit.game import Track
+from rltoolkit.game import Choice, Track
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import HEADS, VERSION, kernel
 from rltoolkit.games.ntt.features.coarse import coarsened
 from rltoolkit.games.ntt.features.kernel import Columns
-from rltoolkit.games.ntt.features.way import add_ways, ground_of
+from rltoolkit.games.ntt.features.way import add_ways, grounds_of
 from rltoolkit.spec import category_code
 
 #: A table's columns, each a NumPy array or one of pandas'.
@@ -35,6 +35,13 @@ def tracks(
             dialect D does. By default only that dialect's and the rebuild's do.
     """
     return _tracks(episode, VERSION, recorder, portal)
+
+
+def tracks_2(
+    episode: Episode, *, recorder: str | None = None, portal: bool | None = None
+) -> Iterator[Track]:
+    """As `tracks`, for the policies and datasets that were stored with version 2."""
+    return _tracks(episode, 2, recorder, portal)
 
 
 def tracks_1(episode: Episode, *, recorder: str | None = None) -> Iterator[Track]:
@@ -88,9 +95,8 @@ def _tracks(
         seen, where = coarsened(player, entities, spans) if coarsen else (entities, spans)
         observations = kernel.observe(player, seen, where, version)
         if version > 1 and not coarsen and "floor" in episode.table_names:
-            _add_ways(
-                observations, _arrays(episode.table("floor")), frames, player, entities, spans
-            )
+            floor = _arrays(episode.table("floor"))
+            _add_ways(observations, version, floor, frames, player, entities, spans)
         actions = {head.name: _numbers(steps[head.name]) for head in HEADS}
         menu = _numbers(steps["menu"]) > 0 if "menu" in steps else _standing_in_menu(player, spans)
         yield Track(
@@ -104,23 +110,29 @@ def _tracks(
             breaks=_numbers(steps["after_break"]) > 0 if "after_break" in steps else None,
             demonstrated=_demonstrated(steps, actions, menu),
             terminated=episode.meta.get("ending") in ("death", "win"),
+            choices=_choices(episode) if actor == actors[0] else (),
         )
 
 
 def _entities(table: Table, version: int, coarsen: bool, portal: bool) -> Columns:
     entities = {name: _numbers(table[name]) for name in kernel.ENTITY_COLUMNS}
-    of_portal = kernel.item_group("Portal", version) if portal else kernel.UNSEEN
-    of_kind = {"enemy": kernel.ENEMY, "projectile": kernel.PROJECTILE, "portal": of_portal}
-    groups = _mapped(table["kind"], lambda kind: of_kind.get(kind, kernel.ITEM)).astype(np.int8)
-    if version > 1:
-        by_type = _mapped(table["type"], lambda name: kernel.item_group(name, 2), kernel.ITEM)
-        groups = np.where(groups == kernel.ITEM, by_type.astype(np.int8), groups)
-        if "weapon" in table:
-            weapons = _numbers(table["weapon"])
-            entities["type"] = np.where(groups == kernel.WEAPON, weapons, entities["type"])
+    kinds, types = (pd.Categorical(table[name]) for name in ("kind", "type"))
+    # The last row and column are for a null.
+    by_name = [
+        [kernel.group_of(kind, name, version) for name in (*types.categories, None)]
+        for kind in (*kinds.categories, "")
+    ]
+    groups = np.array(by_name, np.int8)[kinds.codes, types.codes]
+    if not portal:
+        groups[np.asarray(kinds == "portal")] = kernel.UNSEEN
+    if version > 1 and "weapon" in table:
+        weapons = _numbers(table["weapon"])
+        entities["type"] = np.where(groups == kernel.WEAPON, weapons, entities["type"])
     if coarsen:
         logged = _mapped(table["type"], lambda name: name in constants.LOGGED_SHOTS) > 0
-        groups[(groups == kernel.PROJECTILE) & ~logged] = kernel.UNSEEN
+        groups[((groups == kernel.PROJECTILE) & ~logged) | (groups == kernel.BLOCKER)] = (
+            kernel.UNSEEN
+        )
         code = np.float32(category_code("Portal"))
         entities["type"] = np.where(groups == kernel.PORTAL, code, _numbers(table["type_id"]))
     return {**entities, "group": groups}
@@ -147,7 +159,7 @@ def _weapons(steps: Table, recorded: bool) -> dict[str, np.ndarray]:
 def _enemies_left(
     steps: Table, entities: Columns, spans: np.ndarray, counts_all: bool
 ) -> np.ndarray:
-    before = np.r_[0, np.cumsum(entities["group"] == kernel.ENEMY)]
+    before = np.r_[0, np.cumsum(np.isin(entities["group"], (kernel.ENEMY, kernel.BLOCKER)))]
     listed = (before[spans[1]] - before[spans[0]]).astype(np.float32)
     if not counts_all:
         return listed.clip(max=constants.MOST_LOGGED)
@@ -156,21 +168,28 @@ def _enemies_left(
 
 def _add_ways(
     out: np.ndarray,
+    version: int,
     floor: Table,
     frames: np.ndarray,
     player: Columns,
     entities: Columns,
     spans: np.ndarray,
 ) -> None:
-    """Each floor holds from its own frame until the next one's."""
-    begun, *tiles = (np.asarray(floor[name]) for name in ("frame", "x", "y", "size"))
-    firsts = np.flatnonzero(np.diff(begun, prepend=-1))
-    edges = np.r_[np.searchsorted(frames, begun[firsts]), len(frames)]
-    for level, own in enumerate(np.split(np.array(tiles), firsts[1:], axis=1)[: len(firsts)]):
-        rows = slice(edges[level], edges[level + 1])
-        if ground := ground_of(*own):
-            place = {axis: player[axis][rows] for axis in "xy"}
-            add_ways(out[rows], ground, place, entities, spans[:, rows])
+    for first, end, ground in grounds_of(floor):
+        rows = slice(*np.searchsorted(frames, [first, end]))
+        place = {axis: player[axis][rows] for axis in "xy"}
+        add_ways(out[rows], version, ground, place, entities, spans[:, rows])
+
+
+def _choices(episode: Episode) -> list[Choice]:
+    if "choices" not in episode.table_names:
+        return []
+    offers = episode.table("choices").query("played_by == 'person'").groupby("frame")
+    return [
+        Choice(tuple(offer["option"]), offer["option"][offer["taken"]].iloc[0])
+        for _, offer in offers
+        if offer["taken"].any()
+    ]
 
 
 def _demonstrated(steps: Table, actions: Columns, menu: np.ndarray) -> np.ndarray | None:

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rltoolkit._compile import compiled, inlined
 from rltoolkit.games.ntt.features import GROUPS
-from rltoolkit.games.ntt.features.kernel import ENEMY, PORTAL, STARTS, UNIT, Columns, frozen
+from rltoolkit.games.ntt.features.kernel import (
+    BLOCKER,
+    CHEST,
+    ENEMY,
+    PORTAL,
+    STARTS,
+    UNIT,
+    WEAPON,
+    Columns,
+    frozen,
+)
 
 #: Pixels: a wall's width, and the smallest floor tile's.
 CELL = 16
@@ -17,10 +29,28 @@ _MOST_CELLS = 1024 * 1024  # Far more than any level, so a wild tile takes no me
 _LOOK_AHEAD = 12  # Cells of the path that may be cut short by a straight line.
 _BODY = 0.45  # The room, in cells, that such a line must leave on each side.
 _ENEMIES, _TARGET = (group for group in GROUPS[2] if group.name in ("enemies", "target"))
-_WAY_AT, _TARGET_AT, _ENEMIES_AT = (STARTS[2][name] for name in ("way", "target", "enemies"))
-_LAYOUT = np.array(
-    [_WAY_AT, _TARGET_AT, _TARGET.width, _ENEMIES_AT, _ENEMIES.slots, len(_ENEMIES.columns)]
-)
+#: Each way, and the sets that it leads to: the nearest of the first that has any.
+_WAYS = {
+    "way": (PORTAL, ENEMY, BLOCKER),
+    "chest_way": (CHEST,) * 3,
+    "weapon_way": (WEAPON,) * 3,
+}
+_LAYOUTS = {
+    version: (
+        np.array(
+            [
+                starts["target"],
+                _TARGET.width,
+                starts["enemies"],
+                _ENEMIES.slots,
+                len(_ENEMIES.columns),
+            ]
+        ),
+        np.array([(starts[name], *sets) for name, sets in _WAYS.items() if name in starts]),
+    )
+    for version, starts in STARTS.items()
+    if version > 1
+}
 
 
 class Ground(NamedTuple):
@@ -31,30 +61,58 @@ class Ground(NamedTuple):
     top: float
 
 
-def ground_of(x: np.ndarray, y: np.ndarray, size: np.ndarray) -> Ground | None:
-    """From square tiles' corners and sizes. None if they make no usable map."""
+def grounds_of(floor: Mapping[str, Any]) -> Iterator[tuple[int, float, Ground]]:
+    """From a ``floor`` table's columns, each usable map with its first frame and the next one's.
+
+    A level's map is one array, which changes as ground is dug.
+    """
+    frames, x, y, size = (np.asarray(floor[name]) for name in ("frame", "x", "y", "size"))
+    wall, dug = (np.asarray(floor.get(name, np.zeros(len(x))), bool) for name in ("wall", "dug"))
     known = np.isfinite(x + y) & (size > 0) & (size <= 4 * CELL)
-    if not known.any():
-        return None
-    x, y, across = x[known], y[known], np.ceil(size[known] / CELL).astype(np.int64)
-    left, top = float(x.min()) - CELL, float(y.min()) - CELL
-    if (float(x.max()) - left) * (float(y.max()) - top) > _MOST_CELLS * CELL**2:
-        return None
-    columns, rows = (np.round(each / CELL).astype(np.int64) for each in (x - left, y - top))
-    cells = np.zeros(((rows + across).max() + 1, (columns + across).max() + 1), bool)
-    for down, right in np.ndindex(across.max(), across.max()):
-        covers = across > max(down, right)
-        cells[rows[covers] + down, columns[covers] + right] = True
-    return Ground(cells, left, top)
+    begins = (np.diff(frames, prepend=-1) != 0) & ~dug
+    edges = np.r_[np.flatnonzero(begins), len(x)]
+    for start, stop in itertools.pairwise(edges):
+        own, end = start + np.flatnonzero(known[start:stop]), np.r_[frames[stop:][:1], np.inf][0]
+        if not len(own):
+            continue
+        left, top = float(x[own].min()) - CELL, float(y[own].min()) - CELL
+        if (float(x[own].max()) - left) * (float(y[own].max()) - top) > _MOST_CELLS * CELL**2:
+            continue
+        columns, rows, across = (
+            np.round(each / CELL).astype(np.int64)
+            for each in (x[own] - left, y[own] - top, size[own] + 0.49 * CELL)
+        )
+        cells = np.zeros(((rows + across).max() + 1, (columns + across).max() + 1), bool)
+        changes = np.flatnonzero(np.diff(frames[own], prepend=-1, append=-1))
+        for first, last in itertools.pairwise(changes):
+            laid = (each[first:last] for each in (rows, columns, across, ~wall[own]))
+            _lay(cells, *laid)
+            until = frames[own[last]] if last < len(own) else end
+            yield frames[own[first]], until, Ground(cells, left, top)
+
+
+@compiled
+def _lay(
+    cells: np.ndarray, rows: np.ndarray, columns: np.ndarray, across: np.ndarray, free: np.ndarray
+) -> None:
+    for tile in range(len(rows)):
+        for row in range(rows[tile], rows[tile] + across[tile]):
+            for column in range(columns[tile], columns[tile] + across[tile]):
+                cells[row, column] = free[tile]
 
 
 def add_ways(
-    out: np.ndarray, ground: Ground, player: Columns, entities: Columns, spans: np.ndarray
+    out: np.ndarray,
+    version: int,
+    ground: Ground,
+    player: Columns,
+    entities: Columns,
+    spans: np.ndarray,
 ) -> None:
-    """Fill in ``way``, ``target`` and ``behind_wall``. The arguments are `kernel.observe`'s."""
+    """Fill in the ways, ``target`` and ``behind_wall``. The arguments are `kernel.observe`'s."""
     x, y, entity_x, entity_y = (frozen(each[axis]) for each in (player, entities) for axis in "xy")
     groups, spans = frozen(entities["group"]), np.ascontiguousarray(spans)
-    _fill_ways(*ground, x, y, entity_x, entity_y, groups, spans, _LAYOUT, out)
+    _fill_ways(*ground, x, y, entity_x, entity_y, groups, spans, *_LAYOUTS[version], out)
 
 
 def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
@@ -142,15 +200,16 @@ def _fill_ways(
     groups: np.ndarray,
     spans: np.ndarray,
     layout: np.ndarray,
+    ways: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    way, target, target_width, enemies, slots, slot_width = layout
+    target, target_width, enemies, slots, slot_width = layout
     goals, came_from = np.full(cells.size, -1), np.full(cells.size, -1)
     queue = np.full(cells.size, -1)
     for row in range(len(x)):
         u, v = (x[row] - left) / CELL, (y[row] - top) / CELL
         start = _cell(cells, u, v)
-        if start < 0:  # In a tunnel that was dug after the floor was recorded.
+        if start < 0:  # Before version 3, ground that was dug was not recorded.
             continue
         for slot in range(enemies, enemies + slots * slot_width, slot_width):
             du, dv = out[row, slot + 1] * UNIT / CELL, out[row, slot + 2] * UNIT / CELL
@@ -159,26 +218,31 @@ def _fill_ways(
             elif not out[row, target]:
                 for column in range(target_width):  # They are an enemy's first.
                     out[row, target + column] = out[row, slot + column]
-        wanted = ENEMY
-        for entity in range(spans[0, row], spans[1, row]):
-            wanted = PORTAL if groups[entity] == PORTAL else wanted
-        marked = False
-        for entity in range(spans[0, row], spans[1, row]):
-            cell = _cell(cells, (entity_x[entity] - left) / CELL, (entity_y[entity] - top) / CELL)
-            if cell >= 0 and groups[entity] == wanted:
-                # The row makes a mark its own, so that none has to be rubbed out.
-                goals[cell], marked = row * len(groups) + entity, True
-        if not marked:
-            continue
-        end, queued = _search(cells, start, goals, row * len(groups), came_from, queue)
-        if end >= 0:
-            goal = goals[end] % len(groups)
-            du, dv = (entity_x[goal] - x[row]) / CELL, (entity_y[goal] - y[row]) / CELL
-            straight, length = _is_clear(cells, u, v, du, dv, _BODY), math.hypot(du, dv)
-            if not straight:
-                du, dv, length = _first_leg(cells, u, v, end, came_from)
-            leg = max(math.hypot(du, dv), 1e-6)
-            out[row, way], out[row, way + 1], out[row, way + 2] = 1, du / leg, dv / leg
-            out[row, way + 3], out[row, way + 4] = length * CELL / UNIT, straight
-        for position in range(queued):
-            came_from[queue[position]] = -1
+        for number in range(len(ways)):
+            way, rank = ways[number, 0], 3
+            for entity in range(spans[0, row], spans[1, row]):
+                for place in range(1, 3):
+                    if groups[entity] == ways[number, place] and place < rank:
+                        rank = place
+            # Each search makes its marks its own, so that none has to be rubbed out.
+            least, marked = (row * len(ways) + number) * len(groups), False
+            for entity in range(spans[0, row], spans[1, row]):
+                if groups[entity] == ways[number, rank]:
+                    at_u, at_v = (entity_x[entity] - left) / CELL, (entity_y[entity] - top) / CELL
+                    cell = _cell(cells, at_u, at_v)
+                    if cell >= 0:
+                        goals[cell], marked = least + entity, True
+            if not marked:
+                continue
+            end, queued = _search(cells, start, goals, least, came_from, queue)
+            if end >= 0:
+                goal = goals[end] - least
+                du, dv = (entity_x[goal] - x[row]) / CELL, (entity_y[goal] - y[row]) / CELL
+                straight, length = _is_clear(cells, u, v, du, dv, _BODY), math.hypot(du, dv)
+                if not straight:
+                    du, dv, length = _first_leg(cells, u, v, end, came_from)
+                leg = max(math.hypot(du, dv), 1e-6)
+                out[row, way], out[row, way + 1], out[row, way + 2] = 1, du / leg, dv / leg
+                out[row, way + 3], out[row, way + 4] = length * CELL / UNIT, straight
+            for position in range(queued):
+                came_from[queue[position]] = -1

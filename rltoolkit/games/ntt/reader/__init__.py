@@ -144,7 +144,7 @@ def _episode(
         steps=steps,
         entities=entities,
         events=events,
-        tables=_floor(run),
+        tables=_noted_tables(run),
         meta=meta,
         problems=run.problems,
         files=[log.files[number] for number in np.unique(log.row_files[chosen])],
@@ -186,11 +186,17 @@ def _stated_fps(run: Run) -> float | None:
     return float(fps)
 
 
-def _floor(run: Run) -> dict[str, Any]:
-    floors = [note for note in run.notes if "floor" in note.content]
-    try:
-        return {"floor": tables.floor_table([note.content for note in floors])} if floors else {}
-    except (KeyError, TypeError, ValueError, OverflowError):
-        what, remedy = "a floor line is garbled", "Restore the file from a backup."
-        run.problems.append(Problem(str(floors[0].file), "floor", what, "the map", remedy))
-        return {}
+def _noted_tables(run: Run) -> dict[str, Any]:
+    found = {}
+    for name, key, build, lost in (
+        ("floor", "floor", tables.floor_table, "the map"),
+        ("choices", "offered", tables.choices_table, "the choices"),
+    ):
+        if not (notes := [note for note in run.notes if key in note.content]):
+            continue
+        try:
+            found[name] = build([note.content for note in notes])
+        except (KeyError, TypeError, ValueError, OverflowError):
+            what, remedy = f"a {name} line is garbled", "Restore the file from a backup."
+            run.problems.append(Problem(str(notes[0].file), name, what, lost, remedy))
+    return found

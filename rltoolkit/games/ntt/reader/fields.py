@@ -72,6 +72,7 @@ ENTITY_LISTS = {
     "rads": "pickup",
     "chests": "chest",
     "portals": "portal",
+    "blockers": "blocker",
 }
 ENTITY_KEYS = {
     "x": "x",
@@ -101,5 +102,5 @@ NAME_COLUMNS = frozenset(
     | {"race", "area", "type_id", "name", "played_by", "row_type"}
 )
 
-#: A line with one of these keys is not a row but a note: a header, a level's floor, or the ending.
-NOTE_KEYS = ("format", "floor", "end")
+#: A line with one of these keys is not a row but a note: a header, floor, a choice or the ending.
+NOTE_KEYS = ("format", "floor", "offered", "end")

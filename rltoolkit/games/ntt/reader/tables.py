@@ -79,7 +79,7 @@ def rewards_of(
     earned = constants.earned(
         weights, kills=kills, damage=damage, healed=healed, levels=new_level, health_share=share
     )
-    rewards = weights.row + np.where(follows, earned, 0)
+    rewards = weights.row * ~(rows["menu"] > 0) + np.where(follows, earned, 0)
     deaths = rows["died"] > 0  # Our recorder marks each, so also one before a revival.
     deaths[-1] |= died
     for row in np.flatnonzero(deaths):
@@ -242,13 +242,32 @@ def events_table(rows: Columns, deaths: Sequence[int]) -> pd.DataFrame:
     )
 
 
-def floor_table(floors: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+def floor_columns(floors: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
     """Raises KeyError, TypeError or ValueError unless the notes are as our recorder writes them."""
     tiles = [tile for floor in floors for tile in floor["floor"]]
-    frames = np.array([floor["frame"] for floor in floors], np.int64)
-    columns = {
-        key: np.array([tile[key] for tile in tiles], np.float32) for key in ("x", "y", "size")
+    counts = [len(floor["floor"]) for floor in floors]
+    return {
+        "frame": np.array([floor["frame"] for floor in floors], np.int64).repeat(counts),
+        **{key: np.array([tile[key] for tile in tiles], np.float32) for key in ("x", "y", "size")},
+        "wall": np.array(["wall" in tile for tile in tiles], bool),
+        "dug": np.array(["dug" in floor for floor in floors], bool).repeat(counts),
     }
-    return pd.DataFrame(
-        {"frame": frames.repeat([len(f["floor"]) for f in floors]), **columns}, copy=False
-    )
+
+
+def floor_table(floors: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(floor_columns(floors), copy=False)
+
+
+def choices_table(choices: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """A row an option. It raises as `floor_columns` does."""
+    rows = [
+        (
+            int(choice["frame"]),
+            constants.option_name(choice["choice"], option),
+            option == choice["taken"],
+            str(choice["played_by"]),
+        )
+        for choice in choices
+        for option in choice["offered"]
+    ]
+    return pd.DataFrame(rows, columns=["frame", "option", "taken", "played_by"])

@@ -21,7 +21,7 @@ from rltoolkit.games.ntt.sim.recorders import FRAMES_A_PART, Recorder
 # In place of a policy's path, the arena's own scripted player.
 _SCRIPTED = "scripted"
 _NOTE = "Synthetic: played in rltoolkit's arena, not in Xenon."
-_SAVE_KEY, _SAVE_VERSION = "rltoolkit_save", 2
+_SAVE_KEY, _SAVE_VERSION = "rltoolkit_save", 3
 _SAFE_SECONDS = 2
 
 
@@ -40,6 +40,8 @@ def _read_save(path: Path) -> dict[str, Any]:
     world = save.get("world")
     if save[_SAVE_KEY] == 1 and isinstance(world, dict) and world.get("enemies"):
         world["portal_in"] = 0  # It held the wait that would follow the last kill.
+    if save[_SAVE_KEY] < 3 and isinstance(world, dict):
+        world |= {"halted": False, "points": 0, "points_earned": 0, "offer": [], "mutations": []}
     return save
 
 

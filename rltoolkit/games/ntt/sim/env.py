@@ -79,9 +79,14 @@ class ArenaEnv(ThroneEnv):
         if self._recording:
             self._recording.record(world, given, self._played_by)
         kills, health, stage = world.kills, me.health, world.stage
+        playing = not world.in_menu
+        if world.offer and self._played_by == "person":
+            world.choose(self._scripted.choose(world.offer))
+        elif world.offer:
+            world.choose(self._choice_among("mutation", world.offer))
         world.step(given)
         over = world.over
-        reward = _REWARDS.row + _REWARDS.death * over
+        reward = _REWARDS.row * playing + _REWARDS.death * over
         reward += constants.earned(
             _REWARDS,
             kills=world.kills - kills,
@@ -162,7 +167,7 @@ class ArenaEnv(ThroneEnv):
             "y": me.y,
             "enemies": len(world.enemies),
             "kills": world.kills,
-            "loading": world.loading_for > 0,
+            "loading": world.between_levels,
             "wall_contact": me.wall_contact,
             "damage_sources": tuple(world.damage_sources),
             "played_by": self._played_by,

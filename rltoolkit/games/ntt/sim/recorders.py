@@ -16,7 +16,7 @@ from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.features.coarse import scaled_shots
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import TILE, floor_tiles
-from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Player, Shot
+from rltoolkit.games.ntt.sim.things import ITEM_KINDS, SPECIES, WEAPONS, Enemy, Player, Shot
 from rltoolkit.games.ntt.sim.world import World
 
 FRAMES_A_PART = 60
@@ -24,10 +24,7 @@ FRAMES_A_PART = 60
 _KEYS = constants.MOVE_KEYS.tolist()
 _CURSOR_DISTANCE = 100
 _VIEW = (320, 240)
-_ITEM_LISTS = {
-    **{"AmmoPickup": "pickups", "HPPickup": "pickups", "AmmoChest": "chests"},
-    **{"Portal": "portals", "Rad": "rads"},
-}
+_ITEM_LISTS = {name: "rads" if name == "Rad" else f"{kind}s" for name, kind in ITEM_KINDS.items()}
 
 
 # Most of a row is as it was in the frame before, so its parts are cached.
@@ -56,6 +53,7 @@ class Recorder:
         self._saved = self._frame = 0
         self._floor: object = None
         self._before: dict[int, tuple[int, int, int]] = {}
+        self._offer: tuple[Sequence[int], int, str] = (), 0, "person"
 
     def record(self, world: World, inputs: Sequence[Input], played_by: str = "person") -> None:
         if self._frame % FRAMES_A_PART == 0:
@@ -64,6 +62,13 @@ class Recorder:
         if not self._original and world.floor is not self._floor:
             self._floor = world.floor
             lines.append(_floor_line(world, self._frame))
+        offered, taken, chooser = self._offer
+        if offered and len(world.mutations) > taken and not self._original:
+            choice = {"choice": "mutation", "offered": offered, "taken": world.mutations[-1]}
+            lines.append(
+                orjson.dumps({"frame": self._frame, **choice, "played_by": chooser}).decode()
+            )
+        self._offer = world.offer, len(world.mutations), played_by
         first = True
         for slot, (player, given) in enumerate(zip(world.players, inputs, strict=True)):
             kills, health, stage = self._before.get(slot, (world.kills, player.health, world.stage))
@@ -163,8 +168,9 @@ def _about_enemy(number: int, name: str, health: int, hspeed: float, vspeed: flo
 
 
 @_remembered
-def _item(number: int, name: str, x: float, y: float) -> str:
+def _item(number: int, name: str, weapon: int, x: float, y: float) -> str:
     named = "" if name == "Rad" else f'"id":{number},"name":"{name}",'
+    named += f'"wep":{weapon},{_armed("wep", weapon)},' if weapon else ""
     return f'{{{named}"x":{_text(x)},"y":{_text(y)}}}'
 
 
@@ -208,12 +214,18 @@ def _original_row(world: World, me: Player, given: Input) -> str:
     )
 
 
-def _weapons(me: Player) -> str:
-    facts = "".join(
-        f',"{hand}_type":{weapon.ammo_kind},"{hand}_auto":{_flag(weapon.automatic)}'
-        for hand, weapon in (("wep", WEAPONS[me.weapon]), ("bwep", WEAPONS[me.back_weapon]))
+@_remembered
+def _armed(hand: str, number: int) -> str:
+    weapon = WEAPONS[number]
+    return f'"{hand}_type":{weapon.ammo_kind},"{hand}_auto":{_flag(weapon.automatic)}'
+
+
+def _weapons(world: World, me: Player) -> str:
+    lying, mutations = world.weapon_in_reach(me), "|".join(map(str, world.mutations))
+    return (
+        f",{_armed('wep', me.weapon)},{_armed('bwep', me.back_weapon)},"
+        f'"nearwep":{lying.weapon if lying else "null"},"mutations":"{mutations or 0}"'
     )
-    return f'{facts},"nearwep":null,"mutations":"0"'
 
 
 def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str:
@@ -221,9 +233,9 @@ def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str
     cursor_y = me.y - _CURSOR_DISTANCE * math.sin(math.radians(given.aim))
     race = f'"{me.race}"'
     died = "" if me.alive else '"died":true,'
-    menu = _flag(world.loading_for > 0 or world.in_portal)
+    menu = _flag(world.in_menu)
     return (
-        f'"menu":{menu},{died}{_player(world, me, race, _weapons(me))},'
+        f'"menu":{menu},{died}{_player(world, me, race, _weapons(world, me))},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
         f'"human_action":{{{_move(given.move)},"aim_dir":{_text(me.gun_angle)},'
@@ -243,5 +255,7 @@ def _our_entities(world: World) -> str:
     ]
     lists = {"enemies": enemies, "shots": shots, **{key: [] for key in _ITEM_LISTS.values()}}
     for item in world.items:
-        lists[_ITEM_LISTS[item.name]].append(_item(item.id, item.name, *sight.recorded_place(item)))
+        lists[_ITEM_LISTS[item.name]].append(
+            _item(item.id, item.name, item.weapon, *sight.recorded_place(item))
+        )
     return "".join([f'"{key}":[{",".join(things)}],' for key, things in lists.items()])

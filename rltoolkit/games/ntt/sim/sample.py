@@ -42,6 +42,8 @@ def record_run(
         recorder.record(world, given[-1:])
         if world.over or len(given) >= seconds * fps:
             break
+        if world.offer:
+            world.choose(player.choose(world.offer))
         world.step(given[-1:])
     recorder.finish("death" if world.over else "quit")
     recorder.save(folder)

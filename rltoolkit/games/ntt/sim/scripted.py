@@ -5,16 +5,17 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
+from collections.abc import Sequence
 from random import Random
 
 from rltoolkit.games.ntt.constants import NATIVE_FPS, NO_MOVE, Input
 from rltoolkit.games.ntt.features import VERSION
-from rltoolkit.games.ntt.features.kernel import STARTS
+from rltoolkit.games.ntt.features.kernel import STARTS, UNIT
 from rltoolkit.games.ntt.features.way import in_sight
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import wall_rays
 from rltoolkit.games.ntt.sim.things import WEAPONS, Player
-from rltoolkit.games.ntt.sim.world import World
+from rltoolkit.games.ntt.sim.world import MUTATIONS, World
 
 #: A fifth of a second, about a person's reaction time.
 HUMAN_DELAY_SECONDS = 0.2
@@ -26,12 +27,15 @@ _DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
 # Standard deviations of a person's aim, in degrees, and of their sense of range, in pixels.
 _AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
 _NOTICES, _WOBBLE = 220.0, 0.15  # Pixels, and radians.
+_PICKS_WITHIN, _TICKS_BETWEEN_PICKS = 32.0, 20
+_RANKS = {weapon: rank for rank, weapon in enumerate(WEAPONS)}
 _CLICK_TICKS, _TICKS_BETWEEN_CLICKS = (1.5, 3.5), (5.5, 8.5)
 
 
 class ScriptedPlayer:
     """Fights the nearest enemy in sight, and otherwise takes the way to the next or to the portal.
 
+    On the way it opens each chest, and picks up a weapon that is better than the one that it holds.
     It circles that enemy at a distance, leads its aim and sidesteps shots that would still hit.
     It clicks about four times a second, a little unevenly, unless its weapon is automatic.
     What it decides on seeing a frame it does ``delay`` frames later.
@@ -41,26 +45,39 @@ class ScriptedPlayer:
         self._random = Random(seed)
         self._slot = slot
         self._decided = deque([Input()] * delay)
-        self._aim = self._click_ends = self._next_click = 0.0
+        self._aim = self._click_ends = self._next_click = self._next_pick = 0.0
         self._firing_range = _FIRING_RANGE
 
     def act(self, world: World) -> Input:
         self._decided.append(self._decide(world, world.players[self._slot]))
         return self._decided.popleft()
 
+    @staticmethod
+    def choose(offer: Sequence[int]) -> int:
+        """The position of its favourite. It likes mutations in the order of `MUTATIONS`."""
+        return offer.index(min(offer, key=MUTATIONS.index))
+
     def _decide(self, world: World, me: Player) -> Input:
         near = sorted((each for each in _offsets(world, me) if abs(each) < _NOTICES), key=abs)
         for target in near:
             if in_sight(world.ground, me.x, me.y, target.real, target.imag):
                 return self._fight(world, me, target)
-        way = sight.observation(world, original=False)[STARTS[VERSION]["way"] :]
-        if not way[0] or world.in_portal:
+        seen, starts = sight.observation(world, original=False), STARTS[VERSION]
+        present, _, _, distance, _, _, lying = seen[starts["weapons"] :][:7]
+        better = present and _RANKS[int(lying)] > _RANKS[me.weapon]
+        goals = [*["weapon_way"] * bool(better), "chest_way", "way"]
+        way = next((seen[starts[goal] :] for goal in goals if seen[starts[goal]]), None)
+        if way is None or world.in_menu:
             return Input(aim=self._aim)
         heading = complex(way[1], way[2])
         self._aim = (_degrees(heading) + self._random.gauss(0, _AIM_JITTER)) % 360
         # Without the wobble it could press against a corner for ever.
         heading *= cmath.rect(1, self._random.gauss(0, _WOBBLE))
-        return Input(_move(_sidestep(world, me) or heading), self._aim)
+        # It presses on the way there, since it is that late.
+        now = world.frame * NATIVE_FPS / world.physics.fps
+        pick = bool(better and UNIT * distance < _PICKS_WITHIN and now >= self._next_pick)
+        self._next_pick = now + _TICKS_BETWEEN_PICKS if pick else self._next_pick
+        return Input(_move(_sidestep(world, me) or heading), self._aim, pick=pick)
 
     def _fight(self, world: World, me: Player, target: complex) -> Input:
         distance = max(abs(target), 1e-6)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -12,9 +11,18 @@ import numpy as np
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import VERSION, kernel
 from rltoolkit.games.ntt.features.coarse import coarse_portals, coarse_shots
-from rltoolkit.games.ntt.features.way import add_ways
+from rltoolkit.games.ntt.features.frame import observe_frame
 from rltoolkit.games.ntt.sim.level import wall_rays
-from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Item, Player, Shot
+from rltoolkit.games.ntt.sim.things import (
+    ITEM_KINDS,
+    SLEEPER,
+    SPECIES,
+    WEAPONS,
+    Enemy,
+    Item,
+    Player,
+    Shot,
+)
 from rltoolkit.games.ntt.sim.world import World
 from rltoolkit.spec import category_code
 
@@ -33,7 +41,7 @@ def hostile_shots(world: World) -> list[Shot]:
 
 
 def walls_round(world: World, player: Player) -> tuple[float, ...]:
-    return (math.inf,) * 4 if world.loading_for > 0 else wall_rays(world.floor, player.x, player.y)
+    return (math.inf,) * 4 if world.between_levels else wall_rays(world.floor, player.x, player.y)
 
 
 def logged_shots(world: World, player: Player) -> list[tuple[float, ...]]:
@@ -56,26 +64,19 @@ def observation(
     me = world.players[0]
     held, back = WEAPONS[me.weapon], WEAPONS[me.back_weapon]
     left = len(world.enemies)
+    if version > 2 and not original:
+        left += sum(item.name == SLEEPER for item in world.items)
+    can_pick = not original and world.weapon_in_reach(me) is not None
     state = (
         *(me.x, me.y, me.health, me.max_health, me.hspeed, me.vspeed, me.gun_angle),
         *(me.reload, me.reload <= 0, False, *me.ammo[1:], *walls_round(world, me)),
         *(me.weapon, me.back_weapon, _code(me.race)),
         _code(constants.AREAS[world.progress["area"]]),
-        *(held.ammo_kind, held.automatic, back.ammo_kind, back.automatic, False),
+        *(held.ammo_kind, held.automatic, back.ammo_kind, back.automatic, can_pick),
         min(left, constants.MOST_LOGGED) if original and not portal else left,
     )
     seen = _as_original(world, me, portal) if original else _as_ours(world, version)
-    # In one array, since with so few numbers each call costs more than its arithmetic.
-    values = np.fromiter(chain(state, *zip(*seen, strict=True)), float).round(2).astype(np.float32)
-    values = kernel.frozen(values)
-    player = values[: len(state), None]
-    *columns, groups = values[len(state) :].reshape(len(kernel.ENTITY_COLUMNS) + 1, -1)
-    groups, spans = kernel.frozen(groups.astype(np.int8)), np.array([[0], [len(seen)]])
-    out = kernel.observe_rows(player, tuple(columns), groups, spans, version)
-    if version > 1 and not original:
-        entities = {"x": columns[0], "y": columns[1], "group": groups}
-        add_ways(out, world.ground, {"x": player[0], "y": player[1]}, entities, spans)
-    return out[0]
+    return observe_frame(state, seen, version, None if original else world.ground, decimals=2)
 
 
 def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ...]]:
@@ -90,7 +91,7 @@ def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ..
     for item in world.items if portal else ():
         if item.name == "Portal":
             dx, dy = coarse_portals(item.x - me.x, item.y - me.y)
-            seen.append(_item(me.x + dx, me.y + dy, item.name, VERSION))
+            seen.append(_item(me.x + dx, me.y + dy, item, VERSION))
     return seen
 
 
@@ -102,8 +103,20 @@ def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
         seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, kernel.ENEMY))
     for s in hostile_shots(world):
         seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, kernel.PROJECTILE))
-    return seen + [_item(*recorded_place(item), item.name, version) for item in world.items]
+    return seen + [_item(*recorded_place(item), item, version) for item in world.items]
 
 
-def _item(x: float, y: float, name: str, version: int) -> tuple[float, ...]:
-    return x, y, 0, 0, 0, 0, 0, _code(name), False, kernel.item_group(name, version)
+def _item(x: float, y: float, item: Item, version: int) -> tuple[float, ...]:
+    kind = item.weapon if item.weapon and version > 1 else _code(item.name)
+    return (
+        x,
+        y,
+        0,
+        0,
+        0,
+        0,
+        0,
+        kind,
+        False,
+        kernel.group_of(ITEM_KINDS[item.name], item.name, version),
+    )

@@ -27,11 +27,14 @@ class Weapon(NamedTuple):
     automatic: bool = False
 
 
-REVOLVER, MACHINEGUN, SHOTGUN = 1, 4, 5
+REVOLVER, TRIPLE_MACHINEGUN, MACHINEGUN, SHOTGUN, RUSTY_REVOLVER = 1, 2, 4, 5, 56
+#: From worst to best.
 WEAPONS = {
+    RUSTY_REVOLVER: Weapon(9, 1, 1, (0,)),
+    SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12)),
     REVOLVER: Weapon(6, 1, 3, (0,)),
     MACHINEGUN: Weapon(5, 1, 3, (0,), automatic=True),
-    SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12)),
+    TRIPLE_MACHINEGUN: Weapon(6, 1, 3, (-7, 0, 7), automatic=True),
 }
 
 
@@ -51,6 +54,16 @@ SPECIES = {
     "Bandit": Species(14, 4, 0.8, 100, 80, 4.0, 2),
     "Maggot": Species(15, 2, 1.1, 0, 0, 0.0, 1),
     "Scorpion": Species(21, 9, 0.6, 120, 55, 3.0, 10),
+    "ScrapBoss": Species(80, 30, 0.5, 110, 35, 3.0, 15),
+}
+#: The boss asleep. It is no enemy yet, but it holds the portal back.
+SLEEPER = "BecomeScrapBoss"
+#: The kind of entity that each item is.
+ITEM_KINDS = {
+    **dict.fromkeys(("AmmoPickup", "HPPickup", "WepPickup", "Rad"), "pickup"),
+    **dict.fromkeys(("AmmoChest", "WeaponChest"), "chest"),
+    "Portal": "portal",
+    SLEEPER: "blocker",
 }
 
 
@@ -70,6 +83,8 @@ class Player:
     reload: float = 0.0
     back_reload: float = 0.0
     holds_fire: bool = False
+    #: Whether a click during the reload is waiting to be fired.
+    clicked: bool = False
     rads: int = 0
     #: The frame until which nothing hurts.
     next_hurt: int = 0
@@ -107,9 +122,10 @@ class Shot:
 
 @dataclass
 class Item:
-    """``name`` is AmmoPickup, HPPickup, AmmoChest, Rad or Portal."""
+    """``name`` is one of `ITEM_KINDS`. A WepPickup has a ``weapon``."""
 
     id: int
     name: str
     x: float
     y: float
+    weapon: int = 0

@@ -20,7 +20,19 @@ from rltoolkit.games.ntt.sim.level import (
     ground_of_floor,
     is_free,
 )
-from rltoolkit.games.ntt.sim.things import SPECIES, WEAPONS, Enemy, Item, Physics, Player, Shot
+from rltoolkit.games.ntt.sim.things import (
+    MACHINEGUN,
+    RUSTY_REVOLVER,
+    SLEEPER,
+    SPECIES,
+    TRIPLE_MACHINEGUN,
+    WEAPONS,
+    Enemy,
+    Item,
+    Physics,
+    Player,
+    Shot,
+)
 
 _KEYS = MOVE_KEYS.tolist()
 _BODY = 5.0
@@ -28,20 +40,31 @@ _ENEMY_HITBOX, _PLAYER_HITBOX, _BITE_RANGE = 12.0, 6.0, 11.0
 _BULLET_SPEED, _ENEMY_SIGHT = 16.0, 220.0
 _MAGNET_RANGES = {"HPPickup": 190.0, "AmmoPickup": 190.0, "Rad": 80.0}
 _MAGNET_SPEED, _REACH, _PORTAL_REACH = 6.0, 12.0, 24.0
-_RAD_SCATTER, _RADS_A_LEVEL = 24.0, 60
+_RAD_SCATTER, _RADS_A_LEVEL = 24.0, 12
 _SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 15, 10, 150
 _AMMO_CAPS = (999, 255, 55, 55, 55, 55)
-_COUNTERS = ("frame", "stage", "kills", "portal_in", "loading_for", "last_id", "damage_sources")
+_PICK_REACH, _WAKING_RANGE, _CLICK_TICKS = 18.0, 110.0, 15
+_IN_CHESTS = RUSTY_REVOLVER, MACHINEGUN, TRIPLE_MACHINEGUN
+#: Those that it deals, by NTT's numbers. Only the first, rhino skin, does anything here.
+MUTATIONS, _OFFERED = (1, 7, 22, 2, 12, 19, 4, 3, 9, 10), 4
+_COUNTERS = (
+    *("frame", "stage", "kills", "portal_in", "loading_for", "last_id", "damage_sources"),
+    *("halted", "points", "points_earned", "offer", "mutations"),
+)
 _THINGS = {"players": Player, "enemies": Enemy, "shots": Shot, "items": Item}
 
 
 class World:
     """A seeded run. Killing every enemy in the four rooms opens a far portal to a harder stage.
 
+    Each stage has a chest of ammunition and one with a weapon, and every third a sleeping boss.
+
     Attributes:
         stage: 1 for the first level, and rising.
         portal_in: ticks left inside the portal, once a player has reached it.
         loading_for: ticks left of the loading screen, during which there is no map.
+        halted: whether it waits, between two levels, for someone to `choose` from the ``offer``.
+        points: mutations that are due, of the ``points_earned`` with rads.
         damage_sources: who hurt a player in the last step.
     """
 
@@ -61,6 +84,9 @@ class World:
         self.stage = stage
         self.portal_in = self.loading_for = 0.0
         self.damage_sources: list[str] = []
+        self.halted, self.points, self.points_earned = False, 0, 0
+        self.offer: Sequence[int] = ()
+        self.mutations: Sequence[int] = ()
         self.players = [Player(SPAWN, SPAWN, race) for race in races]
         self.enemies: list[Enemy] = []
         self.shots: list[Shot] = []
@@ -74,6 +100,14 @@ class World:
     @property
     def in_portal(self) -> bool:
         return self.portal_in > 0
+
+    @property
+    def between_levels(self) -> bool:
+        return self.halted or self.loading_for > 0
+
+    @property
+    def in_menu(self) -> bool:
+        return self.between_levels or self.in_portal
 
     @property
     def ground(self) -> Ground:
@@ -98,6 +132,8 @@ class World:
         ticks = NATIVE_FPS / self.physics.fps
         self.frame += 1
         self.damage_sources = []
+        if self.halted:
+            return
         if self.loading_for > 0:
             self.loading_for -= ticks
             if self.loading_for <= 0:
@@ -119,6 +155,32 @@ class World:
             self.portal_in -= ticks
             if self.portal_in <= 0:
                 self._leave_level()
+
+    def choose(self, position: int) -> None:
+        """Take that mutation of the ``offer``."""
+        self.grant(self.offer[position])
+        self.points -= 1
+        self.go_on()
+
+    def grant(self, mutation: int) -> None:
+        self.mutations = (*self.mutations, mutation)
+        for player in self.players if mutation == MUTATIONS[0] else ():
+            player.max_health += 4
+            player.health += 4
+
+    def go_on(self) -> None:
+        """Deal mutations if any is due, and otherwise load the level."""
+        left = [each for each in MUTATIONS if each not in self.mutations]
+        self.offer = (
+            tuple(self.random.sample(left, min(len(left), _OFFERED))) if self.points > 0 else ()
+        )
+        self.halted = bool(self.offer)
+        self.loading_for = 0 if self.halted else _LOADING_TICKS
+
+    def weapon_in_reach(self, player: Player) -> Item | None:
+        lying = [item for item in self.items if item.weapon]
+        nearest = min(lying, key=lambda item: _apart(item, player), default=None)
+        return nearest if nearest and _apart(nearest, player) < _PICK_REACH else None
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON values, for `restore`."""
@@ -145,7 +207,7 @@ class World:
             player.ammo = list(player.ammo)
         return world
 
-    def _new_id(self) -> int:
+    def new_id(self) -> int:
         self.last_id += 1
         return self.last_id
 
@@ -156,17 +218,20 @@ class World:
     def _build_level(self) -> None:
         self.floor = generate_rooms(self.random)
         far = self._places_far_from(Player(SPAWN, SPAWN))
-        chest, *places = self.random.sample(far, min(5 + 2 * self.stage, 25))
-        self.items = [Item(self._new_id(), "AmmoChest", *chest)]
+        names = ["AmmoChest", "WeaponChest", *[SLEEPER] * (self.stage % 3 == 0)]
+        places = self.random.sample(far, len(names) + min(4 + 2 * self.stage, 24))
+        self.items = [Item(self.new_id(), name, *places.pop()) for name in names]
         for x, y in places:
-            (name,) = self.random.choices(list(SPECIES), weights=(5, 3, min(self.stage - 1, 4)))
+            (name,) = self.random.choices(list(SPECIES)[:3], weights=(5, 3, min(self.stage - 1, 4)))
             wait = self.random.uniform(20, 80)
-            self.enemies.append(Enemy(self._new_id(), name, x, y, SPECIES[name].health, wait))
+            self.enemies.append(Enemy(self.new_id(), name, x, y, SPECIES[name].health, wait))
 
     def _leave_level(self) -> None:
         self.stage += 1
-        self.loading_for = _LOADING_TICKS
         self.shots, self.items = [], []
+        earned = self.progress["level"] - 1
+        self.points, self.points_earned = self.points + earned - self.points_earned, earned
+        self.go_on()
         for player in self.players:
             player.x = player.y = SPAWN
             player.hspeed = player.vspeed = 0.0
@@ -203,10 +268,19 @@ class World:
         if given.swap:
             player.weapon, player.back_weapon = player.back_weapon, player.weapon
             player.reload, player.back_reload = player.back_reload, player.reload
+            player.clicked = False
+        if given.pick and (lying := self.weapon_in_reach(player)):
+            self.items.remove(lying)
+            self.items.append(Item(self.new_id(), lying.name, lying.x, lying.y, player.weapon))
+            player.weapon, player.reload, player.clicked = lying.weapon, 0.0, False
         weapon = WEAPONS[player.weapon]
-        ready = player.reload <= 0 and player.ammo[weapon.ammo_kind] > 0
-        if ready and (pressed or (given.fire and weapon.automatic)):
-            self.fire(player, given.aim)
+        if player.reload > 0:
+            keeps = not weapon.automatic and weapon.ammo_kind <= 1 and player.reload < _CLICK_TICKS
+            player.clicked |= pressed and keeps
+        elif pressed or player.clicked or (given.fire and weapon.automatic):
+            player.clicked = False
+            if player.ammo[weapon.ammo_kind] > 0:
+                self.fire(player, given.aim)
         player.reload = max(player.reload - ticks, 0.0)
         self._walk(player, given.move, ticks)
 
@@ -223,7 +297,7 @@ class World:
         self, origin: Player | Enemy, shooter: str, heading: float, speed: float, damage: int
     ) -> None:
         hspeed, vspeed = speed * math.cos(heading), speed * math.sin(heading)
-        self.shots.append(Shot(self._new_id(), shooter, origin.x, origin.y, hspeed, vspeed, damage))
+        self.shots.append(Shot(self.new_id(), shooter, origin.x, origin.y, hspeed, vspeed, damage))
 
     def _drive(self, enemy: Enemy, target: Player, ticks: float) -> None:
         species = SPECIES[enemy.name]
@@ -269,15 +343,15 @@ class World:
         self.enemies.remove(enemy)
         self.kills += 1
         luck = self.random.random()
-        if not self.enemies:
+        if not (self.enemies or any(item.name == SLEEPER for item in self.items)):
             place = self.random.choice(self._places_far_from(self.players[0]))
-            self.items.append(Item(self._new_id(), "Portal", *place))
+            self.items.append(Item(self.new_id(), "Portal", *place))
         elif luck < 0.5:
             name = "HPPickup" if luck < 0.1 else "AmmoPickup"
-            self.items.append(Item(self._new_id(), name, enemy.x, enemy.y))
+            self.items.append(Item(self.new_id(), name, enemy.x, enemy.y))
         for _ in range(SPECIES[enemy.name].rads):
             x, y = (at + self.random.uniform(-1, 1) * _RAD_SCATTER for at in (enemy.x, enemy.y))
-            self.items.append(Item(self._new_id(), "Rad", round(x), round(y)))
+            self.items.append(Item(self.new_id(), "Rad", round(x), round(y)))
 
     def _hurt(self, player: Player, damage: int, source: str) -> None:
         if self.frame >= player.next_hurt and player.health > 0:
@@ -293,7 +367,15 @@ class World:
             if distance < _PORTAL_REACH and not self.in_portal:
                 self.portal_in = _PORTAL_TICKS
             return True
-        if distance >= _REACH:
+        if item.name == SLEEPER and distance < _WAKING_RANGE:
+            boss = SPECIES["ScrapBoss"]
+            self.enemies.append(
+                Enemy(item.id, "ScrapBoss", item.x, item.y, boss.health, boss.reload)
+            )
+            return False
+        if item.name == "WeaponChest" and distance < _PICK_REACH:
+            item.name, item.weapon = "WepPickup", self.random.choice(_IN_CHESTS)
+        if distance >= _REACH or item.weapon:
             if distance < _MAGNET_RANGES.get(item.name, 0):
                 item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks
                 item.y += (player.y - item.y) / distance * _MAGNET_SPEED * ticks
@@ -306,6 +388,10 @@ class World:
             kind = WEAPONS[player.weapon].ammo_kind
             player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
         return False
+
+
+def _apart(item: Item, player: Player) -> float:
+    return math.hypot(player.x - item.x, player.y - item.y)
 
 
 def _nearest(thing: Enemy | Item, players: list[Player]) -> Player:

@@ -11,16 +11,24 @@ CURSOR_DISTANCE = 70
 #: The game's ids after hours of play: too large for a float32.
 FIRST_ID = 5 * 2**24
 #: Each shooter's object and team. Only EnemyBullet1 is one that the original recorder saw.
-SHOTS = {"": ("Bullet1", 2), "Bandit": ("EnemyBullet1", 1), "Scorpion": ("IDPDBullet", 3)}
+SHOTS = {
+    "": ("Bullet1", 2),
+    "Bandit": ("EnemyBullet1", 1),
+    "Scorpion": ("IDPDBullet", 3),
+    "ScrapBoss": ("EnemyBullet1", 1),
+}
 
 _CHILDREN = {
     None: "Player GameCont GenCont LevCont Menu MenuGen PlayerSit Wall Floor enemy projectile "
-    "Pickup chestprop RadChest Portal KeyCont",
+    "Pickup chestprop RadChest Portal KeyCont InvisiWall mutbutton becomenemy SitDown CrownPickup "
+    "BecomeScrapBoss RadMaggotChest NothingInactive BecomeNothing IceFlower CarVenusFixed",
+    "mutbutton": "SkillIcon CrownIcon EGSkillIcon CustomButton",
+    "becomenemy": "RavenFly",
     "Floor": "FloorExplo",
-    "enemy": " ".join(SPECIES),
+    "enemy": " ".join([*SPECIES, "Van"]),
     "projectile": "CustomProjectile " + " ".join(name for name, _ in SHOTS.values()),
     "Pickup": "AmmoPickup HPPickup WepPickup Rad BigRad",
-    "chestprop": "AmmoChest",
+    "chestprop": "AmmoChest WeaponChest",
 }
 OBJECTS = {}
 for _parent, _names in _CHILDREN.items():
@@ -36,6 +44,8 @@ CONSTANTS = {
     "game_height": float(VIEW[1]),
     "current_time": 52310.5,
     "wep_shotgun": float(SHOTGUN),
+    "wep_machinegun": float(MACHINEGUN),
+    "crwn_haste": 4.0,
     "c_aqua": 16776960.0,
     "c_red": 255.0,
     "c_white": 16777215.0,
@@ -85,6 +95,7 @@ PURE_FUNCTIONS = {
     "min": min,
     "object_get_name": lambda kind: kind.name,
     "point_direction": lambda x, y, u, v: math.degrees(math.atan2(y - v, u - x)) % 360,
+    "race_get_id": lambda race: 1,
     "real": _real,
     "round": lambda value: round(value, 0) + 0.0,
     "sign": lambda value: (value > 0) - (value < 0),
@@ -97,6 +108,7 @@ PURE_FUNCTIONS = {
     "string_split": str.split,
     "variable_instance_get": lambda instance, name: instance.variables.get(name),
     "variable_instance_set": lambda instance, name, value: instance.variables.update({name: value}),
+    "weapon_is_melee": lambda weapon: _weapon(weapon).ammo_kind == 0,
     "weapon_get_auto": lambda weapon: _weapon(weapon).automatic,
     "weapon_get_cost": lambda weapon: 1,
     "weapon_get_rads": lambda weapon: 0,

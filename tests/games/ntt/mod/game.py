@@ -11,8 +11,9 @@ from tests.games.ntt.mod.api import OBJECTS, SHOTS, SLOTS, VIEW, instance, motio
 from tests.games.ntt.mod.disk import Disk
 from tests.games.ntt.mod.gml import GmlError, Instance, Machine, Object, string
 from tests.games.ntt.mod.player import Body
+from tests.games.ntt.mod.screens import Screens
 
-_WALL = instance("Wall")
+_WALL, _OVERLAP = instance("Wall"), 18
 
 
 class Game:
@@ -23,7 +24,8 @@ class Game:
             die. The real game promises neither.
         extras: further instances, present in every frame of play.
         player_variables, progress_variables: values that replace the arena's.
-        mutations, ultras: those that have been taken.
+        mutations: those that have been taken, beside the arena's.
+        taps: buttons that go down and up again within each frame.
         chat, drawn: what the mods have traced and drawn.
         obeyed: each player's input in the last frame, as far as the game itself acted on it.
         restart_asked: whether a mod has called ``game_restart``.
@@ -43,7 +45,8 @@ class Game:
     ):
         self.folder, self.shows_last_blow = folder, shows_last_blow
         self.extras, self.player_variables, self.progress_variables = [], {}, {}
-        self.mutations, self.ultras, self.chat, self.drawn = [], set(), [], []
+        self.mutations, self.taps, self.chat, self.drawn = [], set(), [], []
+        self._bound, self._items, self._counters = [], {}, None
         self.pen = {"color": 7.0, "halign": 1.0, "valign": 1.0}
         self.mods, self.disks, self._bodies, self._inputs = {}, {}, {}, {}
         self._options = dict(functions), reads_at, launch
@@ -74,14 +77,30 @@ class Game:
             self._call(mod, name)
 
     def _call(self, mod, hook):
-        mod.names |= self._globals
+        crown = float(self.screens.counters["crown"])
+        mod.names |= self._globals | {"crown_current": crown}
         if hook in mod.scripts:
             mod.call(hook)
+        if mod.names["crown_current"] != crown:
+            self._counters.variables["crown"] = mod.names["crown_current"]
+        self._take_changes()
+
+    def _take_changes(self):
+        for item, shown in self._items.values():
+            item.weapon = int(shown.variables.get("wep", 0))
+        if self._counters:
+            variables, counters = self._counters.variables, self.screens.counters
+            counters |= {name: int(variables[name]) for name in counters}
+            self.world.points = int(variables["skillpoints"])
 
     def _step(self):
         for disk in self.disks.values():
             disk.between_frames()
         self.hook("step")
+        while self._bound:
+            mod, script = self._bound.pop()
+            mod.call(script, instance=instance("KeyCont"))
+        self._counters = None
 
     def frame(self, inputs):
         """One frame: the mods' step, then the game's, then drawing."""
@@ -120,6 +139,7 @@ class Game:
 
     def _enter(self, world):
         self.world, self._gone, self._floor, self.restart_asked = world, set(), (None, []), False
+        self.screens, self._counters = Screens(world), None
         for slot in list(self._bodies):
             self._bodies.pop(slot).instance.destroyed = True
         fps = float(world.physics.fps)
@@ -140,23 +160,61 @@ class Game:
         return [target] if present else []
 
     def _progress(self):
-        values = {"win": 0, "rad": 0, **self.world.progress, **self.progress_variables}
-        return instance("GameCont", **values)
+        values = {"win": 0, "rad": 0, "skillpoints": self.world.points, **self.screens.counters}
+        self._counters = instance(
+            "GameCont", **values | self.world.progress | self.progress_variables
+        )
+        return self._counters
 
     def _level(self):
         world = self.world
         if self._floor[0] is not world.floor:
             tiles = [instance("Floor", x=x, y=y) for x, y in floor_tiles(world.floor)]
             self._floor = (world.floor, tiles)
+        screen, self._items = self.screens.instances(), {}
         found = [*self._players(), self._progress(), self._keys, *self.extras]
+        if world.halted:
+            return found + screen
         if world.loading_for > 0:  # The next level is half built.
             return [*found, instance("GenCont"), *self._floor[1][:9]]
         for e in world.enemies:
             life = {"my_health": e.health, "maxhealth": SPECIES[e.name].health}
             found.append(instance(e.name, e.id, **motion(e), **life))
         found += map(_projectile, world.shots)
-        found += [instance(item.name, item.id, x=item.x, y=item.y) for item in world.items]
-        return found + self._floor[1]
+        return [*found, *map(self._item, world.items), *self._floor[1]]
+
+    def _item(self, item):
+        """With only the variables that the game's own object has."""
+        own = {
+            "WepPickup": {"wep": item.weapon, "curse": 0, "ammo": 1, "visible": True},
+            "Portal": {"endgame": 2 * self.world.portal_in or 100},
+        }
+        shown = instance(item.name, item.id, x=item.x, y=item.y, **own.get(item.name, {}))
+        self._items[shown] = item, shown
+        return shown
+
+    def _create(self, x, y, kind):
+        self._take_changes()
+        if kind.name in ("LevCont", "GenCont"):
+            self.screens.deal() if kind.name == "LevCont" else self.screens.load()
+            made = self.screens.screen or instance("GenCont")
+        else:
+            self.world.items.append(Item(self.world.new_id(), kind.name, x, y))
+            made = self._item(self.world.items[-1])
+        self._show([*self._instances, made])
+        return made
+
+    def _destroy(self, doomed):
+        self.screens.destroy(doomed)
+        if doomed in self._items:
+            self.world.items.remove(self._items.pop(doomed)[0])
+        doomed.destroyed = True
+        self._show([each for each in self._instances if each is not doomed])
+
+    def _meets(self, x, y, other):
+        if other is OBJECTS["Floor"]:
+            return is_free(self.world.floor, x + 8, y + 8, 0.0)
+        return _distance(other, x, y) < _OVERLAP
 
     def _players(self):
         names = self._globals
@@ -184,15 +242,19 @@ class Game:
             "button_check": self._button,
             # The arena's swap and pick are presses, and its other buttons are held.
             "button_pressed": lambda slot, name: (
-                name in ("swap", "pick") and self._button(slot, name)
+                name in self.taps or (name in ("swap", "pick") and self._button(slot, name))
             ),
             "collision_line": self._wall_on_line,
             "draw_circle": lambda *_: self.drawn.append(("circle", self.pen["color"])),
             "draw_text_nt": lambda x, y, text: self.drawn.append(("text", text)),
             "game_restart": lambda: setattr(self, "restart_asked", True),
-            "instance_create": lambda x, y, kind: self.world.items.append(Item(0, kind.name, x, y)),
+            "instance_create": self._create,
+            "instance_destroy": lambda: self._destroy(self.mods[name].instance),
             "instance_delete": self._delete,
             "instance_exists": lambda target: bool(self._instances_of(target)),
+            "instance_nearest": lambda x, y, kind: min(
+                self._instances_of(kind), key=lambda each: _distance(each, x, y), default=-4.0
+            ),
             "instance_number": lambda kind: len(self._instances_of(kind)),
             "instances_matching": lambda *query: self._matching(*query, True),
             "instances_matching_ne": lambda *query: self._matching(*query, False),
@@ -200,15 +262,23 @@ class Game:
             "mod_variable_exists": lambda kind, other, variable: (
                 variable in self.mods[other].names["global"]
             ),
+            "place_meeting": self._meets,
             "player_find": lambda slot: next(
                 (p for p in self._instances_of(OBJECTS["Player"]) if p.variables["index"] == slot),
                 -4.0,
             ),
             "player_fire": lambda aim: self._fire(self.mods[name].instance, aim),
-            "skill_get_at": lambda at: [*self.mutations, None][int(at)],
+            **dict.fromkeys(
+                ("script_bind_begin_step", "script_bind_step"),
+                lambda script, depth: self._bound.append((self.mods[name], script)),
+            ),
+            "skill_get": lambda skill: skill in (*self.world.mutations, *self.mutations),
+            "skill_get_at": lambda at: [*self.world.mutations, *self.mutations, None][int(at)],
+            "skill_set": lambda skill, _: self.screens.grant(skill, self._counters.variables),
             "trace": self.chat.append,
             "ultra_count": lambda race: 2,
-            "ultra_get": lambda race, number: number in self.ultras,
+            "ultra_get": lambda race, number: number in self.screens.ultras,
+            "ultra_set": lambda race, number, _: self.screens.ultras.add(number),
         }
         for part in self.pen:
             functions[f"draw_get_{part}"] = lambda part=part: self.pen[part]
@@ -250,9 +320,13 @@ class Game:
         points = (
             (x + (to_x - x) * i / steps, y + (to_y - y) * i / steps) for i in range(steps + 1)
         )
-        if self.world.loading_for > 0 or all(is_free(self.world.floor, *p, 0.0) for p in points):
+        if self.world.between_levels or all(is_free(self.world.floor, *p, 0.0) for p in points):
             return -4.0
         return _WALL
+
+
+def _distance(thing, x, y):
+    return math.hypot(thing.variables["x"] - x, thing.variables["y"] - y)
 
 
 def _projectile(shot):

@@ -232,7 +232,7 @@ class _Compiler(Transformer):
         def run(scope):
             result = value(scope)
             holder, key = place.locate(scope)
-            if holder is scope.machine.names:
+            if holder is scope.machine.names and key != "crown_current":
                 raise GmlError(f"{key} cannot be set")
             if isinstance(holder, list):
                 _read(holder, key)
@@ -352,7 +352,7 @@ def compile_mod(source):
         scripts = compiler.transform(_parser().parse(source, "mod"))
     except VisitError as error:
         raise error.orig_exc from None
-    names = compiler.outer_names - {"global", *_KEYWORDS}
+    names = compiler.outer_names - {"global", *_KEYWORDS, *scripts}
     return Program(scripts, frozenset(compiler.called - scripts.keys()), frozenset(names))
 
 
@@ -371,7 +371,7 @@ class Machine:
             raise GmlError(f"there is no function {', '.join(sorted(unknown))}")
         self.scripts = program.scripts
         self.functions, self.instances_of = functions, instances_of
-        self.names = {**names, **_KEYWORDS, "global": {}}
+        self.names = {**names, **_KEYWORDS, **{name: name for name in self.scripts}, "global": {}}
         self.operations = self.characters = 0
 
     def call(self, name, values=(), instance=None):

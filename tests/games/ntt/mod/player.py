@@ -29,7 +29,8 @@ class Body:
         me = self.player
         values = {name: getattr(me, attribute, 0) for name, attribute in _SHARED.items()}
         values |= {"speed": math.hypot(me.hspeed, me.vspeed), "friction": world.physics.friction}
-        values |= {"can_shoot": me.reload <= 0, "visible": not world.in_portal, "roll": False}
+        values |= {"can_shoot": me.reload <= 0, "roll": False}
+        values["visible"] = not 0 < world.portal_in <= 1  # Only as the portal closes.
         self.variables |= as_gml({**values, "ammo": list(map(float, me.ammo)), **overrides})
         self._shown = {name: self.variables[name] for name in _SHARED}
 
@@ -49,4 +50,5 @@ class Body:
             fire=given.fire and on["canfire"],
             spec=(given.spec or on["usespec"]) and on["canspec"],
             swap=given.swap and on["canswap"],
+            pick=given.pick and on["canpick"],
         )

@@ -10,6 +10,7 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.scripted import ScriptedPlayer
+from rltoolkit.games.ntt.sim.things import ITEM_KINDS
 from tests.games.ntt.mod.api import FIRST_ID, SHOTS, VIEW
 
 BUTTONS = ("fire", "spec", "swap", "pick")
@@ -87,7 +88,7 @@ def _assert_steps(steps, truth):
                 continue
             row = rows.pop((frame, slot))
             assert (row.move, row.race) == (given.move, me.race)
-            assert row.menu == (world.loading_for > 0 or world.in_portal)
+            assert row.menu == world.in_menu
             assert [getattr(row, name) for name in BUTTONS] == list(given[2:])
             assert abs((row.aim - given.aim + 180) % 360 - 180) < 0.001
             assert (row.weapon, row.back_weapon) == (str(me.weapon), str(me.back_weapon))
@@ -115,7 +116,7 @@ def _assert_entities(entities, truth):
             values = (s.x, s.y, s.hspeed, s.vspeed, np.nan, s.damage)
             expected[frame, s.id, "projectile", SHOTS[s.shooter][0]] = values
         for item in world.items:
-            kind = {"AmmoChest": "chest", "Portal": "portal"}.get(item.name, "pickup")
+            kind = ITEM_KINDS[item.name]
             if item.name == "Rad":  # They have no id.
                 rads.append([frame, *sight.recorded_place(item)])
             else:

@@ -2,6 +2,7 @@
 
 import copy
 import gzip
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ import pytest
 import rltoolkit as rl
 from rltoolkit.games.ntt import NTT
 from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.install import mod_source
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, Item
 from rltoolkit.games.ntt.sim.world import World
 from rltoolkit.spec import Group
 from tests.bc.toys import play
+from tests.games.ntt.mod.api import instance
 from tests.games.ntt.mod.bridging import Bridged
+from tests.games.ntt.mod.gml import GmlError
 from tests.games.ntt.mod.session import load, strike
 from tests.places import ROOT
 
@@ -46,7 +50,7 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
     observation, _ = env.reset(options={"record": True})
     earned = 0
     for _ in range(120):
-        action = random.integers([9, 24, 2, 2, 12, 1])
+        action = random.integers([9, 24, 2, 2, 12, 2])
         action[4] = action[4] == 0
         observation, reward, *_ = env.step(action)
         earned += reward
@@ -57,7 +61,7 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
     assert (live.meta["actions"], live.meta["late"]) == (119, 0)
     assert live.meta["round_trip_ms"] == pytest.approx(67 if reads_at == "request" else 17, abs=1)
     for move, aim, *buttons in saved.steps[HEADS].itertuples(index=False):
-        seen = sight.observation(twin, False, 2)
+        seen = sight.observation(twin, False)
         twin.step([Input(move, round(aim), *buttons)])
     assert twin.snapshot()["enemies"] == game.world.snapshot()["enemies"]
     assert (twin.players[0].x, twin.players[0].ammo) == (
@@ -75,11 +79,11 @@ def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, arena_demos,
     (played,) = rl.rollout(arena_policy, env, episodes=1, sample=False)
     assert arena_policy.delay == 4
     assert set(played.steps["played_by"][4 * fps // 30 :]) == {"policy"}
-    # Each state beside the action of 4 steps later, but for picking up, which is the person's.
+    # Each state beside the action of 4 steps later.
     states, given = rl.featurize(played, like=arena_policy, policy_play=True).arrays()
     prompt = copy.copy(arena_policy)
     prompt.delay = 0
-    np.testing.assert_array_equal(play(prompt, [states], sample=False)[0, :, :5], given[:, :5])
+    np.testing.assert_array_equal(play(prompt, [states], sample=False)[0], given)
     assert len(set(given[:, 1])) > 1
     assert len(rl.evaluate(arena_policy, arena_demos, by="style", played=[played]))
     assert rl.replay(played, policy=arena_policy).frame == 0
@@ -116,16 +120,16 @@ def test_it_cannot_cheat(playing):
         before = me.ammo[1]
         for _ in range(6):
             hold(env, FIRE, 1), hold(env, STILL, 1)
-        hold(env, STILL, 10)
+        hold(env, STILL, 14)
         return before - me.ammo[1]
 
-    assert rounds_fired_by_clicking() == 2, "the reload takes 6 frames"
+    assert rounds_fired_by_clicking() == 3, "the reload takes 6 frames, and keeps a click"
     me.ammo[1] = 1
     assert rounds_fired_by_clicking() == 1
     me.ammo[1], game.mod.functions["weapon_get_rads"] = 50, lambda weapon: 4
     assert rounds_fired_by_clicking() == 0
     game.progress_variables = {"rad": 4}
-    assert rounds_fired_by_clicking() == 2
+    assert rounds_fired_by_clicking() == 3
 
     for forbidding in ({"roll": True}, {"canwalk": False}):
         game.mod.call("drive_release", [0.0])
@@ -134,20 +138,183 @@ def test_it_cannot_cheat(playing):
         assert me.x == x
 
 
-def test_the_ability_is_held_and_let_go(playing):
+@pytest.mark.parametrize(
+    ("race", "mutations", "uses"),
+    [("rebel", [], 1), ("fish", [], 1), ("fish", [5], 6), ("eyes", [], 6)],
+)
+def test_an_ability_is_used_once_a_press_unless_it_is_one_that_is_held(
+    playing, race, mutations, uses
+):
     game, env = playing
-    hold(env, [8, 0, 0, 1, 0, 0], 5)
-    assert game.obeyed[0].spec
-    hold(env, STILL, 5)
-    assert not game.obeyed[0].spec
+    game.player_variables, game.mutations, used = {"race": race}, mutations, 0
+    for action in [[8, 0, 0, 1, 0, 0]] * 6 + [STILL] * 6:
+        hold(env, action, 1)
+        used += game.obeyed[0].spec
+    assert (used, game.obeyed[0].spec) == (uses, False)
 
 
-def test_menus_and_picking_up_stay_with_the_person(playing):
+def test_fish_steers_a_roll_with_throne_butt(playing):
     game, env = playing
-    assert "MENUS AND PICKING UP ARE YOURS" in game.shown
-    game.person = lambda frame: Input(pick=True)
-    hold(env, STILL, 2)
-    assert (game.policy_plays, game.switch("canpick"), game.obeyed[0].pick) == (True, 1, True)
+    game.player_variables, game.mutations = {"roll": True}, [5]
+    hold(env, EAST, 8)
+    assert game.world.players[0].x > 10016
+
+
+def test_six_clicks_a_second_fire_as_fast_as_the_reload_allows(playing):
+    game, env = playing
+    game.world.enemies = []
+    for step in range(124):
+        hold(env, FIRE if step % 5 == 0 and step < 120 else STILL, 1)
+    assert 120 - game.world.players[0].ammo[1] == 21
+
+
+@pytest.mark.parametrize(
+    ("variables", "hands", "lying"),
+    [
+        ({}, (MACHINEGUN, 5), [1]),
+        ({"bwep": 0}, (MACHINEGUN, 1), []),
+        ({"curse": 1}, (1, 5), [MACHINEGUN]),
+        ({"canpick": 0}, (1, 5), [MACHINEGUN]),
+    ],
+)
+def test_it_picks_up_by_the_game_s_rules(playing, variables, hands, lying):
+    game, env = playing
+    me = game.world.players[0]
+    game.world.items = [Item(99, "WepPickup", me.x + 5, me.y, MACHINEGUN)]
+    hold(env, [8, 0, 0, 0, 0, 1], 1), hold(env, STILL, 2)
+    game.player_variables = variables
+    hold(env, STILL, 1)
+    assert ((me.weapon, me.back_weapon), [item.weapon for item in game.world.items]) == (
+        hands,
+        lying,
+    )
+    assert env.episode().steps["pick"].sum() == 1
+
+
+def at_the_menu(game, **points):
+    game.world.points = points.pop("skillpoints", 0)
+    game.screens.counters |= points
+    game.world.enemies = []
+    game.world._leave_level()
+
+
+@pytest.mark.parametrize("counts_itself", [False, True])
+def test_it_chooses_a_crown_mutations_and_an_ultra_and_earns_nothing_meanwhile(
+    playing, counts_itself
+):
+    (game, env), offers = playing, []
+    env.take_chooser(lambda options: offers.append(options) or len(options) - 1)
+    game.screens.counts_itself = counts_itself
+    at_the_menu(game, crownpoints=1, skillpoints=2, endpoints=1)
+    hold(env, STILL, 1)
+    assert sum(env.step(np.array(STILL))[1] for _ in range(200)) == 0
+    hold(env, STILL, 40)
+    assert game.policy_plays
+    # Death's side effects may be skipped when a mod writes it, so it is not put to the policy.
+    assert offers[0] == ["crown none", "crown haste", "crown guns"]
+    assert offers[3] == ["ultra fish 1", "ultra fish 2"]
+    counted = {"crown": 5, "mutindex": 2, "endcount": 1, "endskill": 12, "wepmuts": 0}
+    assert game.screens.counters == {"crownpoints": 0, "endpoints": 0, **counted}
+    live, (saved,) = env.episode(), load(game)
+    assert saved.table("choices").equals(live.table("choices"))
+    taken = saved.table("choices").query("taken and played_by == 'policy'")["option"]
+    assert taken.tolist() == [options[-1] for options in offers]
+
+
+def test_the_person_may_take_over_in_a_menu(playing):
+    game, env = playing
+    at_the_menu(game, skillpoints=2)
+    hold(env, STILL, 20)
+    assert "THE POLICY CHOOSES" in game.shown
+    game.taps = {"east"}
+    hold(env, STILL, 1)
+    game.taps = set()
+    hold(env, STILL, 200)
+    assert "YOU PLAY" in game.shown and not game.world.mutations
+    game.screens.click(0)
+    hold(env, STILL, 80)
+    assert env.episode().table("choices").query("taken")["played_by"].tolist() == [
+        "person",
+        "policy",
+    ]
+
+
+def test_a_mutation_that_cannot_be_granted_only_costs_its_point(playing):
+    def broken(*_):
+        raise GmlError("no such skill")
+
+    game, env = playing
+    game.mod.functions["skill_set"] = broken
+    at_the_menu(game, skillpoints=1)
+    with pytest.raises(GmlError):
+        hold(env, STILL, 70)
+    hold(env, STILL, 30)
+    assert (game.policy_plays, game.world.mutations) == (True, ())
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_run_that_gets_nowhere_ends_and_says_so(connect, restart):
+    game, env = connect(patience=2, timeout=3, restart=restart)
+    game.world.enemies = []
+    env.reset(options={"record": True})
+    assert hold(env, STILL, 59)[2:4] == (False, False)
+    *_, terminated, truncated, info = hold(env, STILL, 1)
+    assert (terminated, truncated, info["ending"]) == (False, True, "stuck")
+    assert env.episode().meta["ending"] == "stuck"
+    if not restart:
+        with pytest.raises(TimeoutError, match="No new run"):
+            env.reset()
+        return
+    assert env.reset()[1]["run"].endswith("_0002")
+    assert [each.meta["ending"] for each in load(game)] == ["stuck", "unload"]
+
+
+def test_a_win_restarts_too(connect):
+    game, env = connect(restart=True)
+    env.reset()
+    game.screen("PlayerSit")
+    *_, terminated, _, info = hold(env, STILL, 1)
+    assert (terminated, info["ending"]) == (True, "win")
+    game.frame = lambda inputs: Bridged.frame(game, inputs) if game.seed else game.screen()
+    assert env.reset()[1]["run"].endswith("_0002")
+
+
+@pytest.mark.parametrize(
+    "view", [{}, {"recorder": "original"}, {"recorder": "original", "portal": True}]
+)
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_live_row_gives_the_observation_that_its_recording_does(connect, version, view):
+    game, env = connect()
+    view = {key: value for key, value in view.items() if version > 1 or key != "portal"}
+    env.adapt(replace(env.feature_spec, version=version, view=view))
+    game.extras = [
+        instance("Van", 900, x=9990, y=10016, my_health=9, maxhealth=9),
+        instance("RavenFly", 901, x=10100, y=10016),
+        instance("Portal", 902, x=10016, y=9600, endgame=100),
+        instance("WepPickup", 903, x=10020, y=10016, wep="laser-gun", visible=True),
+        instance("IDPDBullet", 904, x=10050, y=10000, hspeed=-3, team=3, damage=2),
+        instance("EnemyBullet1", 905, x=10060, y=10030, vspeed=2, team=1, damage=None),
+        instance("Rad", x=10030, y=10030),
+    ]
+    live = [env.reset(options={"record": True})[0]]
+    live += [hold(env, [step // 9, 3, step % 2, 0, step == 9, 0], 1)[0] for step in range(30)]
+    settings = {"feature_version": version, "policy_play": True, "omit": (), "delay": 0}
+    np.testing.assert_allclose(rl.featurize(env.episode(), **settings, **view).arrays()[0], live)
+
+
+def test_a_mod_of_another_protocol_is_named(connect):
+    game, env = connect()
+    game.load(
+        "nt_bridge",
+        game.folder,
+        mod_source("nt_bridge").decode().replace("PROTOCOL 2", "PROTOCOL 1"),
+    )
+    with pytest.raises(rl.FormatError, match=r"protocol 1, and this rltoolkit 2.*install-mod"):
+        env.reset()
+
+
+def test_a_portal_is_a_menu_from_the_moment_that_it_is_entered(playing):
+    game, env = playing
     me = game.world.players[0]
     game.world.enemies, game.world.items = [], [Item(99, "Portal", me.x, me.y)]
     for _ in range(40):

@@ -102,4 +102,4 @@ def test_ctrl_c_gives_the_controls_back_at_once_and_a_closed_game_ends_it(play, 
 
     process = play(game, "--timeout", 2)
     assert process.wait() == 2
-    assert "No run was played" in process.stdout.read()
+    assert "No new run was played" in process.stdout.read()

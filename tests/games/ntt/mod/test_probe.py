@@ -37,7 +37,7 @@ class Probed(Bridged):
 def explained(game, monkeypatch, capsys):
     monkeypatch.setattr(probe, "time", game)
     status = main(["probe", "--folder", str(game.folder)])
-    assert game.monotonic() < 30
+    assert game.monotonic() < 45
     game.play()
     assert "DONE" in game.shown
     assert game.person_has_controls

@@ -9,7 +9,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.ntt import Rewards
-from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.constants import MUTATIONS, Input
 from rltoolkit.games.ntt.install import MODS, mod_source
 from rltoolkit.games.ntt.sim.level import floor_tiles
 from rltoolkit.games.ntt.sim.recorders import Recorder
@@ -30,15 +30,17 @@ def events(episode, kind):
 def test_it_uses_only_what_ntt_offers(mod):
     listed = Path(__file__).with_name("ntt-api-names.txt").read_text(encoding="utf-8").splitlines()
     program = compile_mod(mod_source(mod).decode())
-    # The list has no objects or their variables. These are in NTT's reference of objects.
+    # The list has no objects or their variables. These are in NTT's reference of objects. It also
+    # lacks instance_destroy, which published mods call.
     variables = {
         *("my_health", "maxhealth", "gunangle", "wep", "bwep", "ammo", "reload", "can_shoot"),
-        *("roll", "race", "nexthurt", "team", "nearwep", "infammo"),
+        *("roll", "race", "nexthurt", "team", "infammo", "canpick", "endgame"),
+        *("curse", "bcurse", "wepangle", "skill", "crown"),
         *("canwalk", "canaim", "canfire", "canswap", "usespec"),
         *("area", "subarea", "level", "loops", "kills", "hard", "win"),
     }
     assert {"button_check", "file_unload"} < program.functions
-    assert {f"{name}()" for name in program.functions} <= set(listed)
+    assert {f"{name}()" for name in program.functions} <= {*listed, "instance_destroy()"}
     assert program.names - OBJECTS.keys() - set(listed) <= variables
     assert not {f"{name}()" for name in program.scripts} & set(listed)
 
@@ -97,7 +99,11 @@ def test_dug_floor_and_rad_chests_are_recorded(tmp_path):
     play(game, 1)
     (episode,) = load(game)
     assert episode.table("floor").query("size == 16")[["x", "y"]].values.tolist() == [[16, 48]]
-    assert set(episode.entities.query("kind == 'chest'")["type"]) == {"AmmoChest", "RadChest"}
+    assert set(episode.entities.query("kind == 'chest'")["type"]) == {
+        "AmmoChest",
+        "WeaponChest",
+        "RadChest",
+    }
 
 
 @pytest.mark.parametrize("frames", [5, 59, 60])
@@ -323,16 +329,17 @@ def test_its_files_and_the_originals_make_one_dataset(tmp_path, cases, recorder,
     (new,), (old,) = load(game), rl.load(cases / "ntt/chunked")
     data = rl.featurize([old, new], recorder=recorder, delay=0)
     assert len(data) == len(rl.featurize(old, delay=0)) + 20
-    assert (data.spec.version, data.spec.view["recorder"]) == (2, view)
+    assert (data.spec.version, data.spec.view["recorder"]) == (3, view)
 
 
 def test_weapons_and_mutations_are_recorded(tmp_path):
     game = Game(tmp_path, World(1))
     play(game, 1)
-    lying = instance("WepPickup", 900, x=1, y=2, wep={"wep": "laser-gun"})
+    me = game.world.players[0]
+    lying = instance("WepPickup", 900, x=me.x, y=me.y, wep={"wep": "laser-gun"}, visible=True)
     game.extras = [lying, instance("WepPickup", 901, x=3, y=4, wep=5)]
-    game.player_variables = {"nearwep": lying, "wep": 4, "bwep": 0}
-    game.mutations, game.ultras = [5.0, "my skill"], {2}
+    game.player_variables = {"wep": 4, "bwep": 0}
+    game.mutations, game.screens.ultras = [5.0, "my skill"], {2}
     play(game, 1)
     (episode,) = load(game)
     before, after = episode.steps.to_dict("records")
@@ -361,3 +368,84 @@ def test_rads_and_the_time_inside_a_portal_are_recorded(tmp_path):
     assert list(map(tuple, first.query("type == 'Rad'")[["x", "y"]].dropna().to_numpy())) == rads
     assert first.query("type == 'BigRad'")["x"].tolist() == [1.5]
     assert episode.steps["menu"].tolist() == [False] + [True] * 24 + [False] * 5
+
+
+@pytest.mark.parametrize("name", ["IceFlower", "CarVenusFixed", "Van"])
+def test_a_prompt_that_is_no_weapon_costs_no_row(tmp_path, name):
+    game = Game(tmp_path, World(1))
+    game.extras = [near := instance(name, 900, x=10016, y=10016, my_health=9, maxhealth=9)]
+    game.player_variables = {"nearwep": near}
+    play(game, 3)
+    assert load(game)[0].steps["weapon_in_reach"].isna().tolist() == [True] * 3
+
+
+def features(episode, *names):
+    data = rl.featurize(episode, delay=0)
+    return data.arrays()[0][:, [data.spec.names.index(name) for name in names]]
+
+
+@pytest.mark.parametrize(
+    "name", ["RavenFly", "BecomeScrapBoss", "RadMaggotChest", "NothingInactive", "CrownPickup"]
+)
+def test_what_holds_the_portal_back_is_the_goal_and_a_van_is_not(tmp_path, name):
+    game = Game(tmp_path, World(1))
+    game.world.enemies = []
+    game.extras = [instance("Van", 900, x=10016 - 20, y=10016, my_health=9, maxhealth=9)]
+    game.frame([Input()])
+    game.extras.append(instance(name, 901, x=10016 + 30, y=10016))
+    game.frame([Input()])
+    seen = features(load(game), "level.cleared", "way.toward_x", "blockers[0].dx")
+    np.testing.assert_allclose(seen, [[1, 0, 0], [0, 1, 0.3]], atol=1e-6)
+
+
+def test_the_way_goes_round_a_wall_on_the_floor_and_through_dug_ground(tmp_path):
+    game = Game(tmp_path, World(1))
+    game.world.enemies, me = [], game.world.players[0]
+    walls = [instance("Wall", x=me.x + 16, y=me.y + 16 * n) for n in (-1, 0)]
+    skin, portal = instance("Wall", x=0, y=0), instance("Portal", x=me.x + 40, y=me.y, endgame=100)
+    game.extras = [*walls, skin, portal]
+    game.frame([Input()])
+    game.extras = [portal, *(instance("FloorExplo", 9, x=me.x + 16, y=me.y + n) for n in (-16, 0))]
+    game.frame([Input()])
+    left = min(x for x, y in floor_tiles(game.world.floor) if y == me.y - 16)
+    portal.variables["x"] = left - 24
+    game.frame([Input()])
+    game.extras += [instance("FloorExplo", 10 + n, x=left - 16 * n, y=me.y) for n in (1, 2)]
+    game.frame([Input()])
+    (episode,) = load(game)
+    assert episode.table("floor")[["wall", "dug"]].sum().tolist() == [2, 4]
+    known, straight = features(episode, "way.known", "way.straight").T
+    assert (known.tolist(), straight[:2].tolist()) == ([1, 1, 0, 1], [0, 1])
+    assert rl.replay(episode).frame == 0
+
+
+def test_no_click_is_lost_within_a_frame_or_between_two_steps(tmp_path):
+    game = Game(tmp_path, World(1, Physics(fps=60)))
+    for frame in range(24):
+        game.taps = {"fire", "spec"} if frame in (2, 7, 13) else set()
+        game.frame([Input(fire=17 <= frame <= 20)])
+    fire, spec = rl.featurize(load(game), delay=0).arrays()[1][:, 2:4].T
+    assert (np.flatnonzero(spec).tolist(), np.flatnonzero(fire).tolist()) == (
+        [1, 3, 6],
+        [1, 3, 6, 9, 10],
+    )
+
+
+def test_each_choice_is_recorded_with_what_was_on_offer(tmp_path):
+    game = Game(tmp_path, World(1))
+    game.frame([Input()])
+    game.world.points, offers = 2, []
+    game.world._leave_level()
+    for position in 2, 0:
+        offers.append((game.world.offer, game.world.offer[position]))
+        for _ in range(12):
+            game.extras = [instance("CustomButton")]
+            game.frame([Input()])
+        game.screens.click(position)
+    game.frame([Input()])
+    (episode,) = load(game)
+    choices = episode.table("choices").groupby("frame")
+    for (_, rows), (offer, taken) in zip(choices, offers, strict=True):
+        assert rows["option"].tolist() == [f"mutation {MUTATIONS[each]}" for each in offer]
+        assert rows["taken"].tolist() == [each == taken for each in offer]
+    assert not episode.steps["reward"][1:].any()

@@ -79,7 +79,7 @@ def played(tmp_path_factory):
     seen, earned = {view: [] for view in VIEWS}, 0
     while env.world.stage == 1 or env.world.frame % 60:
         for view, portal in VIEWS:
-            seen[view, portal].append(sight.observation(env.world, view == "original", 2, portal))
+            seen[view, portal].append(sight.observation(env.world, view == "original", 3, portal))
         action = env.scripted_action()
         recorder.record(env.world, [env.input_of(action)])
         earned += env.step(action)[1]
@@ -102,9 +102,12 @@ def test_the_scripted_player_clicks_collects_rads_and_finds_the_portal(played):
 def test_live_and_offline_features_agree(played, recorder, portal):
     data = rl.featurize(played.ours, omit=(), recorder=recorder, portal=portal, delay=0)
     offline = data.arrays()[0][:-1]
-    # Rounding twice moves a rare coarse shot across a cell's edge.
-    same = np.isclose(offline, played.seen[recorder, portal], atol=1e-3).all(axis=1)
-    assert same.mean() > (0.99 if recorder == "rltoolkit" else 0.9)
+    apart = np.abs(offline - played.seen[recorder, portal])
+    # Rounding twice may move a coarse shot into the next cell, or its speed by a tenth.
+    coarse = np.char.startswith(data.spec.names, "projectiles") & (recorder == "original")
+    assert (apart[:, ~coarse] < 1e-3).all(axis=1).mean() > 0.99
+    motion = np.char.endswith(data.spec.names, "speed") | np.char.endswith(data.spec.names, ".dx")
+    assert (apart[:, motion] < 0.101).all(axis=1).mean() > 0.99
     assert offline[:, data.spec.names.index("projectiles[1].present")].any()
 
 
@@ -135,7 +138,7 @@ def test_mirrored_features_and_labels_are_those_of_the_mirrored_game(played):
     observations, actions = rl.featurize(episode, omit=(), delay=0).mirror()[len(steps) :]
     expected = rl.featurize(flipped, omit=(), delay=0).arrays()
     same = np.isclose(observations, expected[0], atol=2e-3)
-    way = np.char.startswith(rl.featurize(episode, omit=(), delay=0).spec.names, "way.")
+    way = np.char.find(rl.featurize(episode, omit=(), delay=0).spec.names, "way.") >= 0
     assert same[:, ~way].all()
     assert same[:, way].all(axis=1).mean() > 0.9  # Of two ways as long, either may be taken.
     np.testing.assert_array_equal(actions, expected[1])
