@@ -458,12 +458,14 @@ if (!is_real(_value) || is_nan(_value * 0)) return "null";
 return string_format(_value, 1, frac(_value) == 0 ? 0 : DECIMALS);
 
 #define rec_armed(_key, _weapon)
-var _name = rec_weapon(_weapon), _type = "null", _automatic = "null";
+var _name = rec_weapon(_weapon), _type = "null", _automatic = "null", _tier = "null";
 if (_name != "null" && _name != "0") {
     _type = rec_number(weapon_get_type(_weapon));
     _automatic = rec_flag(weapon_get_auto(_weapon));
+    _tier = rec_number(weapon_get_area(_weapon));
 }
-return `"${_key}":${_name},"${_key}_type":${_type},"${_key}_auto":${_automatic}`;
+return `"${_key}":${_name},"${_key}_type":${_type},"${_key}_auto":${_automatic},`
+    + `"${_key}_tier":${_tier}`;
 
 #define rec_weapon(_weapon)
 // A mod's weapon may be a struct, or one wrapped in another, whose `wep` names it.

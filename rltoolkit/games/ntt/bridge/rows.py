@@ -89,7 +89,9 @@ def _entities(row: Row, version: int, coarsen: bool, portal: bool) -> list[tuple
                 ):
                     continue
             elif group == kernel.WEAPON:
-                label = thing.get("wep")
+                label, tiers = thing.get("wep"), (thing.get("wep_tier"), row["player"]["wep_tier"])
+                if version > 2 and None not in tiers and tiers[0] > tiers[1]:
+                    group = kernel.UPGRADE
             seen.append((*map(thing.get, _ENTITY), _code(label), False, group))
     return seen
 

@@ -80,7 +80,14 @@ GROUPS: dict[int, tuple[Group, ...]] = {
 }
 GROUPS[3] = (
     *GROUPS[2][:-1],
-    *(_way("chest_way"), _way("weapon_way"), _things("chests", 1), _things("blockers", 1), _ECHO),
+    *(
+        _way("chest_way"),
+        _way("weapon_way"),
+        _things("chests", 1),
+        _things("blockers", 1),
+        _things("upgrades", 1),
+        _ECHO,
+    ),
 )
 HEADS = (
     Head("move", len(constants.MOVES), labels=constants.MOVES, mirror=(4, 3, 2, 1, 0, 7, 6, 5, 8)),

@@ -26,7 +26,9 @@ VERSION_2_COLUMNS = (
 )
 ENTITY_COLUMNS = ("x", "y", "hspeed", "vspeed", "health", "max_health", "damage", "type", "coarse")
 #: The values of the entities' ``group`` column. Version 1 has three sets, and version 2 eight.
-UNSEEN, ENEMY, PROJECTILE, ITEM, PORTAL, HEALTH, AMMO, WEAPON, RAD, CHEST, BLOCKER = range(-1, 10)
+UNSEEN, ENEMY, PROJECTILE, ITEM, PORTAL, HEALTH, AMMO, WEAPON, RAD = range(-1, 8)
+#: An upgrade is a weapon of a higher tier than the one in hand, which so is not among the weapons.
+CHEST, BLOCKER, UPGRADE = range(8, 11)
 _GROUP_OF_TYPE = {
     **dict.fromkeys(("HPPickup", "HealthChest"), HEALTH),
     **dict.fromkeys(("AmmoPickup", "CursedPickup", "AmmoChest", "AmmoChestMystery"), AMMO),

@@ -82,13 +82,20 @@ def _tracks(
     if version > 1:
         view["portal"] = shows_portal
     things, everyone = _arrays(episode.entities), _arrays(episode.steps)
-    entities = _entities(things, version, coarsen, shows_portal)
+    shared = _entities(things, version, coarsen, shows_portal)
     entity_frames, actors = np.asarray(things["frame"]), pd.unique(everyone["actor"])
     for actor in actors:
         steps = _arrays(episode.steps[everyone["actor"] == actor]) if len(actors) > 1 else everyone
         frames = np.array(steps["frame"])
         player = {name: _numbers(steps[name]) for name in kernel.PLAYER_COLUMNS}
-        spans = np.searchsorted(entity_frames, [frames, frames + 1])
+        spans, entities = np.searchsorted(entity_frames, [frames, frames + 1]), shared
+        if version > 2 and "tier" in things and not coarsen:
+            lying, groups = np.flatnonzero(shared["group"] == kernel.WEAPON), shared["group"].copy()
+            held = _numbers(steps["tier"]).take(
+                np.searchsorted(frames, entity_frames[lying]), mode="clip"
+            )
+            groups[lying[_numbers(things["tier"])[lying] > held]] = kernel.UPGRADE
+            entities = {**shared, "group": groups}
         if version > 1:
             player |= _weapons(steps, recorded="played_by" in steps and not coarsen)
             player["enemies_left"] = _enemies_left(steps, entities, spans, shows_portal)

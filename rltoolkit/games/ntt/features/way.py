@@ -18,7 +18,7 @@ from rltoolkit.games.ntt.features.kernel import (
     PORTAL,
     STARTS,
     UNIT,
-    WEAPON,
+    UPGRADE,
     Columns,
     frozen,
 )
@@ -33,7 +33,7 @@ _ENEMIES, _TARGET = (group for group in GROUPS[2] if group.name in ("enemies", "
 _WAYS = {
     "way": (PORTAL, ENEMY, BLOCKER),
     "chest_way": (CHEST,) * 3,
-    "weapon_way": (WEAPON,) * 3,
+    "weapon_way": (UPGRADE,) * 3,
 }
 _LAYOUTS = {
     version: (

@@ -23,6 +23,8 @@ ROW_KEYS: dict[str, dict[str, str]] = {
         "wep": "weapon",
         "wep_type": "weapon_kind",
         "wep_auto": "automatic",
+        "wep_tier": "tier",
+        "bwep_tier": "back_tier",
         "bwep": "back_weapon",
         "bwep_type": "back_weapon_kind",
         "bwep_auto": "back_automatic",
@@ -89,6 +91,7 @@ ENTITY_KEYS = {
     "wep": "weapon",
     "wep_type": "weapon_kind",
     "wep_auto": "automatic",
+    "wep_tier": "tier",
     # The rebuild's words for the same things.
     "hp": "health",
     "max_hp": "max_health",

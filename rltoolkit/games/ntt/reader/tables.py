@@ -132,7 +132,8 @@ def _is_version_2(played_by: np.ndarray) -> bool:
 
 def steps_table(rows: Columns, names: Sequence[str], dialect: str) -> pd.DataFrame:
     columns: dict[str, Any] = {}
-    newer = _VERSION_2_STEP_COLUMNS * _is_version_2(rows["played_by"])
+    newer: tuple[str, ...] = _VERSION_2_STEP_COLUMNS * _is_version_2(rows["played_by"])
+    newer += ("tier", "back_tier") * bool(np.isfinite(rows["tier"]).any())
     for name in _STEP_COLUMNS + _FURTHER_STEP_COLUMNS.get(dialect, ()) + newer:
         values = np.ones(len(rows["frame"])) if name == "duration" else rows[name]
         if name in fields.NAME_COLUMNS:
@@ -195,6 +196,8 @@ def entities_table(log: Log, rows: np.ndarray, offsets: np.ndarray, ours: bool) 
             for name in ("weapon", "weapon_kind"):
                 columns[name] = _categorical(raw[name], log.names, name)
             columns["automatic"] = _flags(raw["automatic"])
+        if np.isfinite(log.rows["tier"][rows]).any():
+            columns["tier"] = np.require(raw["tier"], requirements="W")
     if (raw["lifetime"] > 0).any():  # The game has no such thing, but a mod's bullet may.
         columns["lifetime"] = raw["lifetime"]
     for name in columns.keys() & _SCALES.keys():

@@ -217,7 +217,8 @@ def _original_row(world: World, me: Player, given: Input) -> str:
 @_remembered
 def _armed(hand: str, number: int) -> str:
     weapon = WEAPONS[number]
-    return f'"{hand}_type":{weapon.ammo_kind},"{hand}_auto":{_flag(weapon.automatic)}'
+    kind = f'"{hand}_type":{weapon.ammo_kind},"{hand}_auto":{_flag(weapon.automatic)}'
+    return f'{kind},"{hand}_tier":{weapon.tier}'
 
 
 def _weapons(world: World, me: Player) -> str:

@@ -28,14 +28,13 @@ _DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
 _AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
 _NOTICES, _WOBBLE = 220.0, 0.15  # Pixels, and radians.
 _PICKS_WITHIN, _TICKS_BETWEEN_PICKS = 32.0, 20
-_RANKS = {weapon: rank for rank, weapon in enumerate(WEAPONS)}
 _CLICK_TICKS, _TICKS_BETWEEN_CLICKS = (1.5, 3.5), (5.5, 8.5)
 
 
 class ScriptedPlayer:
     """Fights the nearest enemy in sight, and otherwise takes the way to the next or to the portal.
 
-    On the way it opens each chest, and picks up a weapon that is better than the one that it holds.
+    On the way it opens each chest, and picks up any weapon of a higher tier than its own.
     It circles that enemy at a distance, leads its aim and sidesteps shots that would still hit.
     It clicks about four times a second, a little unevenly, unless its weapon is automatic.
     What it decides on seeing a frame it does ``delay`` frames later.
@@ -63,9 +62,8 @@ class ScriptedPlayer:
             if in_sight(world.ground, me.x, me.y, target.real, target.imag):
                 return self._fight(world, me, target)
         seen, starts = sight.observation(world, original=False), STARTS[VERSION]
-        present, _, _, distance, _, _, lying = seen[starts["weapons"] :][:7]
-        better = present and _RANKS[int(lying)] > _RANKS[me.weapon]
-        goals = [*["weapon_way"] * bool(better), "chest_way", "way"]
+        better, _, _, distance = seen[starts["upgrades"] :][:4]
+        goals = "weapon_way", "chest_way", "way"
         way = next((seen[starts[goal] :] for goal in goals if seen[starts[goal]]), None)
         if way is None or world.in_menu:
             return Input(aim=self._aim)

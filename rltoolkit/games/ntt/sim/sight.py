@@ -91,7 +91,7 @@ def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ..
     for item in world.items if portal else ():
         if item.name == "Portal":
             dx, dy = coarse_portals(item.x - me.x, item.y - me.y)
-            seen.append(_item(me.x + dx, me.y + dy, item, VERSION))
+            seen.append(_item(me.x + dx, me.y + dy, item, me, VERSION))
     return seen
 
 
@@ -103,20 +103,14 @@ def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
         seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, kernel.ENEMY))
     for s in hostile_shots(world):
         seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, kernel.PROJECTILE))
-    return seen + [_item(*recorded_place(item), item, version) for item in world.items]
+    return seen + [
+        _item(*recorded_place(item), item, world.players[0], version) for item in world.items
+    ]
 
 
-def _item(x: float, y: float, item: Item, version: int) -> tuple[float, ...]:
-    kind = item.weapon if item.weapon and version > 1 else _code(item.name)
-    return (
-        x,
-        y,
-        0,
-        0,
-        0,
-        0,
-        0,
-        kind,
-        False,
-        kernel.group_of(ITEM_KINDS[item.name], item.name, version),
-    )
+def _item(x: float, y: float, item: Item, me: Player, version: int) -> tuple[float, ...]:
+    kind, group = _code(item.name), kernel.group_of(ITEM_KINDS[item.name], item.name, version)
+    if group == kernel.WEAPON:
+        better = version > 2 and WEAPONS[item.weapon].tier > WEAPONS[me.weapon].tier
+        kind, group = item.weapon, kernel.UPGRADE if better else group
+    return x, y, 0, 0, 0, 0, 0, kind, False, group

@@ -19,6 +19,8 @@ class Physics:
 
 
 class Weapon(NamedTuple):
+    #: As NTT's ``weapon_get_area``: how late in a run it begins to drop.
+    tier: int
     reload: float
     ammo_kind: int
     damage: int
@@ -28,13 +30,12 @@ class Weapon(NamedTuple):
 
 
 REVOLVER, TRIPLE_MACHINEGUN, MACHINEGUN, SHOTGUN, RUSTY_REVOLVER = 1, 2, 4, 5, 56
-#: From worst to best.
 WEAPONS = {
-    RUSTY_REVOLVER: Weapon(9, 1, 1, (0,)),
-    SHOTGUN: Weapon(17, 2, 2, (-12, -6, 0, 6, 12)),
-    REVOLVER: Weapon(6, 1, 3, (0,)),
-    MACHINEGUN: Weapon(5, 1, 3, (0,), automatic=True),
-    TRIPLE_MACHINEGUN: Weapon(6, 1, 3, (-7, 0, 7), automatic=True),
+    RUSTY_REVOLVER: Weapon(0, 9, 1, 1, (0,)),
+    SHOTGUN: Weapon(1, 17, 2, 2, (-12, -6, 0, 6, 12)),
+    REVOLVER: Weapon(1, 6, 1, 3, (0,)),
+    MACHINEGUN: Weapon(2, 5, 1, 3, (0,), automatic=True),
+    TRIPLE_MACHINEGUN: Weapon(3, 6, 1, 3, (-7, 0, 7), automatic=True),
 }
 
 

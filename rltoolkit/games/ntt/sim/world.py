@@ -43,6 +43,7 @@ _MAGNET_SPEED, _REACH, _PORTAL_REACH = 6.0, 12.0, 24.0
 _RAD_SCATTER, _RADS_A_LEVEL = 24.0, 12
 _SAFE_TICKS, _PORTAL_TICKS, _LOADING_TICKS, _HEADLESS_TICKS = 5, 15, 10, 150
 _AMMO_CAPS = (999, 255, 55, 55, 55, 55)
+_FAR, _THROW = (170, math.inf), (50, 110)
 _PICK_REACH, _WAKING_RANGE, _CLICK_TICKS = 18.0, 110.0, 15
 _IN_CHESTS = RUSTY_REVOLVER, MACHINEGUN, TRIPLE_MACHINEGUN
 #: Those that it deals, by NTT's numbers. Only the first, rhino skin, does anything here.
@@ -211,13 +212,13 @@ class World:
         self.last_id += 1
         return self.last_id
 
-    def _places_far_from(self, player: Player) -> list[tuple[float, float]]:
+    def _places_from(self, player: Player, least: float, most: float) -> list[tuple[float, float]]:
         centres = [(x + TILE / 2, y + TILE / 2) for x, y in floor_tiles(self.floor)]
-        return [(x, y) for x, y in centres if math.hypot(x - player.x, y - player.y) > 170]
+        return [(x, y) for x, y in centres if least < math.hypot(x - player.x, y - player.y) < most]
 
     def _build_level(self) -> None:
         self.floor = generate_rooms(self.random)
-        far = self._places_far_from(Player(SPAWN, SPAWN))
+        far = self._places_from(Player(SPAWN, SPAWN), *_FAR)
         names = ["AmmoChest", "WeaponChest", *[SLEEPER] * (self.stage % 3 == 0)]
         places = self.random.sample(far, len(names) + min(4 + 2 * self.stage, 24))
         self.items = [Item(self.new_id(), name, *places.pop()) for name in names]
@@ -344,7 +345,7 @@ class World:
         self.kills += 1
         luck = self.random.random()
         if not (self.enemies or any(item.name == SLEEPER for item in self.items)):
-            place = self.random.choice(self._places_far_from(self.players[0]))
+            place = self.random.choice(self._places_from(self.players[0], *_FAR))
             self.items.append(Item(self.new_id(), "Portal", *place))
         elif luck < 0.5:
             name = "HPPickup" if luck < 0.1 else "AmmoPickup"
@@ -374,7 +375,9 @@ class World:
             )
             return False
         if item.name == "WeaponChest" and distance < _PICK_REACH:
+            # It lands a little way off, so that a player has to decide whether to go for it.
             item.name, item.weapon = "WepPickup", self.random.choice(_IN_CHESTS)
+            item.x, item.y = self.random.choice(self._places_from(player, *_THROW))
         if distance >= _REACH or item.weapon:
             if distance < _MAGNET_RANGES.get(item.name, 0):
                 item.x += (player.x - item.x) / distance * _MAGNET_SPEED * ticks

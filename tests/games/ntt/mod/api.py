@@ -109,6 +109,7 @@ PURE_FUNCTIONS = {
     "variable_instance_get": lambda instance, name: instance.variables.get(name),
     "variable_instance_set": lambda instance, name, value: instance.variables.update({name: value}),
     "weapon_is_melee": lambda weapon: _weapon(weapon).ammo_kind == 0,
+    "weapon_get_area": lambda weapon: _weapon(weapon).tier,
     "weapon_get_auto": lambda weapon: _weapon(weapon).automatic,
     "weapon_get_cost": lambda weapon: 1,
     "weapon_get_rads": lambda weapon: 0,
