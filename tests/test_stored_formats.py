@@ -17,7 +17,7 @@ from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
 from tests.bc.toys import Script, keyboard_player, play
 
-V1, V2, V3, V4 = (Path(__file__).parent / "stored" / f"v{version}" for version in range(1, 5))
+V1, V2, V3, V4, V5 = (Path(__file__).parent / "stored" / f"v{version}" for version in range(1, 6))
 
 
 @pytest.mark.parametrize("folder", ["policy", "run"])
@@ -231,8 +231,17 @@ def test_a_recording_that_says_who_played():
     steps = episode.steps
     assert steps["played_by"].value_counts().to_dict() == {"person": 30, "policy": 25}
     assert steps.loc[0, ["mutations", "weapon_in_reach"]].tolist() == ["throne butt", "4"]
-    data = rl.featurize(episode, delay=0)
+    data = rl.featurize(episode, delay=0, feature_version=2)
     assert list(data.steps["frame"]) == list(range(20, 32))
     # Version 2 of the features, which stored policies have learned.
     way = data[0][0][[data.spec.names.index(f"way.{name}") for name in ("toward_x", "length")]]
     assert (data.spec.width, way.tolist()) == (253, pytest.approx([0.627, 2.274], abs=1e-3))
+
+
+def test_a_recording_with_choices_and_dug_ground_and_its_policy():
+    (episode,), policy = rl.load(V5 / "recording", strict=True), rl.load_policy(V5 / "policy")
+    assert episode.table("choices").query("taken")["option"].item() == policy.preferences.idxmax()
+    data = rl.featurize(episode, like=policy)
+    ways = [data.spec.names.index(f"{way}.length") for way in ("way", "chest_way", "weapon_way")]
+    expected = [[1.723, 2.642, 0.753], [1.733, 2.641, 0.475]]
+    np.testing.assert_allclose(data.arrays()[0][:2, ways], expected, atol=1e-3)

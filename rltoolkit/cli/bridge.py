@@ -88,7 +88,8 @@ def _play(arguments: argparse.Namespace) -> None:
                 _play_run(loop, runs)
         finally:
             if runs:
-                _say(pd.DataFrame(runs).to_string(index=False))
+                for line in pd.DataFrame(runs).to_string(index=False).splitlines():
+                    _say(line)
                 _say(
                     f"To watch these runs, or learn your corrections: rl.load({str(env.folder)!r})"
                 )

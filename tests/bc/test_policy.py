@@ -50,7 +50,7 @@ def test_other_features_are_refused(ntt_policy, ntt, ntt_split, split):
     ):
         with pytest.raises(ValueError, match=message):
             rl.evaluate(ntt_policy, data)
-    with pytest.raises(ValueError, match="takes 253 features, not 3"):
+    with pytest.raises(ValueError, match="takes 284 features, not 3"):
         ntt_policy.act([1, 2, 3])
     with pytest.raises(ValueError, match="do not fit"):
         rl.rollout(ntt_policy, "CartPole-v1")

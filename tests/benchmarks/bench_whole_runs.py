@@ -106,5 +106,5 @@ def run(scratch):
         share, error = (
             100 * np.array([clone.mean(), clone.std(ddof=1) / len(clone) ** 0.5]) / teacher.mean()
         )
-        detail = f"+- {error:.0f}; {clone.mean():.2f} of {len(clone)}, and the teacher {teacher.mean():.2f}"
+        detail = f"+- {error:.0f}; {clone.mean():.2f} of {len(clone)}; teacher {teacher.mean():.2f}"
         yield Figure(f"{name}, of the teacher's", share, target, "%", detail=detail)

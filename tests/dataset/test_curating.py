@@ -87,7 +87,7 @@ def test_arrays_like_a_policy_s_take_all_its_settings(ntt, ntt_policy):
     assert (data.spec, data.delay, data.history) == (ntt_policy.spec, 6, 2)
     np.testing.assert_equal(data.arrays()[1], actions[6:])
     assert len(rl.evaluate(ntt_policy, data)) == 6
-    with pytest.raises(ValueError, match="There are 3 features, not 253"):
+    with pytest.raises(ValueError, match="There are 3 features, not 284"):
         rl.Dataset.from_arrays([observations[:, :3]], [actions], like=ntt_policy)
     with pytest.raises(ValueError, match="from 0 to 8"):
         rl.Dataset.from_arrays([observations], [actions + 9], like=ntt_policy)

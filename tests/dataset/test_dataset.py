@@ -99,7 +99,7 @@ def test_a_press_between_two_steps_is_kept(ntt):
     steps = ntt[0].steps[:10].assign(swap=np.arange(10) == 5, fire=np.arange(10) == 5)
     fast = rl.Episode("ntt", "fast", frames=10, fps=60, steps=steps, entities=ntt[0].entities)
     _, actions = rl.featurize(fast, delay=0).arrays()
-    assert (actions[:, 4].tolist(), actions[:, 2].sum()) == ([0, 0, 1, 0, 0], 0)
+    assert actions[:, 4].tolist() == actions[:, 2].tolist() == [0, 0, 1, 0, 0]
 
 
 def test_aim_s_bins_are_centred_on_multiples_of_15(ntt):

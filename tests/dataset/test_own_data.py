@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 
 import rltoolkit as rl
+from rltoolkit.games.ntt.sim.sample import record_run
 
 from_arrays = partial(rl.Dataset.from_arrays, delay=0)
 quick = partial(rl.clone, epochs=1, hidden=8)
@@ -199,8 +200,10 @@ def test_minari_keeps_the_kinds_of_heads_and_the_endings(minari):
 
 
 @pytest.mark.parametrize("game", ["ntt", "altitude"])
-def test_minari_terminates_at_each_death_and_nowhere_else(minari, game):
-    demos = rl.load(rl.sample(game))[: 30 if game == "ntt" else 1]
+def test_minari_terminates_at_each_death_and_nowhere_else(minari, game, tmp_path):
+    for number in 1, 2, 3:  # The sample's player never dies.
+        record_run(tmp_path / "runs", number, seconds=10, stage=20, delay=30)
+    demos = rl.load(tmp_path / "runs") if game == "ntt" else rl.load(rl.sample(game))[:1]
     deaths = [e.events.query("type == 'death' or type == 'kill'").target.count() for e in demos]
     exported = rl.featurize(demos, delay=3, omit=None).to_minari("sample/all-v0")
     assert sum(each.terminations.sum() for each in exported.iterate_episodes()) == sum(deaths) > 0

@@ -52,7 +52,7 @@ def test_rads_hide_nothing(tmp_path):
         )
     ]
     seen = features(tmp_path, lines)
-    places = ("rads", "portal", "health", "weapons", "ammo", "items")
+    places = ("rads", "portal", "health", "weapons", "ammo", "chests")
     distances = seen[[f"{name}[0].distance" for name in places]]
     assert distances.tolist() == pytest.approx([0.01, 0.5, 0.6, 0.7, 0.8, 0.9])
     assert seen[["level.cleared", "way.known"]].tolist() == [1, 0]
@@ -113,7 +113,7 @@ def test_the_originals_view_hides_what_it_never_logs(tmp_path, version):
 def test_dialect_d_shows_its_portal_but_to_version_1(cases, tmp_path):
     demos = rl.load(cases / "ntt/dialect-d")
     data = rl.featurize(demos, delay=0)
-    assert (data.spec.version, data.spec.view) == (2, {"recorder": "original", "portal": True})
+    assert (data.spec.version, data.spec.view) == (3, {"recorder": "original", "portal": True})
     assert data[12][0][data.spec.names.index("portal[0].dy")] == pytest.approx(-1.2, abs=1e-3)
     rl.convert(demos, tmp_path)
     np.testing.assert_array_equal(rl.Dataset.load(tmp_path).arrays()[0], data.arrays()[0])
@@ -123,8 +123,8 @@ def test_dialect_d_shows_its_portal_but_to_version_1(cases, tmp_path):
 
 def test_the_oldest_recordings_get_the_newest_features(cases):
     demos = rl.load([cases / "ntt/dialect-a", ROOT / "tests/stored/v1/recording"])
-    assert rl.featurize(demos, delay=0).spec.version == 2
-    with pytest.raises(ValueError, match=r"no version 3, only \[1, 2\]"):
+    assert rl.featurize(demos, delay=0).spec.version == 3
+    with pytest.raises(ValueError, match=r"no version 4, only \[1, 2, 3\]"):
         rl.featurize(demos, feature_version=3, delay=0)
 
 

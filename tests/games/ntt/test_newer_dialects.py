@@ -76,7 +76,7 @@ def test_a_rebuilds_events_and_menus_are_worked_out(tmp_path):
         rebuild_row(5),
     ]
     first, second = rl.load(write(tmp_path, lines), strict=True)
-    assert (first.steps["reward"] - 0.01).tolist() == pytest.approx([10 - 7, 2, 0, 0, 0])
+    assert (first.steps["reward"] - 0.01).tolist() == pytest.approx([10 - 7, 2, 0, -0.01, 0])
     assert first.steps["menu"].tolist() == [False, False, False, True, False]
     assert first.steps["after_break"].tolist() == [False, False, False, True, True]
     assert (first.meta["ending"], second.meta["return"]) == ("cut short", 0.01)

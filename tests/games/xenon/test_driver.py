@@ -99,7 +99,7 @@ def test_resuming_starts_a_new_run_from_the_saved_state(tmp_path):
 def test_a_refusal_names_its_cause_and_writes_nothing(tmp_path, capsys, arguments, message):
     saves = {
         "xenon.sav": "\x01\x02",
-        "newer.sav": {"rltoolkit_save": 3},
+        "newer.sav": {"rltoolkit_save": 4},
         "broken.sav": {"rltoolkit_save": 1, "lives": 1, "world": {}},
         "dead.sav": {"rltoolkit_save": 1, "lives": 0},
     }

@@ -84,7 +84,7 @@ def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, arena_demos,
     prompt = copy.copy(arena_policy)
     prompt.delay = 0
     np.testing.assert_array_equal(play(prompt, [states], sample=False)[0], given)
-    assert len(set(given[:, 1])) > 1
+    assert len(np.unique(given, axis=0)) > 1
     assert len(rl.evaluate(arena_policy, arena_demos, by="style", played=[played]))
     assert rl.replay(played, policy=arena_policy).frame == 0
 

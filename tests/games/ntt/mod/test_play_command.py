@@ -9,6 +9,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.sim.things import Shot
 from tests.games.ntt.mod.bridging import Bridged, command, read_until
 from tests.games.ntt.mod.session import strike
 
@@ -103,3 +104,26 @@ def test_ctrl_c_gives_the_controls_back_at_once_and_a_closed_game_ends_it(play, 
     process = play(game, "--timeout", 2)
     assert process.wait() == 2
     assert "No new run was played" in process.stdout.read()
+
+
+def test_runs_follow_one_another_unattended_and_are_listed(play, tmp_path):
+    game = Bridged(tmp_path / "mod")
+    game.world.enemies = []
+    process = play(game, "--restart", "--runs", 3, "--patience", 4)
+    game.world.points = 1
+    game.world._leave_level()
+    game.play_in_step(90)
+    assert (len(game.world.mutations), game.policy_plays) == (1, True)
+    me = game.world.players[0]
+    game.world.shots.append(Shot(99, "Bandit", me.x, me.y, 0.1, 0, 99))
+    while process.poll() is None:
+        game.world.enemies = []
+        game.play_in_step(1, patience=2)
+    table = process.stdout.read().splitlines()[-4:-1]
+    assert [row.split() for row in table] == [
+        ["1", "1-2", "0", "death", "EnemyBullet1"],
+        ["2", "1-1", "0", "stuck"],
+        ["3", "1-1", "0", "stuck"],
+    ]
+    game.unload("nt_bridge")
+    assert rl.load(game.folder).summary()["ending"].tolist() == ["death", "stuck", "unload"]

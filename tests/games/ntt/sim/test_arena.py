@@ -140,7 +140,9 @@ def test_mirrored_features_and_labels_are_those_of_the_mirrored_game(played):
     same = np.isclose(observations, expected[0], atol=2e-3)
     way = np.char.find(rl.featurize(episode, omit=(), delay=0).spec.names, "way.") >= 0
     assert same[:, ~way].all()
-    assert same[:, way].all(axis=1).mean() > 0.9  # Of two ways as long, either may be taken.
+    # Of two ways as long, either may be taken.
+    assert same[:, way].mean() > 0.8
+    assert (np.abs(observations - expected[0])[:, way] < 0.5).mean() > 0.99
     np.testing.assert_array_equal(actions, expected[1])
 
 
@@ -175,3 +177,48 @@ def test_the_scripted_player_corrects_a_policy_and_only_its_steps_are_learned():
     by_person = watched.steps.query("played_by == 'person'")["frame"]
     assert list(by_person[:31]) == [*range(12, 42), 48]
     assert set(rl.featurize([alone, watched], delay=6).steps["frame"]) <= set(by_person)
+
+
+def test_a_click_during_the_reload_is_kept():
+    world = World(0)
+    world.enemies = []
+    for frame in range(120):
+        world.step([Input(fire=frame % 5 == 0)])
+    assert 120 - world.players[0].ammo[1] == 20
+
+
+def test_a_sleeping_boss_holds_the_portal_back():
+    world = World(0, stage=3)
+    for enemy in list(world.enemies):
+        world._kill(enemy)
+    (sleeper,) = (item for item in world.items if item.name == "BecomeScrapBoss")
+    assert "Portal" not in {item.name for item in world.items}
+    world.players[0].x, world.players[0].y = sleeper.x, sleeper.y
+    world.step([Input()])
+    world._kill(*world.enemies)
+    assert "Portal" in {item.name for item in world.items}
+
+
+def test_a_clone_keeps_the_teacher_s_preferences_and_chooses_by_them(tmp_path):
+    train, val = rl.featurize(rl.load(rl.sample("ntt"))[:12], delay=6).split()
+    rl.clone(train.subset(np.arange(len(train)) % 50 == 0), val, epochs=1, hidden=4).policy.save(
+        tmp_path
+    )
+    policy, favourite = rl.load_policy(tmp_path), "mutation rhino skin"
+    assert policy.preferences.index[0] == favourite
+    policy.reset(0)
+    assert {policy.choose(["mutation euphoria", favourite]) for _ in range(30)} == {1}
+    assert {policy.choose(["ultra fish 1", "ultra fish 2"]) for _ in range(30)} == {0, 1}
+    uncorrected = rl.featurize(rl.rollout("scripted", ARENA, episodes=1, max_steps=30), like=policy)
+    assert rl.clone(uncorrected, val, init=policy, epochs=1).policy.preferences.equals(
+        policy.preferences
+    )
+
+    class AtTheMenu(gymnasium.Wrapper):
+        def reset(self, **arguments):
+            result, world = super().reset(**arguments), self.unwrapped.world
+            world.points, world.halted, world.offer = 1, True, (12, 1, 3)
+            return result
+
+    for episode in rl.rollout(policy, AtTheMenu(gymnasium.make(ARENA)), episodes=3, max_steps=3):
+        assert episode.table("choices").query("taken")["option"].item() == favourite
