@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
@@ -84,76 +85,89 @@ def _vocabularies(data: Dataset) -> dict[str, list[float]]:
     }
 
 
-class _GroupEncoder(nn.Module):
-    """One group's columns as scaled magnitudes and one-hot categories; empty slots stay zero."""
-
-    centre: torch.Tensor
-    gain: torch.Tensor
-    coded: torch.Tensor
-    codes: torch.Tensor
-
-    def __init__(self, group: Group, place: slice, scaling: Scaling) -> None:
-        super().__init__()
-        self.slots, self.place = group.slots, place
-        first = slice(place.start, place.start + len(group.columns))
-        centre, gain = torch.tensor(scaling.centre[first]), torch.tensor(scaling.gain[first])
-        pairs = [
-            (group.columns.index(name), code)
-            for name in group.categories
-            for code in scaling.vocabularies.get(f"{group.name}.{name}", ())
-        ]
-        self.width = len(group.columns) + len(pairs)
-        #: False if the training part gave nothing to learn from, as for a set that stayed empty.
-        self.used = bool(gain.any() or pairs)
-        buffers = {
-            "centre": centre,
-            "gain": gain,
-            "coded": torch.tensor([column for column, _ in pairs], dtype=torch.int64),
-            "codes": torch.tensor([code for _, code in pairs]),
-        }
-        for name, tensor in buffers.items():
-            self.register_buffer(name, tensor, persistent=False)
-
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        """(B, D) to (B, width), or to (B, slots, width) for a set."""
-        raw = states[:, self.place]
-        if self.slots:
-            raw = raw.reshape(-1, self.slots, len(self.gain))
-        encoded = ((raw - self.centre) * self.gain).clamp(-CLIP, CLIP)
-        if len(self.codes):
-            encoded = torch.cat([encoded, (raw[..., self.coded] == self.codes).float()], dim=-1)
-        return encoded * raw[..., :1] if self.slots else encoded
+def _entries(group: Group, place: slice, scaling: Scaling) -> list[tuple[int, float | None, int]]:
+    """For each number of a group's code: its column, the category that it tests for if any, and
+    the column that says whether its slot is filled, or -1.
+    """
+    width = len(group.columns)
+    tests = [
+        (group.columns.index(name), code)
+        for name in group.categories
+        for code in scaling.vocabularies.get(f"{group.name}.{name}", ())
+    ]
+    return [
+        (start + column, code, start if group.slots else -1)
+        for start in range(place.start, place.stop, width)
+        for column, code in [*dict.fromkeys(range(width)).items(), *tests]
+    ]
 
 
 class Encoder(nn.Module):
-    """Every group of a state side by side. With ``pool``, a set is its nearest slots and a summary.
+    """Every group of a state side by side, as scaled magnitudes and one-hot categories. Empty
+    slots stay zero. With ``pool``, a set is its nearest slots and a summary.
 
     Pooling alone would blur the nearest enemy into the crowd, and it matters most.
     """
 
+    centre: torch.Tensor
+    gain: torch.Tensor
+    columns: torch.Tensor
+    codes: torch.Tensor
+    filled: torch.Tensor
+
     def __init__(self, spec: Spec, scaling: Scaling, history: int, pool: bool) -> None:
         super().__init__()
-        encoders = [_GroupEncoder(group, place, scaling) for group, place in spec.layout()]
-        encoders = [encoder for encoder in encoders if encoder.used] or encoders[:1]
-        self.encoders = nn.ModuleList(encoders)
-        self.entities = nn.ModuleDict()
-        width = 0
-        for number, encoder in enumerate(encoders):
-            if pool and encoder.slots:
-                self.entities[str(number)] = nn.Linear(encoder.width, _ENTITY_WIDTH)
-                width += encoder.width * min(encoder.slots, _NEAREST_SLOTS) + _ENTITY_WIDTH
+        groups = [(group, place, _entries(group, place, scaling)) for group, place in spec.layout()]
+        # A set that stayed empty, say, gave nothing to learn from.
+        groups = [
+            (group, place, own)
+            for group, place, own in groups
+            if len(own) > group.width or any(scaling.gain[place])
+        ] or groups[:1]
+        self.entities, self._parts, width = nn.ModuleDict(), [], 0
+        for number, (group, _, own) in enumerate(groups):
+            self._parts.append((len(own), group.slots * pool))
+            if pool and group.slots:
+                each = len(own) // group.slots
+                self.entities[str(number)] = nn.Linear(each, _ENTITY_WIDTH)
+                width += each * min(group.slots, _NEAREST_SLOTS) + _ENTITY_WIDTH
             else:
-                width += encoder.width * max(encoder.slots, 1)
+                width += len(own)
         self.width = width * history
+        # All groups are scaled at once, since a lone state's time goes on the number of calls.
+        columns, codes, filled = zip(*(entry for *_, own in groups for entry in own), strict=True)
+        self._has_codes = any(code is not None for code in codes)
+        self._has_slots = max(filled) >= 0
+        self._in_order = columns == tuple(range(spec.width))
+        buffers = {
+            "columns": torch.tensor(columns),
+            "centre": torch.tensor([scaling.centre[column] for column in columns]),
+            "gain": torch.tensor([scaling.gain[column] for column in columns]),
+            "codes": torch.tensor([np.nan if code is None else code for code in codes]),
+            "filled": torch.tensor(filled) % (spec.width + 1),
+        }
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor, persistent=False)
 
     def encode(self, windows: torch.Tensor) -> torch.Tensor:
         """(B, history, D) to (B, width)."""
-        states, parts = windows.flatten(0, 1), []
-        for number, encoder in enumerate(self.encoders):
-            encoded = encoder(states)
-            if str(number) in self.entities:
-                each = self.entities[str(number)](encoded).relu() * encoded[..., :1]
-                parts.append(each.sum(dim=1) / encoder.slots)
-                encoded = encoded[:, :_NEAREST_SLOTS]
-            parts.append(encoded.flatten(1))
-        return (torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]).reshape(-1, self.width)
+        states = windows.flatten(0, 1)
+        raw = states if self._in_order else states.index_select(1, self.columns)
+        encoded = ((raw - self.centre) * self.gain).clamp(-CLIP, CLIP)
+        if self._has_codes:  # A category's gain is 0, and a magnitude's code equals nothing.
+            encoded = encoded + (raw == self.codes)
+        if self._has_slots:
+            encoded = encoded * functional.pad(states, (0, 1), value=1).index_select(1, self.filled)
+        if not self.entities:
+            return encoded.reshape(-1, self.width)
+        parts, layers = [], iter(self.entities.values())
+        sizes, slots = zip(*self._parts, strict=True)
+        for part, count in zip(encoded.split(list(sizes), dim=1), slots, strict=True):
+            if count == 1:
+                parts.append(next(layers)(part).relu() * part[:, :1])
+            elif count:
+                each = part.unflatten(1, (count, -1))
+                parts.append((next(layers)(each).relu() * each[..., :1]).sum(dim=1) / count)
+                part = part[:, : each.shape[2] * _NEAREST_SLOTS]
+            parts.append(part)
+        return torch.cat(parts, dim=1).reshape(-1, self.width)

@@ -32,7 +32,7 @@ from tests.games.ntt.mod.bridging import Bridged, command, read_until
 from tests.games.ntt.mod.crowd import crowd
 
 DELAY, RATES, RUNS, SECONDS, DIRECT_EPISODES = 4, (30, 60), 40, 60, 96
-BUDGET_MS = 1000 / 30 / 3
+BUDGET_MS = 2
 
 
 def through_the_bridge(policy, folder, fps):

@@ -66,6 +66,8 @@ def post(path: Path, words: str) -> bool:
     draft = path.with_suffix(".draft")
     try:
         draft.write_bytes(f"{words} end".encode())
+        # Renaming over a file makes ext4 wait for the disk. A letter that is missed comes again.
+        path.unlink(missing_ok=True)
         draft.replace(path)
     except OSError:
         return False
