@@ -13,6 +13,7 @@ from rltoolkit.bc.play.loop import Loop
 from rltoolkit.bc.play.seat import Player, checked_player
 from rltoolkit.episode import Episode
 from rltoolkit.games.altitude.bot.config import Bot, BotConfig, controlled_keys
+from rltoolkit.games.altitude.cockpits import keys_of
 from rltoolkit.games.altitude.schema import BLUE_TEAM, RED_TEAM
 from rltoolkit.games.altitude.sim.match import PLANES, Match, Pilot, check_match, draw_map
 from rltoolkit.games.altitude.sim.parallel import FlightMatch
@@ -115,6 +116,7 @@ class FlightEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         self._game.started()
+        keys_of(action)  # A bad one is refused before any seat has decided.
         self._action, loop, seat, reward = action, self._loop, self._loop.seats[self._agent], 0.0
         while True:
             loop.decide()

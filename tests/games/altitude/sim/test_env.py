@@ -100,6 +100,7 @@ def test_an_action_outside_the_space_is_refused(action):
     env.reset(seed=0)
     with pytest.raises(ValueError, match="is not in MultiDiscrete"):
         env.step(action)
+    assert env.step([0] * 5)[0].any()
 
 
 @pytest.mark.parametrize(
