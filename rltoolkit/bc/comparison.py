@@ -57,7 +57,9 @@ def sweep(
     for number, values in enumerate(itertools.product(*choices.values())):
         trial = dict(zip(choices, values, strict=True))
         if folder is not None:
-            name = re.sub(r"[^\w.=]+", "-", " ".join(f"{k}={v}" for k, v in trial.items()))
+            # A function's address is another in the next process.
+            name = re.sub(r" at 0x\w+", "", " ".join(f"{k}={v}" for k, v in trial.items()))
+            name = re.sub(r"[^\w.=]+", "-", name)
             place = Path(folder).expanduser().absolute() / f"{number:03d}-{name[:80]}"
             trial |= {"folder": place, "resume": True}
         trials.append({**settings, **trial})
@@ -108,7 +110,8 @@ def compare(runs: Iterable[Run | StrPath] | Mapping[str, Run | StrPath] | StrPat
     seeds of one experiment if they differ only in the seeds of training and of the split.
 
     The columns are the settings that differ, among them ``data``, which says how the training data
-    was made. Then come ``seeds``, ``val_loss`` and its ``val_loss_std``, each head's accuracy or
+    was made. ``data_id`` and ``code_id`` tell apart data, or modules and losses, that nothing else
+    does. Then come ``seeds``, ``val_loss`` and its ``val_loss_std``, each head's accuracy or
     error, ``best_epoch``, ``seconds`` and the training ``examples``.
     """
     if isinstance(runs, str | os.PathLike):
@@ -150,10 +153,12 @@ def _settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _naming_columns(table: pd.DataFrame) -> list[str]:
-    """Those that differ. Of the ones that mostly follow ``data``, only as many as are needed."""
+    """Those that differ. Of the ones that mostly follow others, only as many as are needed."""
     differing = [key for key in table if table[key].nunique(dropna=False) > 1]
     experiments = len(table[differing].drop_duplicates())
-    for key in filter(differing.copy().__contains__, ("data_id", "val_data")):
+    for key in filter(
+        differing.copy().__contains__, ("code_id", "data_id", "val_data", "features")
+    ):
         rest = [other for other in differing if other != key]
         if rest and len(table[rest].drop_duplicates()) == experiments:
             differing = rest

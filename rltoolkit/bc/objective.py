@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import hashlib
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +50,21 @@ def _settings_of(values: Mapping[str, Any]) -> str:
         for key, value in values.items()
         if isinstance(value, int | float | str | tuple) and key[0] != "_" and key != "training"
     )
+
+
+def code_id(model: Model, aim: Objective) -> str | None:
+    """Tells apart a user's modules, by their layers' settings, and losses, by their code."""
+    own = model.network.body.modules() if model.network.recipe["body"] == "custom" else ()
+    parts = [f"{type(each).__qualname__}({_settings_of(vars(each))})" for each in own]
+    for loss in aim.losses.values():
+        if code := getattr(loss.function, "__code__", None):
+            given = inspect.getclosurevars(loss.function).nonlocals
+            given = {**given, **{f"c{n}": each for n, each in enumerate(code.co_consts)}}
+            defaults = getattr(loss.function, "__defaults__", None)
+            parts.append(
+                f"{code.co_code.hex()} {code.co_names} {_settings_of(given | {'d': defaults})}"
+            )
+    return hashlib.sha256(str(parts).encode()).hexdigest()[:8] if parts else None
 
 
 def _class_weights(train: Dataset, asked: ClassWeights) -> dict[int, torch.Tensor]:

@@ -29,8 +29,8 @@ from rltoolkit.errors import FormatError
 
 FORMAT_VERSION = 4
 _DOCUMENT, _CHECKPOINT = "run.json", "last.safetensors"
-# These may change when a run is resumed. The first four do not alter an update, and the others
-# only describe the data, which its fingerprint checks.
+# These may change when a run is resumed. The first four do not alter an update. The others only
+# describe the data, which its fingerprint checks, and the user's code.
 _NOT_BINDING = (
     "epochs",
     "device",
@@ -41,6 +41,8 @@ _NOT_BINDING = (
     "data_id",
     "share",
     "options",
+    "features",
+    "code_id",
 )
 
 

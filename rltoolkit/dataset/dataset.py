@@ -338,10 +338,12 @@ class Dataset:
         return self.subset(~self.idle(seconds))._made_by(f"trim_idle({seconds:g})")
 
     def mirror(self) -> Dataset:
-        """Add each example's left-right mirror image, state and label together."""
+        """Add each example's left-right mirror image, of state and label, unless it is there."""
         if not any(group.mirror for group in self.spec.groups):
             raise ValueError(f"The {self.spec.game} features do not say how to mirror them.")
-        if self.mirrored is not None:
+        flipped = np.zeros(len(self), bool) if self.mirrored is None else self.mirrored
+        lacking = np.flatnonzero(~np.isin(2 * self.rows + ~flipped, 2 * self.rows + flipped))
+        if not len(lacking):
             return self
         if silent := unmirrored_categories(self.spec):
             warnings.warn(
@@ -350,9 +352,8 @@ class Dataset:
                 DataWarning,
                 stacklevel=2,
             )
-        doubled = self.subset(np.tile(np.arange(len(self)), 2))
-        mirrored = np.arange(len(doubled)) >= len(self)
-        return replace(doubled, mirrored=mirrored)._made_by("mirror()")
+        doubled = self.subset(np.r_[: len(self), lacking])
+        return replace(doubled, mirrored=np.r_[flipped, ~flipped[lacking]])._made_by("mirror()")
 
     def _made_by(self, call: str, *values: np.ndarray) -> Dataset:
         return replace(self, origin=self.origin.then(call, *values))

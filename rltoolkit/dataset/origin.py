@@ -31,8 +31,10 @@ class Origin:
     def of(cls, store: Store) -> Origin:
         rows = slice(None, None, len(store) // _SAMPLED_ROWS + 1)
         content = store.frames[rows], store.actors[rows], np.nan_to_num(store.inputs[rows]).round(2)
+        # Coarsely, since another processor may differ in a feature's last bit.
+        states = np.abs(store.observations[rows]).mean(axis=0, dtype=float)
         label = count_of(len(store.episode_names), "episode")
-        return cls(label, _digest(repr(store.episode_names), *content))
+        return cls(label, _digest(repr(store.episode_names), *content, np.log1p(states).round(3)))
 
     def then(self, call: str, *values: np.ndarray) -> Origin:
         digest = _digest(self.digest + call, *values)

@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 
 import rltoolkit as rl
 from tests.bc.toys import compass
@@ -80,3 +81,38 @@ def test_a_sweep_over_the_delay_and_the_history_finds_the_player_s():
     assert losses[4].max() < losses[0].min() / 2
     direct = rl.clone(*rl.Dataset.from_arrays(states, labels, delay=4).split(), epochs=8, hidden=16)
     assert direct.history["val_loss"].min() == losses[4, 1]
+
+
+def wide(width):
+    return lambda n, m: torch.nn.Sequential(torch.nn.Linear(n, width), torch.nn.Linear(width, m))
+
+
+def smoothed(share):
+    return lambda given, wanted: torch.nn.functional.cross_entropy(
+        given, wanted, label_smoothing=share
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "make", "sizes"), [("network", wide, (2, 9)), ("loss", smoothed, (0, 0.5))]
+)
+def test_functions_of_one_name_are_two_experiments_and_resume(split, tmp_path, key, make, sizes):
+    grids = [{key: list(map(make, sizes))} for _ in range(2)]
+    for grid in grids:
+        runs = rl.sweep(*split, grid, seeds=(0, 1), epochs=1, hidden=4, folder=tmp_path)
+    assert rl.compare(runs)["seeds"].tolist() == rl.compare(tmp_path)["seeds"].tolist() == [2, 2]
+
+
+def test_runs_on_other_features_are_two_experiments():
+    states, actions = compass(4, 50)
+    runs = [
+        rl.clone(
+            *rl.Dataset.from_arrays(seen, actions, delay=0).split(seed=seed),
+            epochs=1,
+            hidden=4,
+            seed=seed,
+        )
+        for seen in (states, [np.square(each) for each in states])
+        for seed in (0, 1)
+    ]
+    assert rl.compare(runs)["seeds"].tolist() == [2, 2]

@@ -159,3 +159,10 @@ def test_the_delay_is_0_without_evidence_and_nothing_warns(cases, tmp_path):
         ]
     assert [(data.delay, data.delay_basis) for data in found] == [(0, "assumed")] * 4
     assert "ms" not in rl.plot.delay(found[0]).get_title("left")
+
+
+def test_mirror_adds_just_the_images_that_are_lacking(ntt):
+    first, second = (rl.featurize(episode, delay=0) for episode in ntt[:2])
+    joined = (first.mirror() + second).mirror()
+    assert len(joined) == len(joined.mirror()) == 2 * (len(first) + len(second))
+    np.testing.assert_equal(joined[-len(second) :], second.mirror()[len(second) :])
