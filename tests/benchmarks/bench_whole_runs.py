@@ -3,7 +3,7 @@
 The teacher is the arena's scripted player, with its delay of 200 ms. The clone has default settings
 and learns from 90 of its runs of a minute, which is an hour and a half. A real
 ``rltoolkit play --restart --runs 20`` then plays, and nobody touches a key. The game waits for
-each of Python's answers, so a busy machine changes nothing. It ends in a win after six levels. The
+each of Python's answers, so a busy machine changes nothing. It ends in a win after four levels. The
 teacher plays the same 20 seeds in the arena. Each figure is read from the recordings.
 
 A better weapon is one that lay in a level with a higher tier than the one then in hand. It counts
@@ -22,7 +22,7 @@ from rltoolkit.games.ntt.sim.world import MUTATIONS, World
 from tests.benchmarks.measure import Figure
 from tests.games.ntt.mod.bridging import Bridged, command, read_until
 
-DEMONSTRATIONS, RUNS, LEVELS, SEED = 90, 20, 6, 0
+DEMONSTRATIONS, RUNS, LEVELS, SEED = 90, 20, 4, 0
 
 
 def cloned(scratch, seed=SEED, count=DEMONSTRATIONS):

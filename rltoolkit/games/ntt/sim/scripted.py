@@ -27,7 +27,7 @@ _DANGER_WIDTH, _DANGER_TICKS = 12.0, 16.0
 # Standard deviations of a person's aim, in degrees, and of their sense of range, in pixels.
 _AIM_JITTER, _RANGE_JITTER = 1.5, 8.0
 _NOTICES, _WOBBLE = 220.0, 0.15  # Pixels, and radians.
-_PICKS_WITHIN, _TICKS_BETWEEN_PICKS = 32.0, 20
+_PICKS_WITHIN, _TICKS_BETWEEN_PICKS = 27.0, 20
 _CLICK_TICKS, _TICKS_BETWEEN_CLICKS = (1.5, 3.5), (5.5, 8.5)
 
 
@@ -73,7 +73,8 @@ class ScriptedPlayer:
         heading *= cmath.rect(1, self._random.gauss(0, _WOBBLE))
         # It presses on the way there, since it is that late.
         now = world.frame * NATIVE_FPS / world.physics.fps
-        pick = bool(better and UNIT * distance < _PICKS_WITHIN and now >= self._next_pick)
+        close = better and UNIT * distance < self._random.gauss(_PICKS_WITHIN, _RANGE_JITTER)
+        pick = bool(close and now >= self._next_pick)
         self._next_pick = now + _TICKS_BETWEEN_PICKS if pick else self._next_pick
         return Input(_move(_sidestep(world, me) or heading), self._aim, pick=pick)
 

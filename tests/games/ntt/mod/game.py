@@ -100,7 +100,7 @@ class Game:
         while self._bound:
             mod, script = self._bound.pop()
             mod.call(script, instance=instance("KeyCont"))
-        self._counters = None
+        self._counters, self._items = None, {}  # The arena's own step now has the say.
 
     def frame(self, inputs):
         """One frame: the mods' step, then the game's, then drawing."""

@@ -13,7 +13,7 @@ from rltoolkit.games.ntt.constants import MUTATIONS, Input
 from rltoolkit.games.ntt.install import MODS, mod_source
 from rltoolkit.games.ntt.sim.level import floor_tiles
 from rltoolkit.games.ntt.sim.recorders import Recorder
-from rltoolkit.games.ntt.sim.things import Physics
+from rltoolkit.games.ntt.sim.things import WEAPONS, Physics
 from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.api import OBJECTS, instance
 from tests.games.ntt.mod.game import Game
@@ -449,3 +449,13 @@ def test_each_choice_is_recorded_with_what_was_on_offer(tmp_path):
         assert rows["option"].tolist() == [f"mutation {MUTATIONS[each]}" for each in offer]
         assert rows["taken"].tolist() == [each == taken for each in offer]
     assert not episode.steps["reward"][1:].any()
+
+
+def test_a_chest_leaves_a_weapon_with_its_tier(tmp_path):
+    game = Game(tmp_path, World(1))
+    (chest,) = (item for item in game.world.items if item.name == "WeaponChest")
+    chest.x = chest.y = 10016
+    for _ in range(3):
+        game.frame([Input()])
+    lying = load(game)[0].entities.query("type == 'WepPickup'")
+    assert lying["tier"].tolist() == [WEAPONS[chest.weapon].tier] * 2
