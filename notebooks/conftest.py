@@ -6,6 +6,7 @@ import pytest
 
 # A bar appears only when a step happens to be slow, so it cannot be compared.
 os.environ["TQDM_DISABLE"] = "1"
+os.environ["SELF_PLAY_STEPS"] = "8000"
 
 
 def pytest_collectstart(collector):
@@ -17,5 +18,5 @@ def pytest_collectstart(collector):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.name.startswith("08_"):  # Its self-play takes minutes.
+        if item.path.name.startswith("08_"):  # Its clone and round robin take minutes.
             item.add_marker("slow")

@@ -33,7 +33,10 @@ _ROLLOUT_STEPS, _FEWEST_STEPS, _BATCHES, _BATCH_SIZES, _MOST_EPOCHS = 4096, 32, 
 # How far ahead rewards count. A slower policy, or one with no rate, gets 100 steps.
 _HORIZON_SECONDS, _LEAST_FPS = 10, 10
 _WARMUP_SHARE, _MOST_WARMUP = 0.2, 40_000
-_COLUMNS = ["steps", "return", "return_with_clone", "divergence", "seconds"]
+_COLUMNS = [
+    *("steps", "episodes", "return", "episodes_with_clone", "return_with_clone"),
+    *("divergence", "seconds"),
+]
 
 
 class LearnersBuffer(RolloutBuffer):
@@ -64,8 +67,8 @@ class WarmedPPO(PPO):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row an update: the ``steps`` so far; the mean ``return`` of the learner's episodes
-        that ended since the last, and of those with the clone on another side; the ``divergence``
+        """A row an update: the ``steps`` so far; the learner's ``episodes`` that ended since the
+        last and their mean ``return``, and both again ``_with_clone`` on another side; the ``divergence``
         from the clone, in nats a step; and its ``seconds``.
         """
         return pd.DataFrame(self.rows, columns=_COLUMNS)
@@ -159,12 +162,12 @@ class _Recorder(BaseCallback):
             return
         model, self._updated = self.model, False
         with_clone = [each for each in self._episodes if each.get("with_clone")]
-        returns = [
-            pd.Series([e["r"] for e in each]).mean() for each in (self._episodes, with_clone)
-        ]
+        returns: list[float] = []
+        for ended in self._episodes, with_clone:
+            returns += len(ended), float(pd.Series([each["r"] for each in ended]).mean())
         steps = self._steps + (model.rows[-1][0] if model.rows else 0)
         seconds = time.perf_counter() - self._began
-        model.rows = (*model.rows, [steps, *map(float, returns), model.policy.divergence, seconds])
+        model.rows = (*model.rows, [steps, *returns, model.policy.divergence, seconds])
         self._begin_row()
         for watcher in self._watchers if model.stopped == "running" else ():
             watcher(model)

@@ -30,7 +30,7 @@ _METRICS = {
     "error": "validation error (each head's units)",
 }
 _PPO_METRICS = {"return": "mean return of an episode", "divergence": "nats a step"}
-_MOST_POINTS = 40
+_MOST_POINTS, _FEWEST_EPISODES = 40, 20
 # Training gets at least this many times as long as the drawing of its curves took.
 _REST = 10
 _MOST_WRITTEN, _MOST_CLASSES, _NUMBER_BINS = 12, 48, 40
@@ -86,13 +86,11 @@ def _ppo_curves(model: Any, metric: str, ax: Axes) -> Axes:
     history, title = model.history, "Return" if metric == "return" else "Divergence from the clone"
     if history[metric].isna().all():
         return style.nothing(ax, title, f"No {'update' if history.empty else 'episode'} has ended.")
-    # Few episodes end in one update, so neighbouring updates are averaged.
-    means = history.groupby(np.arange(len(history)) * _MOST_POINTS // len(history)).mean()
     curves = {metric: "in all episodes"}
     if metric == "return" and history["return_with_clone"].notna().any():
         curves["return_with_clone"] = "with the clone on another side"
     handles = [
-        ax.plot(*means[["steps", column]].dropna().to_numpy().T, f".{dash}", color=style.hue(n))[0]
+        ax.plot(*_pooled(history, column), f".{dash}", color=style.hue(n))[0]
         for n, (column, dash) in enumerate(zip(curves, style.DASHES, strict=False))
     ]
     if len(curves) > 1:
@@ -101,6 +99,18 @@ def _ppo_curves(model: Any, metric: str, ax: Axes) -> Axes:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.grid(axis="y", color=style.color("line"))
     return style.finish(ax, title + ", interrupted" * (model.stopped == "interrupted"))
+
+
+def _pooled(history: Any, column: str) -> tuple[Any, Any]:
+    """Steps and values, with updates joined until a point has enough episodes to say something."""
+    by_episode = column.startswith("return")
+    counts = (
+        history[column.replace("return", "episodes")] if by_episode else history[column].notna()
+    )
+    enough = max(counts.sum() / _MOST_POINTS, _FEWEST_EPISODES if by_episode else 1)
+    points = ((counts.cumsum() - counts) // enough).clip(upper=max(counts.sum() // enough - 1, 0))
+    sums = history[["steps", column]].mul(counts, axis=0).assign(count=counts).groupby(points).sum()
+    return sums["steps"] / sums["count"], sums[column] / sums["count"]
 
 
 def _curves(run: Run, metric: str) -> dict[str, str]:
