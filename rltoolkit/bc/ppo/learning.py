@@ -68,8 +68,8 @@ class WarmedPPO(PPO):
     @property
     def history(self) -> pd.DataFrame:
         """A row an update: the ``steps`` so far; the learner's ``episodes`` that ended since the
-        last and their mean ``return``, and both again ``_with_clone`` on another side; the ``divergence``
-        from the clone, in nats a step; and its ``seconds``.
+        last and their mean ``return``, and both again ``_with_clone`` on another side; the
+        ``divergence`` from the clone, in nats a step; and its ``seconds``.
         """
         return pd.DataFrame(self.rows, columns=_COLUMNS)
 
