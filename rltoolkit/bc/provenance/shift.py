@@ -17,8 +17,9 @@ _ROWS = 20_000
 _STRANGE_SHARE, _FEWEST_VALUES = 0.2, 30
 # A few episodes show only part of a feature's range, so this much of it is allowed for one.
 _RANGES_OF_DOUBT = 6
-# A set that was seldom filled in training says too little of what is usual.
-_FEWEST_IN_A_SET = 500
+# A set that was seldom filled in training says too little of what is usual. Its magnitudes need
+# more, since one thing that lies there for a while gives many values that are all alike.
+_FEWEST_IN_A_SET, _FEWEST_MAGNITUDES_A_STEP = 500, 0.1
 # In a set, a category is also strange if it has become this many times as common.
 _SURGE = 20
 # It has collapsed if it varies this many times less than in each of so many training episodes.
@@ -73,6 +74,8 @@ class Profile:
                 shares = pd.Series(column.values).value_counts(normalize=True)
                 if len(shares) <= MOST_CATEGORIES:
                     categories[column.name] = [shares.index.tolist(), shares.round(5).tolist()]
+                continue
+            if len(column.values) < _FEWEST_MAGNITUDES_A_STEP * min(len(data), _ROWS):
                 continue
             values, spreads = without_wild(column.values), _spreads(column)
             least = spreads.min() if len(spreads) >= _FEWEST_EPISODES else 0

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rltoolkit as rl
+from rltoolkit.bc.provenance.shift import Profile
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.recorders import Recorder
@@ -222,3 +223,10 @@ def test_a_clone_keeps_the_teacher_s_preferences_and_chooses_by_them(tmp_path):
 
     for episode in rl.rollout(policy, AtTheMenu(gymnasium.make(ARENA)), episodes=3, max_steps=3):
         assert episode.table("choices").query("taken")["option"].item() == favourite
+
+
+def test_a_rare_pickup_that_lies_far_off_is_no_shift():
+    data = rl.featurize(rl.load(rl.sample("ntt")), delay=6)
+    for seed in range(4):
+        train, val = data.split(0.2, seed=seed)
+        assert Profile.fit(train).shifts(val) == []
