@@ -125,7 +125,7 @@ def test_the_oldest_recordings_get_the_newest_features(cases):
     demos = rl.load([cases / "ntt/dialect-a", ROOT / "tests/stored/v1/recording"])
     assert rl.featurize(demos, delay=0).spec.version == 3
     with pytest.raises(ValueError, match=r"no version 4, only \[1, 2, 3\]"):
-        rl.featurize(demos, feature_version=3, delay=0)
+        rl.featurize(demos, feature_version=4, delay=0)
 
 
 def test_a_released_policy_keeps_version_1_on_new_recordings_and_in_the_new_arena():
