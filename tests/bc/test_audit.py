@@ -55,12 +55,13 @@ def test_a_leak_of_a_continuous_action():
 
 @pytest.mark.slow
 def test_ntt_s_echo_is_flagged_and_its_default_features_are_not(ntt):
-    def suspects(**options):
-        table = rl.audit(*rl.featurize(ntt, **{"delay": 0, **options}).split())
+    def suspects(demos, **options):
+        table = rl.audit(*rl.featurize(demos, **{"delay": 0, **options}).split())
         return set(table.query("flagged and check in ('leak', 'copycat')")["head"])
 
-    assert "aim" in suspects(omit=())
-    assert suspects(delay=6) == set()
+    assert "aim" in suspects(ntt, omit=())
+    # All of it, since a few runs have so few picks that the script's rule looks like a leak.
+    assert suspects(rl.load(rl.sample("ntt")), delay=6) == set()
 
 
 def test_duplicates_within_and_across_the_split():

@@ -75,7 +75,9 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
 @pytest.mark.parametrize("fps", [30, 60])
 @pytest.mark.filterwarnings("ignore:The policy was trained on")
 def test_a_rollout_acts_at_the_policys_own_delay(connect, tmp_path, arena_demos, arena_policy, fps):
-    _, env = connect(Bridged(tmp_path, fps=fps), seconds=2)
+    game, env = connect(Bridged(tmp_path, fps=fps), seconds=4)
+    for enemy in game.world.enemies[:3]:  # Something to react to.
+        enemy.x, enemy.y = 10016 + 40, 10016
     (played,) = rl.rollout(arena_policy, env, episodes=1, sample=False)
     assert arena_policy.delay == 4
     assert set(played.steps["played_by"][4 * fps // 30 :]) == {"policy"}
