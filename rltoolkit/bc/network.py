@@ -126,7 +126,7 @@ class Network(nn.Module):
             if body not in ("set", "flat"):
                 raise ValueError(f"network is 'set', 'flat' or a torch module, not {body!r}.")
             self.body = _Standard(spec, scaling, history, widths, body == "set", activation)
-        elif _takes_history(body):
+        elif not (isinstance(body, nn.Module) or takes_two(body)):
             self.body = _OnEncoder(spec, scaling, history, widths, body)
         else:
             inputs, outputs = history * spec.width, widths[-1]
@@ -146,14 +146,13 @@ class Network(nn.Module):
         return self.body(windows)[0]
 
 
-def _takes_history(body: Any) -> bool:
-    if isinstance(body, nn.Module):
-        return False
+def takes_two(function: Callable[..., Any]) -> bool:
+    """Whether it can be called with just two arguments."""
     try:
-        inspect.signature(body).bind("inputs", "outputs")
+        inspect.signature(function).bind(None, None)
     except TypeError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _checked(module: nn.Module, inputs: tuple[int, ...], outputs: int) -> nn.Module:

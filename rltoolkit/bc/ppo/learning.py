@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import time
 import warnings
@@ -18,6 +17,7 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
 from rltoolkit._progress import bar
+from rltoolkit.bc.network import takes_two
 from rltoolkit.bc.ppo.actor import ClonedPolicy
 from rltoolkit.bc.ppo.selfplay import LENT, SelfPlay
 from rltoolkit.bc.ppo.vectors import seats_of
@@ -79,7 +79,8 @@ class WarmedPPO(PPO):
         A ``callback`` of one argument, such as ``plot.live()``, gets the model after each update.
         """
         given = callback if isinstance(callback, list) else [callback] * (callback is not None)
-        watchers = [each for each in given if _takes_the_model(each)]
+        # Stable-Baselines3's own functions take two arguments.
+        watchers = [f for f in given if not (isinstance(f, BaseCallback) or takes_two(f))]
         theirs = [
             each if isinstance(each, BaseCallback) else ConvertCallback(each)
             for each in given
@@ -118,17 +119,6 @@ class WarmedPPO(PPO):
             self.policy.warming_up = False
         self.logger.record("train/kl_to_clone", self.policy.divergence)
         self.env.offer(self.policy.actor)  # type: ignore[union-attr]
-
-
-def _takes_the_model(callback: Any) -> bool:
-    """Stable-Baselines3's own functions take two arguments."""
-    if isinstance(callback, BaseCallback):
-        return False
-    try:
-        inspect.signature(callback).bind("locals", "globals")
-    except TypeError:
-        return True
-    return False
 
 
 class _Recorder(BaseCallback):

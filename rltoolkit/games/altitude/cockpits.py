@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -37,31 +37,22 @@ def keys_of(action: Any) -> int:
     return keys
 
 
-class Seats(Protocol):
-    """A match as its pilots see it. A seat is a position among its pilots or bots."""
-
-    def flying(self, seat: int, /) -> bool: ...
-    def observation(self, seat: int, on_screen: bool, /) -> np.ndarray: ...
-    def script(self, seat: int, /) -> int: ...
-    def wire_id(self, seat: int, /) -> int: ...
-    def opening_update(self) -> bytes: ...
-
-
 class Cockpits(ParallelEnv):
     """An agent for each ``CONTROLLED`` bot, named by its nick, in a match that is stepped apart.
 
     Attributes:
         seats: each agent's key in commands.
+        match: a `Match` or `LiveBots`, which knows each pilot by that key.
     """
 
     metadata: dict[str, Any] = {"name": "altitude", "render_modes": []}  # noqa: RUF012
     render_mode = None
 
-    def __init__(self, config: BotConfig, match: Seats | None = None) -> None:
+    def __init__(self, config: BotConfig, match: Any = None) -> None:
         check_nicks(config)
         self.seats = {config.bots[key].nick: key for key in controlled_keys(config)}
         self.possible_agents, self.agents = list(self.seats), list(self.seats)
-        self.match: Any = match
+        self.match = match
         spec = Spec(
             "altitude",
             FEATURES.version,

@@ -22,6 +22,7 @@ from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Rewards
 from rltoolkit.games.ntt.environment import ThroneEnv
 from rltoolkit.games.ntt.features import kernel
 from rltoolkit.games.ntt.features.frame import observe_frame
+from rltoolkit.games.ntt.features.way import Ground
 from rltoolkit.games.ntt.install import data_folder
 from rltoolkit.games.ntt.live import episode_of_lines
 
@@ -119,7 +120,7 @@ class BridgeEnv(ThroneEnv):
         self._choice, self._progress_at, self._dead = (0, 0), letter.tick, False
         self._info = {"levels": 0, "threat": None, "played_by": "person"}
         self._floor: tuple[int | None, list[bytes]] = (None, [])
-        self._ground = rows.ground_in([])
+        self._ground: Ground | None = None
         self._kept = letter.lines[:1] if (options or {}).get("record") else None
         self._timing = Timing(letter, self._delay)
         self._take([letter])

@@ -36,7 +36,7 @@ def _code(name: Any) -> int:
 
 def ground_in(lines: Sequence[bytes]) -> Ground | None:
     """A level's map as its floor lines leave it."""
-    maps = list(grounds_of(floor_columns(list(map(orjson.loads, lines))))) if lines else []
+    maps = list(grounds_of(floor_columns(list(map(orjson.loads, lines)))))
     return maps[-1][2] if maps else None
 
 

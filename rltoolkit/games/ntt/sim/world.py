@@ -302,7 +302,7 @@ class World:
 
     def _drive(self, enemy: Enemy, target: Player, ticks: float) -> None:
         species = SPECIES[enemy.name]
-        distance = math.hypot(target.x - enemy.x, target.y - enemy.y)
+        distance = _apart(enemy, target)
         toward = math.atan2(target.y - enemy.y, target.x - enemy.x)
         enemy.decides_in -= ticks
         if enemy.decides_in <= 0:
@@ -363,7 +363,7 @@ class World:
 
     def _drift(self, item: Item, player: Player, ticks: float) -> bool:
         """Pickups fly to a player nearby. Returns whether the item is still there."""
-        distance = math.hypot(player.x - item.x, player.y - item.y)
+        distance = _apart(item, player)
         if item.name == "Portal":
             if distance < _PORTAL_REACH and not self.in_portal:
                 self.portal_in = _PORTAL_TICKS
@@ -393,11 +393,11 @@ class World:
         return False
 
 
-def _apart(item: Item, player: Player) -> float:
-    return math.hypot(player.x - item.x, player.y - item.y)
+def _apart(thing: Enemy | Item, player: Player) -> float:
+    return math.hypot(player.x - thing.x, player.y - thing.y)
 
 
 def _nearest(thing: Enemy | Item, players: list[Player]) -> Player:
     if len(players) == 1:
         return players[0]
-    return min(players, key=lambda player: math.hypot(player.x - thing.x, player.y - thing.y))
+    return min(players, key=lambda player: _apart(thing, player))
