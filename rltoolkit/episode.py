@@ -69,8 +69,8 @@ class Episode:
         self.files = tuple(map(str, files))
         # The `Game` that was passed to `load`, so that it needs no registration.
         self._definition: Any = None
-        # A digest of the files that `load` read it from, which its copies share.
-        self._content: str | None = None
+        # Quicker builders of lazy tables, with no more than its identity needs.
+        self._lean: dict[str, Callable[[], pd.DataFrame]] = {}
         # Frees what the reader keeps for building lazy tables, which it can make again.
         self._let_go: Callable[[], None] | None = None
         self._tables: dict[str, Table | None] = {
@@ -142,7 +142,7 @@ class Episode:
     def __getstate__(self) -> dict[str, Any]:
         # Lazy tables are closures, which cannot travel to an executor's workers.
         tables = {name: self.table(name) for name in self._tables}
-        return {**self.__dict__, "_tables": tables, "_let_go": None}
+        return {**self.__dict__, "_tables": tables, "_let_go": None, "_lean": {}}
 
     def __repr__(self) -> str:
         rate = f" at {self.fps:g} fps" if self.fps else ""

@@ -138,6 +138,10 @@ class Game:
         version: a number to raise whenever ``read``, ``index_tables`` or ``sample`` comes to give
             something else. An `Index` then reads its files again, and the sample is made anew.
             Without one, that happens each time that the game is defined.
+        identity: by table, the columns that say what happened, from which copies are known. Leave
+            out any that depend on later rows or on options. Under ``"meta"``, the facts in which
+            no copy differs. By default: every column of ``steps`` and ``events`` but ``duration``,
+            the entities' places, and the facts ``id``, ``seed`` and ``started``.
     """
 
     name: str
@@ -149,6 +153,7 @@ class Game:
     index_tables: Hook | None = field(default=None, repr=False)
     folder: Hook | None = field(default=None, repr=False)
     version: int | str = field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
+    identity: Mapping[str, Sequence[str]] | None = field(default=None, repr=False, compare=False)
 
     def with_group(self, group: Group, compute: Hook) -> Game:
         """This game with more features. `register` the result, so that play has them too.

@@ -218,6 +218,15 @@ def test_an_index_with_a_games_own_table_and_a_moved_replay(cases, tmp_path):
     assert (index.prune(), len(index.sql("FROM combos")), len(index.sql("FROM kills"))) == (1, 0, 3)
 
 
+def test_the_ids_of_the_first_version_outlast_a_move_that_came_before_the_upgrade(cases, tmp_path):
+    index = rl.Index(tmp_path / "index.duckdb")
+    index.path.write_bytes(stored := gzip.decompress((V1 / "index.duckdb.gz").read_bytes()))
+    assert create_app(index).test_client().get("/replays/d29111e833ed49b1").status_code == 200
+    assert index.path.read_bytes() == stored
+    index.add(cases / "altitude" / "game.pb")
+    assert (index.load("d29111e833ed49b1").frames, len(index.sql("FROM kills"))) == (300, 3)
+
+
 def test_a_campaign_opens_and_resumes(tmp_path):
     assert [len(episode.steps) for episode in rl.load(V1 / "old.validation")] == [12, 12]
     flags = ["--runs", tmp_path, "--resume", V1 / "old.validation", "--minimum-free-gb", 0]

@@ -16,7 +16,6 @@ from typing import IO, Any
 from isal import igzip_lib
 
 from rltoolkit import limits
-from rltoolkit._files.checksums import Checksum
 from rltoolkit._files.inputs import File
 from rltoolkit.errors import FormatError, Problem
 
@@ -32,8 +31,6 @@ _INFLATERS: dict[str, Callable[[], Any]] = {
 }
 _MAGIC = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<xz>\xfd7zXZ\x00)|(?P<bzip2>BZh[1-9]1AY&SY)")
 _MAGIC_BYTES = 10
-# A larger file that its reader did not read through, such as a video, is known by samples.
-_SAMPLES, _SAMPLE_BYTES = 64, 1 << 18
 _CHUNK_BYTES = limits.MIB
 # Each member's leftovers are copied, so small pieces keep a file of many members linear.
 _COMPRESSED_PIECE_BYTES = 1 << 16
@@ -47,8 +44,7 @@ def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[byt
     A compressed stream that is cut short or corrupt yields what comes before, and one problem.
     Raises `FormatError` once more than ``limit`` bytes have been inflated.
     """
-    checksum = Checksum()
-    damage: list[Problem] = []
+    length = 0
     with file.open() as stream:
         first = stream.read(_CHUNK_BYTES)
         chunks: Iterator[bytes] = itertools.chain(
@@ -56,38 +52,17 @@ def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[byt
         )
         if magic := _MAGIC.match(first):
             stream.seek(0)
-            chunks = _inflate(stream, str(magic.lastgroup), file, damage)
+            chunks = _inflate(stream, str(magic.lastgroup), file, problems)
         for chunk in chunks:
-            checksum.update(chunk)
-            if checksum.length > limit and (magic or file.archive):
+            length += len(chunk)
+            if length > limit and (magic or file.archive):
                 raise _too_large(file, limit)
             yield chunk
-    problems += damage
-    file._checksums.append(" ".join([str(checksum), *(problem.what for problem in damage)]))
 
 
 def is_compressed(file: File) -> bool:
     with file.open() as stream:
         return bool(_MAGIC.match(stream.read(_MAGIC_BYTES)))
-
-
-def checksum_of(file: File) -> str:
-    """The same for the same content, under any name and in any packing. Free once it was read."""
-    if not file._checksums:
-        if (size := file.size) > _SAMPLES * _SAMPLE_BYTES:
-            return f"{size:x}-{_checksum_of_samples(file, size)}"
-        for _ in byte_chunks(file, [], limits.DOCUMENT_BYTES):
-            pass
-    return file._checksums[-1]
-
-
-def _checksum_of_samples(file: File, size: int) -> Checksum:
-    checksum = Checksum()
-    with file.open() as stream:
-        for number in range(_SAMPLES):
-            stream.seek((size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
-            checksum.update(stream.read(_SAMPLE_BYTES))
-    return checksum
 
 
 def read_bytes(file: File, problems: list[Problem]) -> bytes:

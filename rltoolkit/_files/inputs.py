@@ -14,8 +14,7 @@ from rltoolkit._files.atomic import PARTIAL_PREFIX, StrPath
 Source = StrPath | Iterable[StrPath]
 
 # What browsers, Explorer and Finder put before the extension of a second copy.
-COPY_MARK = r"(?: ?\(\d+\)| - copy| copy(?: \d+)?)+"
-_COPY_MARK = re.compile(rf"{COPY_MARK}(?=(?:\.\w+)+$)", re.IGNORECASE)
+_COPY_MARK = re.compile(r"(?: ?\(\d+\)| - copy| copy(?: \d+)?)+(?=(?:\.\w+)+$)", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 _IGNORED_FOLDERS = {"__MACOSX", ".git", ".ipynb_checkpoints"}
 
@@ -50,8 +49,6 @@ class File:
             name = name.rpartition(".")[0]
         stem, dot, extension = name.rpartition(".")
         self.name = stem + dot + extension.lower() if stem else name
-        # One for each time that `content` read it to the end. A copy in memory shares the list.
-        self._checksums: list[str] = []
 
     @cached_property
     def path(self) -> Path:

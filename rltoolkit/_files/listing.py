@@ -18,11 +18,17 @@ from rltoolkit.errors import FormatError, Problem
 
 @dataclass
 class Listing:
-    """What a source stands for. ``named`` holds the files given one by one, not by folder."""
+    """What a source stands for.
+
+    Attributes:
+        named: the files that were given one by one, not by folder.
+        tops: the paths that were given or matched, and that gave a file.
+    """
 
     files: list[File] = field(default_factory=list)
     named: set[File] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
+    tops: list[str] = field(default_factory=list)
 
 
 def matches_of(entry: StrPath) -> list[Path]:
@@ -45,8 +51,11 @@ def list_files(source: Source) -> Listing:
             absolute = os.path.abspath(match)  # noqa: PTH100 (resolve would rename links)
             mode = _mode_of(absolute, listing.problems)
             if stat.S_ISDIR(mode):
-                on_disk.update(dict.fromkeys(_walk(absolute, listing.problems)))
+                within = dict.fromkeys(_walk(absolute, listing.problems))
+                listing.tops += [absolute] * bool(within)
+                on_disk.update(within)
             elif stat.S_ISREG(mode) and not is_litter(match.name):
+                listing.tops.append(absolute)
                 on_disk[File(absolute)] = None
                 if match == path:
                     listing.named.add(File(absolute))

@@ -13,13 +13,6 @@ class MemoryFile(File):
         super().__init__(name)
         self._content = content
 
-    @classmethod
-    def in_place_of(cls, file: File, content: bytes) -> "MemoryFile":
-        """Under ``file``'s path. Reading it through gives ``file`` its checksum too."""
-        held = cls(str(file.path), content)
-        held._checksums = file._checksums
-        return held
-
     @property
     def size(self) -> int:
         return len(self._content)

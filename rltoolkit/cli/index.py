@@ -16,7 +16,7 @@ def add_commands(commands: Any) -> None:
         "index",
         help="add recordings to a DuckDB index",
         description="Add recordings to a DuckDB index. Unchanged files are skipped, changed ones "
-        "are replaced, and broken ones are listed in its table errors.",
+        "are replaced, deleted ones are forgotten, and broken ones are listed in its table errors.",
     )
     parser.add_argument(
         "sources",
@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--prune",
         action="store_true",
-        help="forget indexed files that have gone, and read again those that changed",
+        help="do the same for every other indexed file, also in folders that are empty or gone",
     )
     parser.add_argument(
         "--scheduler",
@@ -75,4 +75,6 @@ def _add(index: Any, sources: list[Any], arguments: argparse.Namespace) -> None:
     print(
         f"{printable(index.path)}: {added.replays:,} indexed ({added.replaced:,} replaced), "
         f"{added.skipped:,} unchanged, {added.failed:,} unreadable"
+        + f", {added.forgotten:,} forgotten"
+        * bool(added.forgotten)
     )

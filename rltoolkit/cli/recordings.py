@@ -50,8 +50,8 @@ def add_commands(commands: Any) -> None:
 def _info(arguments: argparse.Namespace) -> None:
     episodes = scan_source(arguments)
     games: dict[str, list[dict[str, Any]]] = {}
-    for episode in episodes:
-        games.setdefault(episode.game, []).append(episode._facts())
+    for facts in episodes._reading.gather(lambda _, episode: episode._facts()):
+        games.setdefault(facts["game"], []).append(facts)
     for rows in games.values():
         print_rows(rows)
     for problem in episodes.problems:

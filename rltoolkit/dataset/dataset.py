@@ -260,15 +260,12 @@ class Dataset:
     def split(self, fraction: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(rest, held out), with about ``fraction`` of the examples held out.
 
-        Whole episodes are held out, and whole groups, so that a match's players stay together. If
+        Whole episodes are held out, with their groups and any that share much of their play. If
         there is only one, it is cut by time, with a gap so that neither part sees the other.
         """
         if not 0 < fraction < 1:
             raise ValueError(f"fraction must be between 0 and 1, not {fraction}.")
-        groups = [
-            n if note.group is None else note.group for n, note in enumerate(self.store.notes)
-        ]
-        units = pd.factorize(np.array(groups, object))[0][self.episode_numbers]
+        units = self.store.families()[self.episode_numbers]
         counts = np.bincount(units)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
         if len(order) > 1:
@@ -469,7 +466,7 @@ def gathered(
 ) -> Dataset:
     """A dataset in memory, or in the new folder ``to``."""
     with atomic_folder(to) if to is not None else nullcontext() as folder:
-        store, spec = merger.finish(build_store(merger.pieces(episodes), folder))
+        store, spec = merger.finish(build_store(merger.pieces(episodes), folder), folder)
         if folder is None:
             return dataset_of(store, spec, delay, history)
         # The mapping ends with this statement, since Windows cannot rename a folder in use.

@@ -27,7 +27,8 @@ from rltoolkit.dataset.tracks import added_groups, tracks_of
 from rltoolkit.episode import Episode, borrowed
 from rltoolkit.errors import DataWarning
 from rltoolkit.game import Features, Game, Track, features_at
-from rltoolkit.loading.discovery import Job
+from rltoolkit.identity import identity_of
+from rltoolkit.loading.discovery import Job, rank_of
 from rltoolkit.loading.reading import Reading, take_over
 from rltoolkit.loading.registry import game_of
 from rltoolkit.spec import Spec
@@ -51,7 +52,7 @@ def featurize(
     """Turn one game's episodes into examples.
 
     Args:
-        demos: `Demos`, a `scan`, or any episodes.
+        demos: `Demos`, a `scan`, or any episodes. A recording that is among them twice counts once.
         delay: pair each state with the input this many steps later. ``"auto"`` estimates the
             player's reaction time, from all of ``demos``, so from any part later held out too.
         history: how many states make an observation.
@@ -103,7 +104,9 @@ def _dataset(
     to: StrPath | None,
     executor: Executor | None,
 ) -> Dataset:
-    merger = Merger(request.like, request.options)
+    merger = Merger(
+        request.like, request.options, tells_of_copies=not isinstance(episodes, Reading)
+    )
     return gathered(_featurized(episodes, request, executor), merger, delay, history, to)
 
 
@@ -126,7 +129,9 @@ def _featurized(
     demos: Iterable[Episode] | Reading, request: _Request, executor: Executor | None
 ) -> Iterator[Featurized]:
     if isinstance(demos, Reading):
-        return demos.results(partial(_featurize_read, request), "Featurizing", executor)
+        return demos.stream(
+            partial(_featurize_read, request), "Featurizing", executor, with_copies=True
+        )
     # Each episode's game goes with it, since a worker knows none that was registered here.
     jobs = ((request, game_of(episode), episode) for episode in demos)
     total = len(demos) if isinstance(demos, Collection) else None
@@ -141,7 +146,10 @@ def _featurize_read(request: _Request, job: Job, episode: Episode) -> Featurized
 def _featurize_episode(job: tuple[_Request, Game | None, Episode]) -> Featurized:
     request, game, episode = job
     with borrowed(episode) as own:
-        return _featurize_with(request, game, own)
+        result = _featurize_with(request, game, own)
+        result.identity = identity_of(own, game)
+    result.rank = rank_of(episode) if episode.files else None
+    return result
 
 
 def _featurize_with(request: _Request, game: Game | None, episode: Episode) -> Featurized:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rltoolkit.dataset.naming import ARRAYS, named_like
 from rltoolkit.dataset.selection import joined_options
-from rltoolkit.dataset.store import Notes, Store
+from rltoolkit.dataset.store import Store
 from rltoolkit.spec import Spec
 
 LIKE_REMEDY = "Make the second with like= the first."
@@ -54,18 +54,30 @@ def _widened(spec: Spec, other: Spec) -> Spec:
 def joined_store(first: Store, second: Store, spec: Spec) -> Store:
     """``first``'s steps and then ``second``'s, in memory.
 
-    A recording that is in both, as with two of its pilots, stays one episode, so that a split
-    keeps it whole. Episodes of a user's own arrays are always new ones.
+    A recording of which each has other actors, as with two of its pilots, stays one episode.
     """
-    count, more = len(first.episode_names), second.episode_names
-    if spec.game == ARRAYS:
-        more = _unlike(first.episode_names, more)
-    episode_names, episodes = _extended(first.episode_names, more)
+    seats = _actors_by_episode(first)
+    # A game's dataset that was stored without identities has only names to go by.
+    by_name = spec.game != ARRAYS and not all(n.identity for n in (*first.notes, *second.notes))
+    known_at: dict[Any, int] = {
+        key: n for n, key in enumerate(_keys(first, by_name)) if key is not None
+    }
+    episode_names, notes, places = list(first.episode_names), list(first.notes), []
+    theirs = second.episode_names, second.notes, _keys(second, by_name), _actors_by_episode(second)
+    for name, note, key, own in zip(*theirs, strict=True):
+        if (place := known_at.get(key)) is not None and (by_name or not own & seats[place]):
+            known = notes[place]
+            notes[place] = replace(
+                note, nicks=known.nicks | note.nicks, nulls=known.nulls | note.nulls
+            )
+        else:
+            numbered = spec.game == ARRAYS and re.fullmatch(r"episode \d+", name)
+            episode_names.append(f"episode {len(notes)}" if numbered else name)
+            notes.append(note)
+            place = len(notes) - 1
+        places.append(place)
+    episode_names, episodes = distinct_names(episode_names), np.array(places, np.int32)
     actor_names, actors = _extended(first.actor_names, second.actor_names)
-    notes = [*first.notes, *[Notes()] * (len(episode_names) - count)]
-    for place, note in zip(episodes, second.notes, strict=True):
-        known = notes[place]
-        notes[place] = replace(note, nicks=known.nicks | note.nicks, nulls=known.nulls | note.nulls)
     second = replace(
         second,
         starts=second.starts + len(first),
@@ -82,13 +94,22 @@ def joined_store(first: Store, second: Store, spec: Spec) -> Store:
     )
 
 
-def _unlike(names: list[str], more: list[str]) -> list[str]:
-    """``more``, with those that have only a number numbered on, and a mark on any that is taken."""
-    taken, renamed = set(names), []
-    for number, name in enumerate(more, len(names)):
-        name = f"episode {number}" if re.fullmatch(r"episode \d+", name) else name
-        renamed.append(f"{name} ({number})" if name in taken else name)
-    return renamed
+def _keys(store: Store, by_name: bool) -> list[str | None]:
+    ids = [note.identity["id"] if note.identity else None for note in store.notes]
+    return [*store.episode_names] if by_name else ids
+
+
+def _actors_by_episode(store: Store) -> list[set[Any]]:
+    actors: list[set[Any]] = [set() for _ in store.notes]
+    for row in np.unique(store.starts):
+        actors[store.episodes[row]].add(store.actor_names[store.actors[row]])
+    return actors
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """With its position after each that is taken."""
+    firsts = {name: number for number, name in reversed(list(enumerate(names)))}
+    return [name if firsts[name] == n else f"{name} ({n})" for n, name in enumerate(names)]
 
 
 def _extended(names: list[Any], more: list[Any]) -> tuple[list[Any], np.ndarray]:

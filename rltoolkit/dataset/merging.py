@@ -5,14 +5,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rltoolkit.dataset.joining import joined_view
+from rltoolkit.dataset.joining import distinct_names, joined_view
 from rltoolkit.dataset.selection import described, storable_options, unknown_nicks
-from rltoolkit.dataset.store import Notes, Piece, Store
+from rltoolkit.dataset.store import Notes, Piece, Store, without_episodes
+from rltoolkit.episode import some_of
 from rltoolkit.errors import DataWarning, NoExamplesError
+from rltoolkit.identity import Identity, fullest_copies
 from rltoolkit.spec import Spec
 
 
@@ -35,13 +38,21 @@ class Featurized:
     classes: dict[int, dict[str, int]] = field(default_factory=dict)
     #: Whether an actor was left out because a policy played all their steps.
     only_policy_play: bool = False
+    identity: Identity | None = None
+    #: Its place among its copies, if it was read from files.
+    rank: str | None = None
 
 
 class Merger:
     """Makes one spec of the episodes' own, and one numbering of the classes that they found."""
 
-    def __init__(self, like: Spec | None, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, like: Spec | None, options: Mapping[str, Any], *, tells_of_copies: bool = True
+    ) -> None:
         self._like, self._options = like, storable_options(options)
+        self._tells_of_copies = tells_of_copies
+        # The position, identity and rank of each episode that was read from files.
+        self._recordings: list[tuple[int, Identity, str]] = []
         self._notes: list[Notes] = []
         self._spec: Spec | None = None
         self._classes: dict[int, dict[str, int]] = {}
@@ -52,7 +63,10 @@ class Merger:
         for episode in episodes:
             chosen |= bool(episode.pieces)
             policy_play |= episode.only_policy_play
-            self._notes.append(episode.notes)
+            if episode.identity and episode.rank:
+                self._recordings.append((len(self._notes), episode.identity, episode.rank))
+            sketch = episode.identity.sketch() if episode.identity else None
+            self._notes.append(replace(episode.notes, identity=sketch))
             yield self._add(episode)
         if policy_play and not chosen:
             raise OnlyPolicyPlayError(
@@ -90,8 +104,11 @@ class Merger:
                 _renumber(piece.inputs[:, column], numbers)
         return episode.name, episode.pieces
 
-    def finish(self, store: Store) -> tuple[Store, Spec]:
-        """Number the found classes alphabetically. One that ``like`` lacks becomes unknown."""
+    def finish(self, store: Store, folder: Path | None) -> tuple[Store, Spec]:
+        """Drop the copies, and number the found classes alphabetically.
+
+        A class that ``like`` lacks becomes unknown. ``folder`` is as for `build_store`.
+        """
         assert self._spec is not None
         heads = list(self._spec.heads)
         for column, found in self._classes.items():
@@ -101,7 +118,19 @@ class Merger:
             heads[column] = replace(heads[column], size=len(names), labels=names)
         options = {k: v for k, v in self._options.items() if k not in self._spec.view}
         spec = replace(self._spec, heads=tuple(heads), options=options)
-        return replace(store, notes=self._notes), spec
+        store = self._without_copies(replace(store, notes=self._notes), folder)
+        return replace(store, episode_names=distinct_names(store.episode_names)), spec
+
+    def _without_copies(self, store: Store, folder: Path | None) -> Store:
+        if not self._recordings:
+            return store
+        positions, identities, ranks = zip(*self._recordings, strict=True)
+        copies = [positions[number] for number in fullest_copies(identities, ranks)]
+        if copies and self._tells_of_copies:
+            names = some_of(store.episode_names[position] for position in copies)
+            message = f"These are duplicates of other episodes, or of parts of them: {names}."
+            warnings.warn(f"{message} Each recording counts once.", DataWarning, stacklevel=6)
+        return without_episodes(store, copies, folder) if copies else store
 
 
 def _renumber(labels: np.ndarray, numbers: list[Any]) -> None:

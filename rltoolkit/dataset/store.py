@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
+from scipy.cluster.hierarchy import DisjointSet
 
 from rltoolkit._files.atomic import write_json
 from rltoolkit._files.documents import read_stored_json
 from rltoolkit._parallel import ordered_map
 from rltoolkit.errors import FormatError, NoExamplesError
+from rltoolkit.identity import overlapping
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DOCUMENT, _OBSERVATIONS, _LABELS = "dataset.json", "observations.f32", "labels.safetensors"
 _PIECE_ARRAYS = ("inputs", "rewards", "frames", "menu", "terminal")
 _SMALL_ARRAYS = (*_PIECE_ARRAYS, "actors", "starts", "episodes")
@@ -49,12 +54,14 @@ class Notes:
         nulls: for each feature whose column of ``steps`` has nulls, their share.
         group: what it has in common with others that a split must keep beside it.
         choices: as in `Track`.
+        identity: its `Identity.sketch`, unless it is of a user's arrays.
     """
 
     nicks: dict[str, str] = field(default_factory=dict)
     nulls: dict[str, float] = field(default_factory=dict)
     group: str | None = None
     choices: list[Any] = field(default_factory=list)
+    identity: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +96,17 @@ class Store:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def families(self) -> np.ndarray:
+        """A number an episode, shared by those of one group and by those that overlap."""
+        linked = DisjointSet(range(len(self.notes)))
+        firsts: dict[str, int] = {}
+        for number, note in enumerate(self.notes):
+            if note.group is not None:
+                linked.merge(firsts.setdefault(note.group, number), number)
+        for pair in overlapping([note.identity for note in self.notes]):
+            linked.merge(*pair)
+        return pd.factorize(np.array([linked[number] for number in range(len(self.notes))]))[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers map a stored one themselves, in place of being sent gigabytes.
@@ -137,6 +155,31 @@ def build_store(episodes: Iterable[tuple[str, list[Piece]]], folder: Path | None
         actor_names=list(actor_numbers),
         notes=[Notes()] * len(names),
         folder=None,
+    )
+
+
+def without_episodes(store: Store, numbers: Sequence[int], folder: Path | None) -> Store:
+    """What `build_store` would have made without them. It uses up ``store``'s observations."""
+    stays = ~np.isin(np.arange(len(store.episode_names)), numbers)
+    rows, width = np.flatnonzero(stays[store.episodes]), store.observations.shape[1]
+    observations = store.observations
+    if folder:
+        observations = np.memmap(folder / _OBSERVATIONS, "<f4", "r+", shape=(len(store), width))
+    for start in range(0, len(rows), count := _CHUNK_VALUES // max(width, 1) + 1):
+        chunk = rows[start : start + count]
+        observations[start : start + len(chunk)] = observations[chunk]
+    del observations  # Windows cannot shorten a file that is mapped.
+    if folder:
+        os.truncate(folder / _OBSERVATIONS, 4 * width * len(rows))
+    arrays: dict[str, Any] = {name: getattr(store, name)[rows] for name in _SMALL_ARRAYS}
+    arrays["starts"] = np.searchsorted(rows, arrays["starts"])
+    arrays["episodes"] = (stays.cumsum(dtype=np.int32) - 1)[arrays["episodes"]]
+    return replace(
+        store,
+        observations=store.observations[: len(rows)],
+        **arrays,
+        episode_names=list(compress(store.episode_names, stays)),
+        notes=list(compress(store.notes, stays)),
     )
 
 
@@ -216,13 +259,11 @@ def _upgrade(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         jumps = np.nan_to_num(np.array(curve, float))
         peaks = jumps.argmax() == document["delay_and_history"][0] and jumps.max() > 0
         document["delay_basis"] = "peak" if peaks else "assumed"
-    if document["version"] > 1:
-        return
-    # Version 1 had no notes, and a mirror left every category as it was.
-    document["notes"] = [{} for _ in document["episodes"]]
-    groups = document["spec"]["groups"]
-    for group in groups if any(group["mirror"] for group in groups) else ():
-        group["mirror"] = {**{name: name for name in group["categories"]}, **group["mirror"]}
+    if document["version"] < 2:  # It had no notes, and a mirror left every category as it was.
+        document["notes"] = [{} for _ in document["episodes"]]
+        groups = document["spec"]["groups"]
+        for group in groups if any(group["mirror"] for group in groups) else ():
+            group["mirror"] = {**{name: name for name in group["categories"]}, **group["mirror"]}
 
 
 def _reopen(folder: Path) -> Store:

@@ -1,76 +1,117 @@
-"""One replay for each content, however many files hold it, and ids that outlast a move.
+"""One replay for each recording, from its fullest copy, however many files hold it.
 
-``_ids`` has a row for each id and each content that it has stood for. Its ``status`` is:
-
-- ``listed``: it is in ``replays``. Of several copies, this is the first in reading order.
-- ``copy``: another is listed for it, and ``errors`` says so.
-- ``pending``: the listed one has changed or gone, so its file must be read again.
-- ``former``: its file has changed or gone. The row remains so that links still lead somewhere.
+Every episode of every indexed file is a row of ``_sightings``. If its ``original`` is null it has
+rows in ``replays`` and the games' tables; otherwise it has a row in ``errors``. One that lacks what
+it should have is *pending*: its file must be read again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
-import duckdb
+import numpy as np
 import pyarrow as pa
 
-from rltoolkit.index.database import Connection
-from rltoolkit.index.paths import is_as_indexed, on_disk
-from rltoolkit.index.rows import Replay
-from rltoolkit.index.schema import LIKENESS
-from rltoolkit.loading.discovery import reading_order
+from rltoolkit.errors import Problem
+from rltoolkit.identity import Identity
+from rltoolkit.index.database import Connection, register
+from rltoolkit.index.rows import error_rows
+from rltoolkit.index.schema import ARROW_SCHEMAS
+from rltoolkit.loading.discovery import DUPLICATE_PLACE, as_duplicate
 
-_CONTENT = pa.schema({"content": pa.string()})
+PENDING = """
+SELECT path FROM (FROM _sightings WHERE original IS NULL) ANTI JOIN replays USING (replay, path)
+"""
+
+# As in `identity.fullest_copies`, a part is looked for by its least mark.
+_LIKELY_PARTS = """
+WITH anchored AS (SELECT replay, size, unnest(anchors) AS least FROM _identities)
+SELECT part.replay, whole.replay
+FROM (FROM _identities SEMI JOIN _new USING (replay)) part JOIN anchored whole USING (least)
+WHERE part.size < whole.size
+UNION
+SELECT part.replay, whole.replay
+FROM _identities part JOIN (FROM anchored SEMI JOIN _new USING (replay)) whole USING (least)
+WHERE part.size < whole.size
+"""
+
+_CHOOSE = """
+UPDATE _sightings SET original = nullif(best.rank, _sightings.rank)
+FROM (
+    SELECT part, first(rank ORDER BY size DESC, rank) AS rank
+    FROM (
+        SELECT replay AS part, replay AS whole FROM _family
+        UNION ALL FROM _parts WHERE part IN (FROM _family)
+    ) JOIN _sightings ON replay = whole JOIN _identities USING (replay)
+    GROUP BY part
+) best
+WHERE best.part = _sightings.replay
+"""
 
 
-def choose_listed(connection: Connection, replays: Sequence[Replay]) -> list[str]:
-    """Turn into copies those whose content is listed, and return the ids that must make way."""
-    replays = [replay for replay in replays if replay.content]
-    connection.register("_contents", pa.table([[r.content for r in replays]], schema=_CONTENT))
-    holders = connection.execute("""
-        SELECT content, replay, path, state FROM _ids LEFT JOIN _files USING (path)
-        WHERE status = 'listed' AND content IN (FROM _contents)
-    """).fetchall()
-    firsts = {content: path for content, _, path, state in holders if is_as_indexed(path, state)}
-    winners = set()
-    for replay in sorted(replays, key=lambda replay: reading_order(replay.facts["path"])):
-        path, first = replay.facts["path"], firsts.get(replay.content)
-        if first and reading_order(first) <= reading_order(path):
-            replay.become_copy(first)
-        else:
-            firsts[replay.content] = path
-            winners.add(replay.content)
-    return [replay for content, replay, *_ in holders if content in winners]
+def remember(connection: Connection, identities: Iterable[Identity]) -> None:
+    """Store those that are new, and which of all that were ever stored are parts of which."""
+    new = {each.id: each for each in identities}
+    register(connection, "_new", replay=list(new))
+    for (known,) in connection.execute("FROM _new SEMI JOIN _identities USING (replay)").fetchall():
+        del new[known]
+    if not new:
+        return
+    rows = [
+        {"replay": each.id, "key": each.key, "size": each.size, "least": each.anchors[0]}
+        | {"anchors": each.anchors, "marks": each.marks.tobytes()}
+        for each in new.values()
+    ]
+    connection.register("_new", pa.Table.from_pylist(rows, ARROW_SCHEMAS["_identities"]))
+    connection.execute("INSERT INTO _identities FROM _new")
+    if likely := connection.execute(_LIKELY_PARTS).fetchall():
+        found = new | stored(connection, list({each for pair in likely for each in pair} - {*new}))
+        pairs = [(part, whole) for part, whole in likely if found[part].is_part_of(found[whole])]
+        register(connection, "_new", part=[p for p, _ in pairs], whole=[w for _, w in pairs])
+        connection.execute("INSERT INTO _parts FROM _new")
 
 
-def link_to_first_version(connection: Connection) -> list[str]:
-    """Give the ids of a version 1 index the content of the ``_incoming`` ids that look alike.
+def stored(connection: Connection, replays: Sequence[str]) -> dict[str, Identity]:
+    query = "SELECT replay, key, anchors, marks FROM _identities WHERE replay IN (SELECT unnest(?))"
+    rows = connection.execute(query, [replays]).fetchall() if replays else []
+    return {
+        replay: Identity(replay, key, np.array(anchors), np.frombuffer(marks, "<u4"))
+        for replay, key, anchors, marks in rows
+    }
 
-    Returns the paths of those that have evidently been moved.
+
+def settle(
+    connection: Connection, touched: Sequence[str]
+) -> tuple[set[str], list[str], list[Problem]]:
+    """Choose anew among the copies of these ids and of their parts, and report those left out.
+
+    Returns the ranks of the chosen sightings, the ids in ``replays`` that must make way, and the
+    reports that are new.
     """
-    found = connection.execute(f"""
-        SELECT old.replay, new.content, old.name, old.path, 'former'
-        FROM _incoming new JOIN replays r USING (replay) JOIN _ids old ON old.content = {LIKENESS}
-        WHERE old.replay <> new.replay
-            AND (old.name = new.name OR old.path = new.path OR r.started IS NOT NULL)
+    register(connection, "_touched", replay=touched)
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE _family AS
+        FROM _touched UNION SELECT part FROM _parts WHERE whole IN (FROM _touched);
+        {_CHOOSE};
+        CREATE OR REPLACE TEMP TABLE _kin AS FROM _sightings
+        WHERE path IN (SELECT path FROM _sightings SEMI JOIN _family USING (replay))
+    """)
+    query = (
+        "DELETE FROM errors WHERE place = ? AND path IN (SELECT path FROM _kin) RETURNING reason"
+    )
+    told = {reason for (reason,) in connection.execute(query, [DUPLICATE_PLACE]).fetchall()}
+    left_out = connection.execute("""
+        SELECT copy.path, copy.name, kept.path, copy.replay = kept.replay
+        FROM _kin copy JOIN _sightings kept ON kept.rank = copy.original
     """).fetchall()
-    if found:
-        connection.executemany("INSERT INTO _ids SELECT ?, ?, ?, ?, ? EXCEPT FROM _ids", found)
-    return [path for _, _, _, path, _ in found if not on_disk(path)]
-
-
-def current_id(connection: Connection, replay: str) -> str | None:
-    """The id in ``replays`` of what ``replay`` stands or stood for; None if it is not there."""
-    found = connection.execute("SELECT replay FROM replays WHERE replay = ?", [replay]).fetchone()
-    # A file that was moved and has since grown is known by its name.
-    query = """
-        SELECT new.replay FROM _ids old JOIN _ids new USING (content)
-        WHERE old.replay = ? AND new.replay IN (SELECT replay FROM replays)
-            AND (new.status = 'listed' OR new.name = old.name)
-        ORDER BY new.status = 'listed' DESC, old.rowid DESC
-    """
-    with suppress(duckdb.CatalogException):  # Version 1, which only writing upgrades.
-        found = found or connection.execute(query, [replay]).fetchone()
-    return found[0] if found else None
+    reports = [as_duplicate(path, name, kept, whole=whole) for path, name, kept, whole in left_out]
+    if rows := [row for report in reports for row in error_rows([report], None, report.file)]:
+        connection.register("_incoming", pa.Table.from_pylist(rows, ARROW_SCHEMAS["errors"]))
+        connection.execute("INSERT INTO errors FROM _incoming")
+    chosen = connection.execute("SELECT rank FROM _kin WHERE original IS NULL").fetchall()
+    displaced = connection.execute("""
+        SELECT replay FROM (FROM replays SEMI JOIN _kin USING (replay))
+        ANTI JOIN (FROM _sightings WHERE original IS NULL) USING (replay, path, name)
+    """).fetchall()
+    news = [report for report in reports if report.what not in told]
+    return {rank for (rank,) in chosen}, [replay for (replay,) in displaced], news

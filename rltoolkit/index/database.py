@@ -6,11 +6,12 @@ it starts to wait, so that a stream of overlapping readers cannot keep it out fo
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from rltoolkit._files.atomic import atomic_file
@@ -71,11 +72,17 @@ def writing(path: Path, timeout: float) -> Iterator[Connection]:
         if not exists(path):
             _create(path)
         with _connect(path, deadline, read_only=False) as connection:
-            if _version(connection, path) < schema.FORMAT_VERSION:
-                _transact(connection, schema.upgrade_statements())
+            if (version := _version(connection, path)) < schema.FORMAT_VERSION:
+                _transact(connection, schema.upgrade_statements(version))
             connection.begin()
             yield connection
             connection.commit()
+
+
+def register(connection: Connection, name: str, **columns: Sequence[str]) -> None:
+    """Make columns of text a table, for this connection."""
+    arrays = {column: pa.array(texts, pa.string()) for column, texts in columns.items()}
+    connection.register(name, pa.table(arrays))
 
 
 def _transact(connection: Connection, statements: Iterable[str]) -> None:
@@ -137,6 +144,11 @@ def _connect(path: Path, deadline: float, *, read_only: bool) -> Iterator[Connec
             time.sleep(_POLL_SECONDS)
     with connection:
         yield connection
+
+
+def is_current(connection: Connection) -> bool:
+    """Only writing upgrades an index, so that an earlier one can be read where it is."""
+    return connection.execute("FROM _format").fetchone() == (schema.FORMAT_VERSION,)
 
 
 def _version(connection: Connection, path: Path) -> int:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from rltoolkit._files.listing import list_files
 from rltoolkit.episode import Demos, Episode
 from rltoolkit.errors import FormatError
 from rltoolkit.game import Game
-from rltoolkit.index import copies, database, ratings
-from rltoolkit.index.paths import on_disk, storable
+from rltoolkit.identity import Identity
+from rltoolkit.index import copies, database, links, ratings
+from rltoolkit.index.paths import is_as_indexed, on_disk, storable
 from rltoolkit.index.updating import Added, Update
-from rltoolkit.loading.discovery import find_jobs
+from rltoolkit.loading.discovery import Read, find_jobs
 from rltoolkit.loading.reading import Reading, Scan, take_over
 from rltoolkit.loading.registry import game_named
 
@@ -64,11 +66,13 @@ class Index:
 
         A recording is skipped if its game's ``version`` and options, and its files' paths, sizes
         and times, are as before. A changed one is replaced, and every loss is listed in the table
-        ``errors``. Copies of one recording give one replay. Work is committed in batches, so
-        after a crash the next call carries on. Episodes in memory are always written, since their
-        files may have changed after they were loaded.
+        ``errors``. Copies of one recording give one replay. What has gone from a folder is
+        forgotten, unless the folder is missing or has no file at all, as when it is unplugged.
+        Work is committed in batches, so after a crash the next call carries on. Episodes in memory
+        are always written, since their files may have changed after they were loaded.
 
-        Returns the counts ``replays``, ``replaced``, ``skipped``, ``failed`` and ``problems``.
+        Returns the counts ``replays``, ``replaced``, ``skipped``, ``failed``, ``problems`` and
+        ``forgotten``.
 
         Args:
             game: as for `load`.
@@ -81,12 +85,18 @@ class Index:
         update = Update(self.path, self.timeout, executor)
         if isinstance(found, Reading):
             update.add_files(found)
-            if not found.jobs:  # Only now, since what is broken may have been listed as whole.
-                raise found.nothing_readable()
         else:
             update.add_episodes(found)
+        added = update.counts()
+        # Only now, since what is broken may have been listed as whole.
+        if (
+            isinstance(found, Reading)
+            and not found.jobs
+            and (found.problems or not added.forgotten)
+        ):
+            raise found.nothing_readable()
         update.warn()
-        return update.added
+        return added
 
     def sql(
         self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
@@ -132,17 +142,25 @@ class Index:
         return ratings.rate(members)[by]
 
     def load(self, replay: str, *, game: Game | str | None = None) -> Episode:
-        """Read the episode that has this ``replay`` id, or had it before it was moved.
+        """Read the episode that has this ``replay`` id, or had it before it grew or was cut.
 
         ``game`` is as for `load`. A game of your own needs it, unless it is registered.
         """
-        query = "SELECT game, name, path, sources FROM replays WHERE replay = ?"
+        query = "SELECT replay, game, name, path, sources FROM replays WHERE replay = ?"
         if (found := self.sql(query, [current_id(self, replay)])).empty:
             raise KeyError(f"{self.path} has no replay {replay!r}; see the table replays.")
-        own_game, name, path, sources = found.iloc[0]
+        replay, own_game, name, path, sources = found.iloc[0]
         if pd.isna(path):
             raise FormatError(name, "path", "it was indexed from memory", "Index its saved file.")
-        return _read_episode(own_game, name, path, sources, game)
+        known = state = None
+        with database.reading(self.path, self.timeout) as connection:
+            if database.is_current(connection):
+                known = copies.stored(connection, [replay]).get(replay)
+                query = "SELECT max(state) FROM _files WHERE path = ?"
+                [(state,)] = connection.execute(query, [path]).fetchall()
+        unchanged = known is None or (state is not None and is_as_indexed(path, state))
+        pick = partial(_pick, known, name if unchanged else None)
+        return _read_episode(own_game, name, path, sources, game, pick)
 
     def prune(self) -> int:
         """Bring every indexed file up to date, and return how many replays were forgotten.
@@ -153,18 +171,30 @@ class Index:
         """
         self.sql("SELECT 1")  # A mistyped path must not become an empty index.
         update = Update(self.path, self.timeout)
-        forgotten = update.prune()
+        update.prune()
         update.warn()
-        return forgotten
+        return update.counts().forgotten
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
 
 
 def current_id(index: Index, replay: str) -> str | None:
-    """The id in ``replays`` that ``replay`` leads to: itself, or its copy's or its new place's."""
+    """The id in ``replays`` that ``replay`` leads to: itself, or a fuller or shorter copy's."""
+    if len(index.sql("SELECT 1 FROM replays WHERE replay = ?", [replay])):
+        return replay
+    database.prepare(index.path, index.timeout)
     with database.reading(index.path, index.timeout) as connection:
-        return copies.current_id(connection, replay)
+        return links.present_ids(connection, [replay]).get(replay)
+
+
+def _pick(known: Identity | None, name: str | None, found: list[Read]) -> Episode | None:
+    """The one that was indexed. Other options may change its identity, but not its ``name``."""
+    for episode, own, _ in found:
+        if known and (own.id == known.id or own.is_part_of(known) or known.is_part_of(own)):
+            return episode
+    named = (e for e, *_ in found if name and (storable(e.name) == name or len(found) == 1))
+    return next(named, None)
 
 
 def _reading_or_episodes(source: Any, game: Game | str | None) -> Reading | Iterable[Episode]:
@@ -182,9 +212,14 @@ def _reading_or_episodes(source: Any, game: Game | str | None) -> Reading | Iter
 
 
 def _read_episode(
-    own_game: str, name: str, path: str, sources: Iterable[str], game: Game | str | None
+    own_game: str,
+    name: str,
+    path: str,
+    sources: Iterable[str],
+    game: Game | str | None,
+    pick: Callable[[list[Read]], Episode | None],
 ) -> Episode:
-    remedy = "Put it back, or index its folder again and prune the index."
+    remedy = "Put it back, or index its folder again."
     listing = list_files(filter(None, map(on_disk, sources)))
     present = set(map(storable, listing.files))
     if path not in present:
@@ -198,11 +233,10 @@ def _read_episode(
         failures = [problem for problem in problems if storable(problem.file) == path]
         for job in jobs:
             if path in map(storable, job.recording.files):
-                episodes, failures = job.read()
-                for episode in episodes:
-                    named = storable(episode.name) == name or len(episodes) == 1
-                    if named and (game or episode.game == own_game):
-                        return episode
+                found, failures = job.read()
+                if episode := pick([r for r in found if game or r.episode.game == own_game]):
+                    return episode
+                failures = [problem for problem in failures if problem.lost != "nothing"]
                 if failures and known:
                     raise failures[0].as_error()
     if known:

@@ -17,9 +17,10 @@ from rltoolkit._files.inputs import state_of
 from rltoolkit.episode import Episode
 from rltoolkit.errors import Problem
 from rltoolkit.game import Game, resolve, stamp_of
+from rltoolkit.identity import Identity, identity_of
 from rltoolkit.index.game_tables import as_arrow
 from rltoolkit.index.paths import on_disk, storable
-from rltoolkit.loading.discovery import Job, as_duplicate, hash_of_steps
+from rltoolkit.loading.discovery import Job, Read, rank_of
 from rltoolkit.loading.registry import game_of
 
 #: In ``_files``, the ``asked`` of a file whose game was detected.
@@ -43,29 +44,24 @@ class Replay:
     """One episode's rows: its own in ``replays``, its game's tables, and its losses.
 
     Attributes:
-        content: what its copies share; None if it was not read from files.
+        rank: its place among its copies, which no other episode has; None if it has no files.
         listed: false for a copy, which gets a row in ``errors`` and none in ``replays``.
     """
 
     facts: dict[str, Any]
     problems: list[Problem]
-    content: str | None
+    identity: Identity
+    rank: str | None
     tables: dict[str, pa.Table] = field(default_factory=dict)
     listed: bool = True
 
     @property
     def id(self) -> str:
-        return str(self.facts["replay"])
+        return self.identity.id
 
     def report(self, what: str, lost: str, remedy: str) -> None:
         file = self.facts["path"] or self.facts["name"]
         self.problems.append(Problem(file, "indexing", what, lost, remedy))
-
-    def become_copy(self, original: str) -> None:
-        self.listed = False
-        self.problems = as_duplicate(
-            self.facts["path"], self.facts["name"], original, self.problems
-        )
 
 
 @dataclass
@@ -85,7 +81,8 @@ class Rows:
 
     @property
     def problems(self) -> list[Problem]:
-        return [*(each for replay in self.replays for each in replay.problems), *self.failures]
+        listed = (replay for replay in self.replays if replay.listed)
+        return [*(each for replay in listed for each in replay.problems), *self.failures]
 
     @property
     def worth_retrying(self) -> bool:
@@ -103,35 +100,26 @@ def files_of(jobs: Iterable[Job], asked: str | None) -> Iterator[list[dict[str, 
     """
     for job in jobs:
         game = job.game
-        states = {storable(file): state_of(file.disk_path) for file in job.all_files}
+        states = {storable(file): state_of(file.disk_path) for file in job.recording.files}
         stamp = _digest(game.name, stamp_of(game, game.read, game.index_tables), states)
-        # A copy stands alone, so that replacing it by something else leaves its original be.
-        stamps = dict.fromkeys(states, stamp)
-        stamps |= {storable(copy.file): _digest(stamp, str(copy.file)) for copy in job.copies}
         yield [
-            {"path": path, "stamp": stamps[path], "state": state, "game": game.name, "asked": asked}
+            {"path": path, "stamp": stamp, "state": state, "game": game.name, "asked": asked}
             for path, state in states.items()
         ]
 
 
 def rows_of_job(job: Job) -> Rows:
     sources = list(dict.fromkeys(storable(file.disk_path) for file in job.recording.files))
-    episodes, failures = job.read()
-    rows = Rows(failures=failures)
-    taken = set()
-    for episode in episodes:
-        replay = _replay_of(episode, job.game_of(episode), sources)
-        while replay.id in taken:  # A game may give two episodes of one file the same name.
-            replay.facts["replay"] = _digest(replay.id)
-        taken.add(replay.id)
-        rows.replays.append(replay)
-    return rows
+    found, failures = job.read()
+    replays = (_replay_of(read, job.game_of(read.episode), sources) for read in found)
+    return Rows(replays=list({each.rank: each for each in replays}.values()), failures=failures)
 
 
 def rows_of_episode(episode: Episode) -> Rows:
     """It leaves no stamp, because its files may have changed since it was loaded."""
     sources = [storable(file) for file in episode.files]
-    return Rows(replays=[_replay_of(episode, game_of(episode), sources)])
+    read = Read(episode, identity_of(episode, game := game_of(episode)), rank_of(episode))
+    return Rows(replays=[_replay_of(read, game, sources)])
 
 
 def rows_of_problems(problems: Iterable[Problem], asked: str | None) -> Iterator[Rows]:
@@ -156,21 +144,24 @@ def rows_of_unread(paths: list[str], left: list[str], game: str | None) -> Rows:
     return Rows([*left, *paths], files, failures=failures)
 
 
-def replay_id(episode: Episode) -> str:
-    """The same in every index and at every run. `copies` leads it on when the file is moved."""
-    if episode.files:
-        return _digest(episode.game, episode.name, episode.files[0])
-    return _digest(episode.game, episode.name, _meta_text(episode), hash_of_steps(episode))
+def error_rows(
+    problems: Iterable[Problem], replay: str | None, path: str | None
+) -> list[dict[str, Any]]:
+    columns = "file", "place", "reason", "lost", "remedy"
+    texts = (map(storable, (p.file, p.place, p.what, p.lost, p.remedy)) for p in problems)
+    owner = {"replay": replay, "path": path}
+    return [dict(zip(columns, text, strict=True)) | owner for text in texts]
 
 
-def _replay_of(episode: Episode, game: Game | None, sources: list[str]) -> Replay:
+def _replay_of(read: Read, game: Game | None, sources: list[str]) -> Replay:
+    episode, identity, rank = read
     facts = {
         column: storable(value) if kind is str else value
         for column, kind in _META_COLUMNS.items()
         if type(value := episode.meta.get(column)) is kind and (kind is str or value in _INT64)
     }
     facts |= {
-        "replay": replay_id(episode),
+        "replay": identity.id,
         "game": episode.game,
         "name": storable(episode.name),
         "started": _in_utc(episode.meta.get("started")),
@@ -181,7 +172,8 @@ def _replay_of(episode: Episode, game: Game | None, sources: list[str]) -> Repla
         "sources": sources,
         "meta": _meta_text(episode),
     }
-    replay = Replay(facts, list(episode.problems), episode._content if episode.files else None)
+    own_rank = f"{storable(rank)} {facts['name']} {identity.id}" if episode.files else None
+    replay = Replay(facts, list(episode.problems), identity, own_rank)
     try:
         if game and game.index_tables:
             replay.tables = as_arrow(resolve(game.index_tables)(episode), replay.report)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 #: Rises whenever a table or a view changes.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _SCALAR_TYPES = {
     "BIGINT": pa.int64(),
@@ -52,17 +52,26 @@ TABLES = {
     # states. A state is a size and a time, or null for a file that must be looked at again.
     # `asked` is the `game=` that it was added with: a name, '' for none, or null for a `Game`.
     "_files": "path VARCHAR, stamp VARCHAR, state VARCHAR, game VARCHAR, asked VARCHAR",
-    # `copies` describes it.
-    "_ids": "replay VARCHAR, content VARCHAR, name VARCHAR, path VARCHAR, status VARCHAR",
+    # `copies` describes it. `original` is the `rank` of another row.
+    "_sightings": "replay VARCHAR, path VARCHAR, name VARCHAR, rank VARCHAR, original VARCHAR",
+    # Every `Identity` that was ever seen, so that its links lead on.
+    "_identities": """replay VARCHAR, key VARCHAR, size BIGINT, least BIGINT, anchors BIGINT[],
+        marks BLOB""",
+    "_parts": "part VARCHAR, whole VARCHAR",
+    # An id of version 1 or 2 has a null `replay`, and the other columns to be known by, until
+    # its recording is read again.
+    "_former_ids": """former VARCHAR, replay VARCHAR, likeness VARCHAR, name VARCHAR, path VARCHAR,
+        state VARCHAR""",
     # The tables that games have added.
     "_tables": "name VARCHAR",
 }
 
-#: Stands in for the content of a row ``r`` of ``replays`` that version 1 wrote.
+#: Stands in for the identity of a row ``r`` of ``replays`` that version 1 or 2 wrote.
 LIKENESS = "concat_ws(' ', 'like', r.game, r.frames, r.started, r.map, r.server, r.kills)"
+_OWN_TYPES = ARROW_TYPES | {"BLOB": pa.binary()}
 
 ARROW_SCHEMAS = {
-    table: pa.schema((name, ARROW_TYPES[kind]) for name, kind in map(str.split, columns.split(",")))
+    table: pa.schema((name, _OWN_TYPES[kind]) for name, kind in map(str.split, columns.split(",")))
     for table, columns in TABLES.items()
 }
 
@@ -164,12 +173,24 @@ def statements() -> Iterator[str]:
     yield from view_statements()
 
 
-def upgrade_statements() -> Iterator[str]:
-    """The SQL that brings an index of version 1 up to date."""
-    for table in "_ids", "_tables":
+def upgrade_statements(version: int) -> Iterator[str]:
+    """The SQL that brings an index up to date. Its files are read again when they are next met."""
+    for table in "_sightings", "_identities", "_parts", "_former_ids":
         yield f"CREATE TABLE {table} ({TABLES[table]})"
-    for column in "state", "game", "asked":
-        yield f"ALTER TABLE _files ADD COLUMN {column} VARCHAR"
-    yield f"""INSERT INTO _ids
-        SELECT replay, {LIKENESS}, name, path, 'former' FROM replays r WHERE path IS NOT NULL"""
+    if version == 1:
+        yield f"CREATE TABLE _tables ({TABLES['_tables']})"
+        for column in "state", "game", "asked":
+            yield f"ALTER TABLE _files ADD COLUMN {column} VARCHAR"
+    yield f"""INSERT INTO _former_ids
+        SELECT replay, NULL, {LIKENESS}, name, path, state
+        FROM replays r LEFT JOIN _files USING (path)"""
+    if version == 2:
+        # It remembered the ids of copies, of files that were moved, and of those that then grew.
+        yield """INSERT INTO _former_ids (former, replay)
+            SELECT DISTINCT old.replay, new.replay FROM _ids old JOIN _ids new USING (content)
+            WHERE new.replay IN (SELECT replay FROM replays)
+                AND old.replay NOT IN (SELECT replay FROM replays)
+                AND (new.status = 'listed' OR new.name = old.name)"""
+        yield "DROP TABLE _ids"
+        yield "UPDATE _files SET stamp = 'earlier ' || stamp"
     yield f"UPDATE _format SET version = {FORMAT_VERSION}"

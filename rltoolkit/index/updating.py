@@ -20,24 +20,29 @@ from rltoolkit._progress import progress
 from rltoolkit.episode import Demos, Episode, count_of
 from rltoolkit.errors import DataWarning, Problem
 from rltoolkit.game import Game
-from rltoolkit.index import database, rows, writing
+from rltoolkit.index import copies, database, links, rows, writing
 from rltoolkit.index.paths import is_as_indexed, on_disk, spellings, storable
 from rltoolkit.index.rows import DETECTED, Rows
 from rltoolkit.loading.discovery import DUPLICATE_PLACE, Job, find_jobs
 from rltoolkit.loading.reading import Reading
 from rltoolkit.loading.registry import game_named
 
-# A copy that is read again may take the place of another, which must then be read again too.
+# A copy that is read again may have changed, so that another must be read in turn.
 _MOST_ROUNDS = 4
-_KNOWN = """
-SELECT path, stamp, state, game, asked,
-    path IN (SELECT path FROM _ids WHERE status = 'pending') AS pending
+_KNOWN = f"""
+SELECT path, stamp, state, game, asked, path IN ({copies.PENDING}) AS pending
 FROM (
     SELECT path FROM _files UNION SELECT path FROM replays UNION SELECT path FROM errors
-    UNION SELECT path FROM _ids WHERE status = 'pending'
+    UNION SELECT path FROM _sightings
 ) LEFT JOIN _files USING (path)
 WHERE path IS NOT NULL
 """
+_RIVALS = """
+SELECT copy.path, kept.path, copy.replay = kept.replay
+FROM _sightings copy JOIN _sightings kept ON kept.rank = copy.original
+"""
+# The places of problems that hide files without showing that they have gone.
+_HIDING = ("link", "folder", "reading")
 
 
 @dataclass
@@ -45,10 +50,11 @@ class Added:
     """What one `Index.add` did.
 
     Attributes:
-        replays: episodes written. ``replaced`` earlier ones made way for them.
+        replays: episodes written. ``replaced`` earlier ones made way for them, or for a copy.
         skipped: recordings that had not changed.
         failed: recordings and stray files that gave no episode.
         problems: rows written to ``errors``, those of duplicates included.
+        forgotten: replays that no file holds any more.
     """
 
     replays: int = 0
@@ -56,6 +62,7 @@ class Added:
     skipped: int = 0
     failed: int = 0
     problems: int = 0
+    forgotten: int = 0
 
 
 class _Known(NamedTuple):
@@ -67,6 +74,10 @@ class _Known(NamedTuple):
     game: str | None
     asked: str | None
     pending: bool
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.state is None or not is_as_indexed(self.path, self.state)
 
     @property
     def is_readable(self) -> bool:
@@ -84,26 +95,37 @@ class Update:
         # The file and reason of those that pruning meets again, which are no news.
         self._old_problems: set[tuple] = set()
         database.prepare(path, timeout)
+        self._made_way: set[str] = set()
 
     def add_files(self, reading: Reading) -> None:
-        known = self._known()
-        wrote = self._write(self._read_all(reading, known))
-        if wrote or any(each.pending for each in known):
-            self._settle_copies(reading.game)
+        """Afterwards the index is true for the folders that were given."""
+        if strays := _no_longer_read(reading, known := self._known()):
+            self._review(strays, known, reading.game)
+            known = self._known()
+        self._write(self._read_all(reading, known))
+        self._settle_copies(reading.game)
 
     def add_episodes(self, episodes: Iterable[Episode]) -> None:
         self._write(_read_episodes(episodes))
         self._settle_copies(None)
 
-    def prune(self) -> int:
-        """Look again at every file that has changed or gone. Counts the replays that went."""
-        before = set(self._rows("SELECT replay FROM replays"))
-        self._old_problems = set(self._rows("SELECT file, reason FROM errors"))
+    def prune(self) -> None:
+        """Look again at every file that has changed or gone."""
         known = self._known()
-        doubted = [k for k in known if k.state is None or not is_as_indexed(k.path, k.state)]
-        self._look_again(doubted, known, None)
+        self._review([each for each in known if each.is_doubtful], known, None)
         self._settle_copies(None)
-        return len(before.difference(self._rows("SELECT replay FROM replays")))
+
+    def _review(self, doubted: list[_Known], known: list[_Known], game: Game | str | None) -> None:
+        self._old_problems = set(self._rows("SELECT file, reason FROM errors"))
+        self._look_again(doubted, known, game)
+        self._old_problems = set()
+
+    def counts(self) -> Added:
+        if self._made_way:
+            with database.reading(self._path, self._timeout) as connection:
+                self.added.replaced = len(links.present_ids(connection, list(self._made_way)))
+            self.added.forgotten = len(self._made_way) - self.added.replaced
+        return self.added
 
     def warn(self) -> None:
         if self._first_problem:
@@ -121,27 +143,20 @@ class Update:
     def _known(self) -> list[_Known]:
         return [_Known(*row) for row in self._rows(_KNOWN)]
 
-    def _write(self, results: Iterable[Rows]) -> bool:
-        """Whether there was anything to write."""
-        batch: list[Rows] = []
+    def _write(self, results: Iterable[Rows]) -> None:
         for batch in writing.batches(results):
             with database.writing(self._path, self._timeout) as connection:
-                self.added.replaced += writing.write(connection, batch)
+                made_way, duplicates = writing.write(connection, batch)
+            self._made_way.update(made_way)
+            met = [*(problem for result in batch for problem in result.problems), *duplicates]
+            problems = [p for p in met if (p.file, p.what) not in self._old_problems]
+            self.added.problems += len(problems)
+            self._first_problem = self._first_problem or next(iter(problems), None)
             for result in batch:
-                problems = [
-                    p for p in result.problems if (p.file, p.what) not in self._old_problems
-                ]
                 self.added.replays += sum(replay.listed for replay in result.replays)
                 self.added.failed += bool(result.failures and not result.replays)
-                self.added.problems += len(problems)
-                self._first_problem = self._first_problem or next(iter(problems), None)
-        return bool(batch)
 
     def _read_all(self, reading: Reading, known: list[_Known]) -> Iterator[Rows]:
-        # An archive or a folder that could not be opened before is listed under its own path.
-        failed = {each.path for each in known if each.stamp is None}
-        if mended := failed and failed & _folders_of(reading.jobs):
-            yield Rows(list(mended))
         # What a game that is not at hand has read is no stray, although nothing here claims it.
         loose = {storable(problem.file) for problem in reading.loose_problems}
         theirs = {
@@ -183,11 +198,20 @@ class Update:
             yield result
 
     def _settle_copies(self, game: Game | str | None) -> None:
+        """Let a copy take the place of an original that has gone, wherever that was."""
         for _ in range(_MOST_ROUNDS):
-            if not self._rows("FROM _ids WHERE status = 'pending' LIMIT 1"):
+            if not (rivals := self._rows(_RIVALS)) and not self._rows(copies.PENDING):
                 return
-            known = self._known()
-            self._look_again([each for each in known if each.pending], known, game)
+            by_path = {each.path: each for each in self._known()}
+            doubted = {path for path, each in by_path.items() if each.pending}
+            for *pair, equal in rivals:
+                gone = [path for path in pair if not is_as_indexed(path, by_path[path].state)]
+                # A drive that is unplugged may hold more than the copy that is left.
+                if len(gone) == 1 and (equal or any(Path(gone[0]).parent.glob("*"))):
+                    doubted.update(gone)
+            if not doubted:
+                return
+            self._review([by_path[path] for path in sorted(doubted)], [*by_path.values()], game)
 
     def _look_again(
         self, doubted: list[_Known], known: list[_Known], given: Game | str | None
@@ -217,7 +241,7 @@ class Update:
         namesakes = set(map(_name_in_folder, paths))
 
         def concerned(job: Job) -> bool:
-            own = [path for path in map(storable, job.all_files) if path in indexed]
+            own = [path for path in map(storable, job.recording.files) if path in indexed]
             return bool(
                 namesakes.intersection(map(_name_in_folder, own)) or paths & _folders_of([job])
             )
@@ -227,9 +251,25 @@ class Update:
         problems = [p for p in problems if paths & {storable(p.file), *_folders_above(p.file)}]
         yield from rows.rows_of_problems(problems, _asked(game))
         yield from self._read_changed(jobs, self._known(), game)
-        paths -= {storable(file) for job in jobs for file in job.all_files}
+        paths -= {storable(file) for job in jobs for file in job.recording.files}
         if paths := paths.difference(storable(problem.file) for problem in problems):
             yield Rows(list(paths))
+
+
+def _no_longer_read(reading: Reading, known: list[_Known]) -> list[_Known]:
+    """What was indexed under the reading's folders, has changed or gone, and is not in it."""
+    read = {storable(file) for job in reading.jobs for file in job.recording.files}
+    stamps = {each.stamp for each in known if each.path in read} - {None}
+    read |= {storable(problem.file) for problem in reading.loose_problems}
+    tops = set(map(storable, reading.listing.tops))
+    hidden = {storable(p.file) for p in reading.listing.problems if p.place in _HIDING}
+
+    def is_within(path: str) -> bool:
+        above = {path, *_folders_above(path)}
+        return bool(above & tops) and not above & hidden
+
+    left = (each for each in known if each.path not in read and each.stamp not in stamps)
+    return [each for each in left if is_within(each.path) and each.is_doubtful]
 
 
 def _asked(game: Game | str | None) -> str | None:
@@ -293,6 +333,6 @@ def _read_episodes(episodes: Iterable[Episode]) -> Iterator[Rows]:
             yield problem_rows
     seen: set[str] = set()
     for result in progress(ordered_map(rows.rows_of_episode, episodes), "Indexing", "episode"):
-        if (replay := result.replays[0].id) not in seen:
-            seen.add(replay)
+        if (key := result.replays[0].rank or result.replays[0].id) not in seen:
+            seen.add(key)
             yield result

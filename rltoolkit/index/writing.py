@@ -10,13 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from rltoolkit.errors import Problem
-from rltoolkit.index import copies
-from rltoolkit.index.database import Connection
+from rltoolkit.index import copies, links
+from rltoolkit.index.database import Connection, register
 from rltoolkit.index.game_tables import Layout, table_names
-from rltoolkit.index.paths import storable
-from rltoolkit.index.rows import Rows
+from rltoolkit.index.rows import Rows, error_rows
 from rltoolkit.index.schema import ARROW_SCHEMAS, quoted
-from rltoolkit.loading.discovery import DUPLICATE_PLACE
+
+_SEEN = pa.schema([*ARROW_SCHEMAS["replays"], ("rank", pa.string()), ("state", pa.string())])
+_SIGHTED = "SELECT replay FROM _sightings SEMI JOIN _seen USING (replay)"
 
 # A commit costs about as much as a few replays. These bound the memory held between commits,
 # the time that readers are kept waiting, and the work that a crash can lose.
@@ -45,44 +46,48 @@ def batches(results: Iterable[Rows]) -> Iterator[list[Rows]]:
         yield batch
 
 
-def write(connection: Connection, batch: Sequence[Rows]) -> int:
-    """Store ``batch`` in place of what it supersedes. Returns how many replays it replaced."""
+def write(connection: Connection, batch: Sequence[Rows]) -> tuple[list[str], list[Problem]]:
+    """Store ``batch`` in place of what it supersedes.
+
+    Returns the ids that made way, and the new reports of copies.
+    """
     replays = [replay for rows in batch for replay in rows.replays]
     layout = Layout(connection)
     for replay in replays:
         replay.tables = layout.admit(replay.tables, replay.report)
-    paths = [path for rows in batch for path in rows.paths]
-    replaced = _remove(connection, paths, [replay.id for replay in replays])
-    if displaced := copies.choose_listed(connection, replays):
-        replaced += _unlist(connection, displaced)
+    states = {file["path"]: file.get("state") for rows in batch for file in rows.files}
+    seen = [r.facts | {"rank": r.rank, "state": states.get(r.facts["path"])} for r in replays]
+    connection.register("_seen", pa.Table.from_pylist(seen, _SEEN))
+    links.note_other_readings(connection)
+    repeats = links.claim_path_ids(connection)
+    removed, touched = _remove(connection, [path for rows in batch for path in rows.paths])
+    copies.remember(connection, (replay.identity for replay in replays))
+    connection.execute("""INSERT INTO _sightings
+        SELECT replay, path, name, rank, NULL FROM _seen WHERE rank IS NOT NULL""")
+    touched += [replay.id for replay in replays]
+    chosen, displaced, duplicates = copies.settle(connection, touched)
+    gone = _unlist(connection, [*removed, *displaced, *repeats])
+    # An episode that has no file is listed unless a file gives the same.
+    sighted = {each for (each,) in connection.execute(_SIGHTED).fetchall()}
+    for replay in replays:
+        replay.listed = replay.rank in chosen if replay.rank else replay.id not in sighted
     for name, table in _tables_of(batch):
         connection.register("_incoming", table.combine_chunks())
-        if name == "_ids":
-            connection.execute("""DELETE FROM _ids USING _incoming new
-                WHERE _ids.replay = new.replay AND _ids.content = new.content""")
         connection.execute(f"INSERT INTO {quoted(name)} BY NAME FROM _incoming")
-        if name == "_ids" and (moved := copies.link_to_first_version(connection)):
-            replaced += _remove(connection, moved, [])
-    return replaced
+    return gone, duplicates
 
 
 def _tables_of(batch: Sequence[Rows]) -> Iterator[tuple[str, pa.Table]]:
-    """Each table that gains rows. ``_ids`` comes after ``replays``."""
+    """Each table that gains rows."""
     parts = defaultdict(list)
-    records: dict[str, list[dict[str, Any]]] = {name: [] for name in ARROW_SCHEMAS}
+    records: dict[str, list[dict[str, Any]]] = {"replays": [], "errors": [], "_files": []}
     for rows in batch:
-        for replay in rows.replays:
-            if replay.listed:
-                records["replays"].append(replay.facts | {"problems": len(replay.problems)})
-                for name, table in replay.tables.items():
-                    ids = pa.repeat(replay.id, len(table))
-                    parts[name].append(table.set_column(0, "replay", ids))
-            if replay.content:
-                status = "listed" if replay.listed else "copy"
-                records["_ids"].append(replay.facts | {"content": replay.content, "status": status})
-            owner = replay.id if replay.listed else None
-            records["errors"] += _errors(replay.problems, owner, replay.facts["path"])
-        records["errors"] += _errors(rows.failures, None, next(iter(rows.paths), None))
+        for replay in (replay for replay in rows.replays if replay.listed):
+            records["replays"].append(replay.facts | {"problems": len(replay.problems)})
+            records["errors"] += error_rows(replay.problems, replay.id, replay.facts["path"])
+            for name, table in replay.tables.items():
+                parts[name].append(table.set_column(0, "replay", pa.repeat(replay.id, len(table))))
+        records["errors"] += error_rows(rows.failures, None, next(iter(rows.paths), None))
         retry = {"state": None} if rows.worth_retrying else {}
         records["_files"] += [file | retry for file in rows.files]
     for name, tables in parts.items():
@@ -92,51 +97,33 @@ def _tables_of(batch: Sequence[Rows]) -> Iterator[tuple[str, pa.Table]]:
             yield name, pa.Table.from_pylist(listed, ARROW_SCHEMAS[name])
 
 
-def _errors(
-    problems: Sequence[Problem], replay: str | None, path: str | None
-) -> list[dict[str, Any]]:
-    columns = "file", "place", "reason", "lost", "remedy"
-    texts = (map(storable, (p.file, p.place, p.what, p.lost, p.remedy)) for p in problems)
-    owner = {"replay": replay, "path": path}
-    return [dict(zip(columns, text, strict=True)) | owner for text in texts]
+def _remove(connection: Connection, paths: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Forget the recordings with these files, and what the ``_seen`` episodes' places held.
 
-
-def _remove(connection: Connection, paths: Sequence[str], replays: Sequence[str]) -> int:
-    """Delete these replays, and all that came from recordings with these files. Counts replays."""
-    _register(connection, "_given_paths", "path", paths)
-    _register(connection, "_given_replays", "replay", replays)
+    Returns the ids of theirs that are in ``replays``, and then all their ids.
+    """
+    register(connection, "_given_paths", path=paths)
+    gone = "path IN (FROM _old_paths) OR (path, name) IN (SELECT (path, name) FROM _seen)"
     connection.execute("""
         CREATE OR REPLACE TEMP TABLE _old_paths AS FROM _given_paths UNION SELECT path FROM _files
-        WHERE stamp IN (SELECT stamp FROM _files SEMI JOIN _given_paths USING (path))
+        WHERE stamp IN (SELECT stamp FROM _files SEMI JOIN _given_paths USING (path));
+        -- An episode from memory leaves no stamp on its file, which may have changed since.
+        DELETE FROM _files WHERE path IN (FROM _old_paths UNION SELECT path FROM _seen);
+        DELETE FROM errors WHERE path IN (FROM _old_paths)
     """)
-    gone = "(path IN (FROM _old_paths) OR replay IN (FROM _given_replays))"
-    old = connection.execute(f"SELECT replay FROM replays WHERE {gone}").fetchall()
-    # An episode from memory leaves no stamp on its file, which may have changed since.
-    connection.execute(f"""
-        DELETE FROM _files
-        WHERE path IN (FROM _old_paths UNION SELECT path FROM replays WHERE {gone});
-        DELETE FROM errors WHERE path IN (FROM _old_paths) OR (place = '{DUPLICATE_PLACE}'
-            AND path IN (SELECT path FROM _ids WHERE status <> 'former' AND {gone}))
-    """)
-    count = _unlist(connection, [replay for (replay,) in old])
-    connection.execute(f"UPDATE _ids SET status = 'former' WHERE status <> 'former' AND {gone}")
-    return count
+    listed = connection.execute(f"""SELECT replay FROM replays WHERE CASE WHEN path IS NULL
+        THEN replay IN (SELECT replay FROM _seen) ELSE {gone} END""").fetchall()
+    sighted = connection.execute(f"DELETE FROM _sightings WHERE {gone} RETURNING replay").fetchall()
+    return [replay for (replay,) in listed], [replay for (replay,) in sighted]
 
 
-def _unlist(connection: Connection, replays: Sequence[str]) -> int:
-    """Delete their rows, and have them and their copies read again. Counts them."""
+def _unlist(connection: Connection, replays: Sequence[str]) -> list[str]:
+    """Delete their rows, and return those that had any."""
     if not replays:  # Adding new files, the usual case, must not cost a pass over large tables.
-        return 0
-    _register(connection, "_old_replays", "replay", replays)
+        return []
+    register(connection, "_old_replays", replay=replays)
+    found = connection.execute("SELECT replay FROM replays WHERE replay IN (FROM _old_replays)")
+    listed = [replay for (replay,) in found.fetchall()]
     for table in "replays", *table_names(connection), "errors":
         connection.execute(f"DELETE FROM {quoted(table)} WHERE replay IN (FROM _old_replays)")
-    connection.execute("""
-        UPDATE _ids SET status = 'pending' WHERE status <> 'former' AND content IN (
-            SELECT content FROM _ids WHERE status = 'listed' AND replay IN (FROM _old_replays)
-        )
-    """)
-    return len(replays)
-
-
-def _register(connection: Connection, name: str, column: str, texts: Sequence[str]) -> None:
-    connection.register(name, pa.table({column: pa.array(texts, pa.string())}))
+    return listed

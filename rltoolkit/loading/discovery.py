@@ -2,43 +2,36 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import NamedTuple
 
 from rltoolkit import limits
-from rltoolkit._files import archives
-from rltoolkit._files.content import READ_ERRORS, checksum_of
-from rltoolkit._files.inputs import COPY_MARK, File, natural_key
+from rltoolkit._files.content import READ_ERRORS
+from rltoolkit._files.inputs import File, natural_key
 from rltoolkit._files.listing import Listing
 from rltoolkit.episode import Episode
 from rltoolkit.errors import FormatError, Problem
 from rltoolkit.game import Game, Recording
+from rltoolkit.identity import Identity, identity_of
 from rltoolkit.loading import parquet
 from rltoolkit.loading.registry import game_named, get_game, is_built_in, known_games
 from rltoolkit.loading.strays import problem_of_stray
 
 #: The ``place`` of the problem that `as_duplicate` gives.
 DUPLICATE_PLACE = "content"
-# What makes `runs.zip` or `runs - Copy` of the folder `runs`.
-_MARK_OF_FOLDER = re.compile(
-    rf"(?:{COPY_MARK}|(?:{'|'.join(map(re.escape, archives.EXTENSIONS))})(?:\.\w+)?)[/\\]", re.I
-)
+# As in `runs.zip/a`, `runs - Copy/a` and `a (1).pb`.
+_SIGN_OF_A_COPY = re.compile(r"(?:\(\d+\)|\bcopy(?: \d+)?|\.zip|\.tar|\.tgz)[./\\]", re.IGNORECASE)
 
 
-class Copy(NamedTuple):
-    file: File
-    original: File
+class Read(NamedTuple):
+    """``rank`` is as `rank_of` gives it."""
 
-    @property
-    def problem(self) -> Problem:
-        what = f"a duplicate of {self.original.path.name}, which was read instead"
-        return Problem(str(self.file), "name", what, "nothing", "Delete it.")
+    episode: Episode
+    identity: Identity
+    rank: str
 
 
 @dataclass(frozen=True)
@@ -47,77 +40,52 @@ class Job:
 
     game: Game
     recording: Recording
-    #: Identical copies of its files, which were passed over.
-    copies: tuple[Copy, ...] = ()
     #: Whether the user passed this very game, so that its episodes keep it whatever is registered.
     pinned: bool = False
 
-    @property
-    def all_files(self) -> tuple[File, ...]:
-        return (*self.recording.files, *(copy.file for copy in self.copies))
-
-    def read(self) -> tuple[list[Episode], list[Problem]]:
-        """Its episodes, and the problem that stopped it if one did. Never raises."""
-        episodes: list[Episode] = []
-        failures: list[Problem] = []
+    def read(self) -> tuple[list[Read], list[Problem]]:
+        """Its episodes, and the problems that belong to none of them. Never raises."""
+        found: list[Read] = []
+        files, passed_over = _without_identical_namesakes(self.recording.files)
+        failures = []
         try:
-            episodes.extend(self.game.read(self.recording))
+            for episode in self.game.read(replace(self.recording, files=files)):
+                episode.files = episode.files or tuple(map(str, files))
+                if self.pinned and episode.game == self.game.name:
+                    episode._definition = self.game
+                identity = identity_of(episode, self.game_of(episode))
+                found.append(Read(episode, identity, rank_of(episode)))
         except FormatError as error:
-            failures.append(error.as_problem("the rest of it" if episodes else "the whole file"))
+            failures.append(error.as_problem("the rest of it" if found else "the whole file"))
         except Exception as error:  # One bad file never stops a folder, whatever it provokes.
-            file = getattr(error, "filename", None) or self.recording.files[0]
+            file = getattr(error, "filename", None) or files[0]
             what = f"the {self.game.name} reader failed with {type(error).__name__}: {error}"
             remedy = "Check that the file is whole and that you may read it."
             failures.append(Problem(str(file), "reading", what, "the recording", remedy))
-        files = {str(file): file for file in self.recording.files}
-        # Whoever stored an episode twice as Parquet gets it back twice. Its folders are numbered.
-        folder = self.recording.name if self.game.read is parquet.read_episode else ""
-        numbers = Counter[tuple[str, ...]]()
-        for episode in episodes:
-            episode.files = episode.files or tuple(files)
-            numbers[episode.files] += 1
-            own = [files[path] for path in episode.files if path in files] or self.recording.files
-            episode._content = _content_of(episode, own, f"{folder}#{numbers[episode.files]}")
-            if self.pinned and episode.game == self.game.name:
-                episode._definition = self.game
-        copies = tuple(copy.problem for copy in self.copies)
-        if not episodes:
-            return [], [*failures, *copies]
-        episodes[0].problems += copies
-        return episodes, failures
+        return found, [*failures, *passed_over]
 
     def game_of(self, episode: Episode) -> Game | None:
         """As `registry.game_of`, but also in a worker, where nothing has been registered."""
         return self.game if episode.game == self.game.name else game_named(episode.game)
 
 
-def _content_of(episode: Episode, files: Sequence[File], which: str) -> str | None:
-    """Names one episode of these files. None if one cannot be read through."""
-    try:
-        parts = [episode.game, episode.frames, which, *map(checksum_of, files)]
-    except (FormatError, *READ_ERRORS):
-        return None
-    # A user's reader may take its rows from files that its recording does not list.
-    if not is_built_in(episode.game) and isinstance(episode._tables["steps"], pd.DataFrame):
-        parts.append(hash_of_steps(episode))
-    return hashlib.sha256(ascii(parts).encode("ascii")).hexdigest()[:32]
+def rank_of(episode: Episode) -> str:
+    """Of equal copies the lowest is kept: the longest, no export, the soundest, the first by path.
+
+    It is text so that an index can sort by it.
+    """
+    path = episode.files[0] if episode.files else ""
+    exported, joined = File(path).name == parquet.DOCUMENT, "#" in episode.name
+    numbers = -episode.frames, exported, len(episode.problems), -len(episode.files), joined
+    order = [*numbers, len(_SIGN_OF_A_COPY.findall(path)), *natural_key(path)]
+    return " ".join([*(n if isinstance(n, str) else f"{n + 10**18:019}" for n in order), path])
 
 
-def hash_of_steps(episode: Episode) -> int:
-    return int(pd.util.hash_pandas_object(episode.steps.select_dtypes("number")).sum())
-
-
-def reading_order(path: object) -> tuple[list[Any], str]:
-    """Sort key for recordings. Of copies the first is kept, so a folder precedes its zip."""
-    return natural_key(_MARK_OF_FOLDER.sub("/\U0010ffff\\g<0>", str(path))), str(path)
-
-
-def as_duplicate(path: str, name: str, original: str, problems: Sequence[Problem]) -> list[Problem]:
-    """What to report of an episode with ``problems`` that is left out for being a copy."""
-    what = f"{name} is a duplicate of the recording at {original}, which was read instead"
-    report = Problem(path, DUPLICATE_PLACE, what, "nothing", "Keep one of them, or give only one.")
-    # Its losses are the original's too, but not the files that were passed over beside it.
-    return [report, *(problem for problem in problems if problem.place == "name")]
+def as_duplicate(path: str, name: str, original: str, *, whole: bool) -> Problem:
+    """What to report of an episode that is left out for being a copy."""
+    what = f"{name} is a duplicate of {'' if whole else 'part of '}the recording at {original}"
+    what += ", which was read instead"
+    return Problem(path, DUPLICATE_PLACE, what, "nothing", "Keep that one, or give only one.")
 
 
 def find_jobs(listing: Listing, game: Game | str | None = None) -> tuple[list[Job], list[Problem]]:
@@ -127,28 +95,17 @@ def find_jobs(listing: Listing, game: Game | str | None = None) -> tuple[list[Jo
     def games() -> Iterable[Game]:
         return known_games() if wanted is None else [wanted]
 
-    files, copies = _without_identical_copies(listing.files)
+    files = listing.files
     found, stored = [], set[File]()
     for reader, recording in _stored_episodes(files, wanted):
         stored.update(recording.files)
         if reader is not None:
             found.append((reader, recording))
     claimed, unclaimed = _offer([file for file in files if file not in stored], games())
-    jobs = [
-        Job(
-            reader,
-            recording,
-            tuple(copy for file in recording.files for copy in copies.get(file, ())),
-            isinstance(game, Game),
-        )
-        for reader, recording in (*found, *claimed)
-    ]
-    jobs.sort(key=lambda job: reading_order(job.recording.files[0]))
-    problems = list(listing.problems)
+    jobs = [Job(*each, isinstance(game, Game)) for each in (*found, *claimed)]
+    jobs.sort(key=lambda job: (natural_key(first := job.recording.files[0]), str(first)))
     strays = _strays(unclaimed, listing.named, games(), alone=game is not None) if unclaimed else {}
-    for file, problem in strays.items():
-        problems += [problem, *(copy.problem for copy in copies.get(file, ()))]
-    return jobs, problems
+    return jobs, [*listing.problems, *strays.values()]
 
 
 def _offer(
@@ -197,19 +154,18 @@ def _none(_: object) -> tuple[()]:
     return ()
 
 
-def _without_identical_copies(files: list[File]) -> tuple[list[File], dict[File, list[Copy]]]:
+def _without_identical_namesakes(files: Sequence[File]) -> tuple[tuple[File, ...], list[Problem]]:
+    """One recording's files, less any such as ``part (1)`` that repeats ``part``."""
     namesakes: dict[str, list[File]] = defaultdict(list)
     for file in files:
         namesakes[file.folder + file.name].append(file)
-    copies: dict[File, list[Copy]] = defaultdict(list)
-    dropped = set()
-    for group in namesakes.values():
-        if len(group) > 1:
-            original, *others = sorted(group, key=lambda file: len(file.path.name))
-            for other in filter(lambda other: _same_bytes(original, other), others):
-                copies[original].append(Copy(other, original))
-                dropped.add(other)
-    return [file for file in files if file not in dropped], copies
+    copies = {}
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        original, *others = sorted(group, key=lambda file: len(file.path.name))
+        for other in (other for other in others if _same_bytes(original, other)):
+            what = f"a duplicate of {original.path.name}, which was read instead"
+            copies[other] = Problem(str(other), "name", what, "nothing", "Delete it.")
+    return tuple(file for file in files if file not in copies), list(copies.values())
 
 
 def _same_bytes(first: File, second: File) -> bool:

@@ -21,7 +21,7 @@ from rltoolkit.errors import FormatError, Problem, check_format_version
 from rltoolkit.game import Recording
 
 FORMAT_NAME, FORMAT_VERSION = "rltoolkit-episode", 1
-_DOCUMENT = "episode.json"
+DOCUMENT = "episode.json"
 
 
 def file_stem(name: str) -> str:
@@ -57,7 +57,7 @@ def _write_episode(episode: Episode, folder: Path) -> None:
         "problems": [dataclasses.asdict(problem) for problem in episode.problems],
         "tables": tables,
     }
-    (folder / _DOCUMENT).write_text(json_text(document), encoding="utf-8")
+    (folder / DOCUMENT).write_text(json_text(document), encoding="utf-8")
 
 
 def find_episodes(files: Sequence[File]) -> Iterator[tuple[str, Recording]]:
@@ -67,7 +67,7 @@ def find_episodes(files: Sequence[File]) -> Iterator[tuple[str, Recording]]:
         if file.name.endswith(".parquet"):
             tables[file.folder].append(file)
     for file in files:
-        if file.name == _DOCUMENT and FORMAT_NAME.encode() in text_head(file):
+        if file.name == DOCUMENT and FORMAT_NAME.encode() in text_head(file):
             yield _game_in(file), Recording(file.path.parent.name, (file, *tables[file.folder]))
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from rltoolkit._files.inputs import Source
 from rltoolkit._files.listing import list_files
@@ -16,6 +16,7 @@ from rltoolkit._progress import progress
 from rltoolkit.episode import Demos, Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.game import Game
+from rltoolkit.identity import Identity, fullest_copies
 from rltoolkit.loading.discovery import Job, as_duplicate, find_jobs
 from rltoolkit.loading.registry import recordings_folder
 
@@ -35,35 +36,62 @@ class Reading:
         entries = [source] if isinstance(source, str | os.PathLike) else list(source)
         self._label = ", ".join(map(str, entries[:3])) or "an empty list"
         self.game, self._strict = game, strict
-        self.jobs, self.loose_problems = find_jobs(list_files(entries), game)
+        self.listing = list_files(entries)
+        self.jobs, self.loose_problems = find_jobs(self.listing, game)
         self.problems: list[Problem] = []
         self.report(self.loose_problems)
         self._in_listing = len(self.problems)
 
-    def results(
+    def gather(self, work: Callable[[Job, Episode], T], label: str = "Reading") -> list[T]:
+        """``work`` for each episode in order, less the copies. The files are read once."""
+        outcomes = list(self._outcomes(work, label))
+        return list(self._account(outcomes, _copies_among(outcomes)))
+
+    def stream(
         self,
         work: Callable[[Job, Episode], T],
         label: str = "Reading",
         executor: Executor | None = None,
+        *,
+        with_copies: bool = False,
     ) -> Iterator[T]:
-        """``work`` for each episode in order. It runs where the file is read, so that only its
-        result has to travel. An episode with the content of an earlier one is left out.
-        Each call reads the files anew.
+        """As `gather`, a few at a time. ``work`` runs where the file is read, so that only its
+        result has to travel.
+
+        The fullest copy may come last, so the files are read once beforehand to find the copies,
+        unless the caller takes them too.
         """
-        count = 0
-        del self.problems[self._in_listing :], self.loose_problems[self._in_listing :]
-        originals: dict[str | None, str] = {}
+        if with_copies:
+            outcomes = []
+            for worked, failures in self._outcomes(work, label, executor):
+                yield from (each.result for each in worked)
+                outcomes.append(([each._replace(result=None) for each in worked], failures))
+            list(self._account(outcomes, _copies_among(outcomes)))
+        elif len(self.jobs) == 1:
+            yield from self.gather(work, label)
+        else:
+            copies = _copies_among(self._outcomes(_nothing, "Looking for copies", executor))
+            yield from self._account(self._outcomes(work, label, executor), copies)
+
+    def _outcomes(
+        self, work: Callable[[Job, Episode], T], label: str, executor: Executor | None = None
+    ) -> Iterator[_Outcome]:
         outcomes = ordered_map(partial(_read_and_work, work), self.jobs, executor)
         for worked, failures in progress(outcomes, label, "recording", len(self.jobs)):
-            kept, duplicates = [], []
-            for each in worked:
-                if each.content and each.content in originals:
-                    original = originals[each.content]
-                    duplicates += as_duplicate(each.path, each.name, original, each.problems)
-                else:
-                    originals[each.content] = each.path
-                    kept.append(each)
-            loose = [*duplicates, *failures]
+            if self._strict:
+                self.report([*(problem for each in worked for problem in each.problems), *failures])
+            yield worked, failures
+
+    def _account(
+        self, outcomes: Iterable[_Outcome], copies: dict[tuple[int, int], Problem]
+    ) -> Iterator[Any]:
+        """The results that are no copies. It lists problems as it goes, and warns at the end."""
+        count = 0
+        del self.problems[self._in_listing :], self.loose_problems[self._in_listing :]
+        for job, (worked, failures) in enumerate(outcomes):
+            found = [copies.get((job, number)) for number in range(len(worked))]
+            kept = [each for each, copy in zip(worked, found, strict=True) if not copy]
+            loose = [*filter(None, found), *failures]
             self.loose_problems += loose
             self.report([*(problem for each in kept for problem in each.problems), *loose])
             count += len(kept)
@@ -96,16 +124,42 @@ class _Worked(NamedTuple, Generic[T]):
     result: T
     name: str
     path: str
-    content: str | None
+    identity: Identity
+    rank: str
     problems: tuple[Problem, ...]
 
 
-def _read_and_work(
-    work: Callable[[Job, Episode], T], job: Job
-) -> tuple[list[_Worked[T]], list[Problem]]:
-    episodes, failures = job.read()
-    worked = [_Worked(work(job, e), e.name, e.files[0], e._content, e.problems) for e in episodes]
+#: A job's episodes, and the problems that belong to none of them.
+_Outcome = tuple[list[_Worked[Any]], list[Problem]]
+
+
+def _read_and_work(work: Callable[[Job, Episode], Any], job: Job) -> _Outcome:
+    found, failures = job.read()
+    worked = [
+        _Worked(work(job, episode), episode.name, episode.files[0], known, rank, episode.problems)
+        for episode, known, rank in found
+    ]
     return worked, failures
+
+
+def _nothing(_job: Job, _episode: Episode) -> None:
+    return None
+
+
+def _copies_among(outcomes: Iterable[_Outcome]) -> dict[tuple[int, int], Problem]:
+    """By the number of the job, and of the episode in it."""
+    placed = {(j, n): each for j, (own, _) in enumerate(outcomes) for n, each in enumerate(own)}
+    places, found = list(placed), list(placed.values())
+    pairs = fullest_copies([each.identity for each in found], [each.rank for each in found])
+    return {
+        places[copy]: as_duplicate(
+            found[copy].path,
+            found[copy].name,
+            found[kept].path,
+            whole=found[copy].identity.id == found[kept].identity.id,
+        )
+        for copy, kept in pairs.items()
+    }
 
 
 class Scan(Iterator[Episode]):
@@ -120,7 +174,7 @@ class Scan(Iterator[Episode]):
 
     def __next__(self) -> Episode:
         if self._episodes is None:
-            self._episodes = self._reading.results(lambda _, episode: episode)
+            self._episodes = self._reading.stream(lambda _, episode: episode)
         return next(self._episodes)
 
     def __repr__(self) -> str:
@@ -138,7 +192,11 @@ def take_over(episodes: object) -> Reading | None:
 def scan(
     source: Source | None = None, *, game: Game | str | None = None, strict: bool = False
 ) -> Scan:
-    """The episodes that `load` would give, one at a time, for archives larger than memory."""
+    """The episodes that `load` would give, one at a time, for archives larger than memory.
+
+    A loop over it reads each file twice, first to find the copies. `featurize` and `Index.add`
+    need only one pass.
+    """
     return Scan(source, game, strict)
 
 
@@ -161,6 +219,5 @@ def load(
         strict: raise `FormatError` at the first problem. Otherwise everything readable is kept,
             each loss is listed in ``problems``, and there is one `DataWarning`.
     """
-    scanned = Scan(source, game, strict)
-    episodes = list(scanned)
-    return Demos(episodes, scanned._reading.loose_problems)
+    reading = Reading(source, game, strict)
+    return Demos(reading.gather(lambda _, episode: episode), reading.loose_problems)

@@ -19,7 +19,7 @@ from rltoolkit.web import ratings as rated
 _OWN_HOSTS = ("localhost", "127.0.0.1", "::1")
 _NO_SCRIPTS = "default-src 'none'; style-src 'self'; img-src data:; frame-src 'self'"
 
-_NO_REPLAY = "The index has no replay with this id. It was pruned, or is in another index."
+_NO_REPLAY = "The index has no replay with this id. Its file is gone, or it is in another index."
 _MISSING = {
     **dict.fromkeys(["pages.replay", "pages.viewer"], "No such replay"),
     "pages.player": "No such player",

@@ -37,7 +37,7 @@ from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite
 
 SEEDS, POINTS, GAMES, ROUNDS = (0, 1, 2), 1000, 24, 48
-STEPS = {"haxball": 12_000_000, "overcooked": 250_000, "flight": 500_000}
+STEPS = {"haxball": 12_000_000, "overcooked": 250_000, "flight": 1_200_000}
 
 
 def _improved(clone, env, seed, steps, **settings):

@@ -8,15 +8,16 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import rltoolkit as rl
 from rltoolkit._files.listing import list_files
 from rltoolkit.cli import main
 from rltoolkit.games.battle import Battle
+from rltoolkit.games.xenon import Xenon
 from rltoolkit.index import writing
 from rltoolkit.index.index import current_id
 from rltoolkit.index.updating import Added
@@ -100,27 +101,73 @@ def test_a_link_never_leads_to_what_overwrote_a_copy(folder, index):
         index.load(old)
 
 
-def as_first_version(index):
-    """What the first release would have written."""
-    with duckdb.connect(index.path) as connection:
-        connection.execute("""
-            DROP TABLE _ids; DROP TABLE _tables; UPDATE _format SET version = 1;
-            CREATE OR REPLACE TABLE _files AS SELECT path, md5(path) AS stamp FROM _files
-        """)
-
-
-def test_the_ids_of_the_first_version_outlast_a_move_that_came_before_the_upgrade(folder, index):
+def test_a_link_follows_its_match_and_never_its_path(cases, folder, index):
+    game, client = (cases / "altitude/game.pb").read_bytes(), create_app(index).test_client()
+    (folder / "a.pb").write_bytes(game)
     index.add(folder)
-    as_first_version(index)
-    stays, moves = id_of(index, "b-18"), id_of(index, "b-17")
-    before = index.path.read_bytes()
-    assert (index.load(moves).name, current_id(index, "unknown")) == ("b-17", None)
-    assert index.path.read_bytes() == before
-    assert index.prune() == 0
-    (folder / "b-17.json").rename(folder / "renamed.json")
+    link = id_of(index, "a")
+    (folder / "a.pb").rename(folder / "b.pb")
+    shutil.copy(cases / "altitude/quirks.pb", folder / "a.pb")
+    with pytest.raises(rl.FormatError, match="no longer gives"):
+        index.load(link)
     index.add(folder)
-    assert (index.load(moves).name, id_of(index, "b-18")) == ("renamed", stays)
+    assert (id_of(index, "b"), index.load(link).frames) == (link, 300)
+    (folder / "b.pb").write_bytes(game[: len(game) // 2])
+    assert index.load(link).name == "b"
+    index.add(folder)
+    assert 0 < index.load(link).frames < 300 and client.get(f"/replays/{link}").status_code == 200
+    (folder / "b.pb").unlink()
+    assert index.add(folder) == Added(skipped=3, forgotten=1)
+    assert client.get(f"/replays/{link}").status_code == 404
     assert_as_if_fresh(index, folder)
+
+
+def test_links_outlast_lost_files_and_swapped_names(cases, index, tmp_path):
+    folder = shutil.copytree(rl.sample("xenon"), tmp_path / "archive")
+    shutil.copytree(cases / "ntt/chunked", folder / "run")
+    index.add(folder)
+    links = index.sql("FROM replays ORDER BY name").replay
+    frames = [index.load(link).frames for link in links]
+    min((folder / "run").iterdir()).unlink()
+    shutil.rmtree(folder / "baseline.validation")
+    (folder / "candidate.validation").rename(folder / "baseline.validation")
+    (folder / "baseline.validation/manifest.json").unlink()
+    index.add(folder)
+    assert current_id(index, links[0]) is None
+    assert [index.load(link).frames for link in links[1:]] == [frames[1], 140]
+
+
+def test_a_link_outlasts_other_options(index, tmp_path):
+    run = rl.sample("xenon") / "baseline.validation"
+    index.add(run)
+    link = id_of(index, "baseline")
+    index.add(run, game=Xenon(columns=["x", "score"]))
+    assert id_of(index, "baseline") != link and index.load(link).name == "baseline"
+
+
+def test_adding_a_folder_makes_the_index_true_for_it_alone(cases, folder, index, tmp_path):
+    elsewhere = Path(shutil.copy(cases / "altitude/game.pb", tmp_path))
+    shutil.copy(folder / "b-17.json", folder / "spare.json")
+    index.add([folder, elsewhere])
+    (folder / "b-17.json").unlink(), (folder / "b-18.json").write_text("{}", "utf-8")
+    elsewhere.unlink()
+    assert index.add(folder).forgotten == 1
+    assert (names(index), names(index, "errors")) == (["game.pb", "spare.json"], [])
+
+
+def test_an_unplugged_folder_forgets_nothing(cases, folder, index, tmp_path):
+    game, drive = (cases / "altitude/game.pb").read_bytes(), tmp_path / "drive"
+    drive.mkdir()
+    (drive / "whole.pb").write_bytes(game)
+    (folder / "cut.pb").write_bytes(game[: len(game) // 2])
+    index.add([folder, drive])
+    drive.rename(tmp_path / "away")
+    for _ in "missing", "an empty mount point":
+        with pytest.raises(rl.FormatError):
+            index.add(drive)
+        index.add(folder)
+        assert names(index) == ["b-17.json", "b-18.json", "whole.pb"]
+        drive.mkdir(exist_ok=True)
 
 
 def test_pruning_alone_notices_damage_and_a_file_taken_out_of_its_zip(cases, folder, index):
@@ -200,6 +247,11 @@ def test_a_disk_that_fills_leaves_a_path_that_works_later(folder, index):
     assert index.add(folder).replays == 2
 
 
+def part(number, run):
+    frames = range(40 * number, 40 * number + 40)
+    return "".join(f"{row(frame, x=frame + 1000 * run)}\n" for frame in frames).encode()
+
+
 class Shuffler:
     """Does to a folder what people do."""
 
@@ -208,9 +260,7 @@ class Shuffler:
         self.contents = {
             ".json": [(cases / "battle" / f"b-{n}.json").read_bytes() for n in (17, 18)],
             ".pb": [(cases / "altitude" / f"{n}.pb").read_bytes() for n in ("game", "quirks")],
-            **{
-                f"_part{n}.jsonl": [f"{row(n, x=x)}\n".encode() for x in range(2)] for n in range(2)
-            },
+            **{f"_part{n}.jsonl": [part(n, run) for run in range(2)] for n in range(2)},
         }
         self.write(folder / "kept.jsonl", f"{row(0, x=99)}\n".encode())
         self.write(folder / "README.md", b"Mine.")
@@ -228,8 +278,11 @@ class Shuffler:
         return self.folder / f"{stem}{self.random.choice(['', '', ' (1)'])}{dot}{extension}"
 
     def step(self):
-        files = sorted(p for p in self.folder.rglob("*.*") if p.stem not in ("kept", "README"))
-        act = self.random.choice(["add", "add", "copy", "move", "pack", "damage", "delete"])
+        found = [*self.folder.glob("*.*"), *self.folder.glob("[xy]/*.*")]
+        files = sorted(path for path in found if path.stem not in ("kept", "README"))
+        act = self.random.choice(
+            ["add", "add", "copy", "move", "pack", "damage", "delete", "cut", "export"]
+        )
         if act == "add" or not files:
             ending = self.random.choice(list(self.contents))
             return self.write(self.place(ending), self.random.choice(self.contents[ending]))
@@ -240,6 +293,14 @@ class Shuffler:
             path.unlink()
         if act in ("copy", "move"):
             self.write(self.place(ending), content)
+        elif act == "cut":
+            self.write(
+                self.place(ending), content[: len(content) * self.random.randint(5, 9) // 10]
+            )
+        elif act == "export":
+            shutil.rmtree(tables := self.folder / self.random.choice("tz"), ignore_errors=True)
+            with suppress(rl.FormatError):
+                rl.convert(rl.load(path), tables, to="parquet")
         elif act == "damage":
             cut = self.random.choice([0, 9, len(content) // 2])
             self.write(path, self.random.choice([content[:cut], bytes(cut) + content[cut:]]))
@@ -259,9 +320,14 @@ def run_of(path):
     return re.sub(r"_part\d( \(1\))?\.jsonl(\.gz)?$", "", str(path))
 
 
+def happenings(episode):
+    table = episode.steps[["frame", "x"]] if episode.game == "ntt" else episode.events
+    return set(table.iloc[:, :2].itertuples(False))
+
+
 def check_a_history(cases, tmp_path, seed, rounds):
     folder, index = tmp_path / "archive", rl.Index(tmp_path / "index.duckdb")
-    shuffler = Shuffler(cases, folder, seed)
+    shuffler, linked = Shuffler(cases, folder, seed), {}
     index.add(folder)
     for _ in range(rounds):
         for _ in range(shuffler.random.randint(1, 6)):
@@ -269,19 +335,23 @@ def check_a_history(cases, tmp_path, seed, rounds):
         if shuffler.random.random() < 0.3:
             index.prune()
         index.add(folder)
-        index.prune()
         assert_as_if_fresh(index, folder)
         replays = index.sql("FROM replays")
         assert replays.frames.sum() == rl.load(folder).summary().frames.sum()
         told = {*index.sql("FROM errors").file, *replays.path}
         runs = {run_of(path) for path in told}
         untold = [file.name for file in list_files(folder).files if run_of(file) not in runs]
-        assert untold == ["README.md"]
+        assert [name for name in untold if not name.endswith(".parquet")] == ["README.md"]
+        for replay, events in linked.items():
+            with suppress(KeyError):  # Whatever it leads to is what it named, or part of that.
+                fewer, more = sorted([events, happenings(index.load(replay))], key=len)
+                assert fewer <= more
+        linked |= {replay: happenings(index.load(replay)) for replay in replays.replay}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "batch", "rounds"), [(0, 256, 3), (1, 3, 2)])
-def test_after_any_history_an_updated_and_pruned_index_equals_a_fresh_one(
+def test_after_any_history_an_updated_index_equals_a_fresh_one(
     cases, tmp_path, monkeypatch, seed, batch, rounds
 ):
     monkeypatch.setattr(writing, "_BATCH_RECORDINGS", batch)

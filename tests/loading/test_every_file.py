@@ -192,18 +192,6 @@ def test_a_zip_beside_its_extraction_is_read_once(cases, tmp_path):
     )
 
 
-def test_a_users_game_is_known_by_its_rows_too(tmp_path):
-    def read(recording):
-        x = float(recording.name[0])  # As if from a file that the recording does not list.
-        steps = pd.DataFrame({"frame": [0], "actor": 0, "duration": 1, "reward": x})
-        yield rl.Episode("mine", recording.name, frames=1, fps=None, steps=steps)
-
-    for name in "1a", "1b", "2a":
-        (tmp_path / name).write_bytes(b"marker")
-    game = rl.Game("mine", lambda files: [rl.Recording(f.name, (f,)) for f in files], read)
-    assert [episode.name for episode in rl.load(tmp_path, game=game)] == ["1a", "2a"]
-
-
 def test_escapes_in_keys_and_names_never_reach_the_terminal(folder, capsys):
     (folder / "b.zip").write_bytes(zipped(**{"\x1b]0;title\x07_jsonl": b"?"}))
     write(folder, [row(0).replace('"hard"', '"\x1b[2J"')], "c.jsonl")

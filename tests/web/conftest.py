@@ -17,6 +17,8 @@ def index(cases, markup, tmp_path_factory):
     """The cases, a broken file, and the newest replay, ``hostile``, whose every text is markup."""
     folder = shutil.copytree(cases, tmp_path_factory.mktemp("web") / "archive")
     (folder / "broken.pb").write_bytes(b"")
+    quirks = folder / "altitude/quirks.pb"
+    quirks.write_bytes(quirks.read_bytes()[:-4])
     updates = [Update() for _ in range(90)]
     load = {"name": markup, "server": markup, "datetime": "2030_01_01T00_00_00Z"}
     updates[0].events.add(map_load=load)

@@ -88,7 +88,7 @@ def in_memory(file: File) -> File:
     """The file as it is now, whatever becomes of it on disk."""
     refuse_large_document(file)
     with file.open() as stream:
-        return MemoryFile.in_place_of(file, stream.read())
+        return MemoryFile(str(file), stream.read())
 
 
 def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
@@ -97,7 +97,7 @@ def content_chunks(file: File, problems: list[Problem]) -> Iterator[bytes]:
     chunks = byte_chunks(_without_padding(file), problems, limits.DOCUMENT_BYTES)
     first = next(chunks, b"")
     if first.startswith(_GZIP_START):  # The replay was gzipped twice.
-        inner = MemoryFile.in_place_of(file, b"".join([first, *chunks]))
+        inner = MemoryFile(str(file), b"".join([first, *chunks]))
         return byte_chunks(inner, problems, limits.DOCUMENT_BYTES)
     return itertools.chain([first], chunks)
 
@@ -115,14 +115,14 @@ def _without_padding(file: File) -> File:
         for _ in byte_chunks(file, problems, limits.DOCUMENT_BYTES):
             pass
         # A whole stream ends in a few NULs of its own, and any more do no harm.
-        return MemoryFile.in_place_of(file, content) if problems else file
+        return MemoryFile(str(file), content) if problems else file
     rest = bytearray(content)
     with suppress(ValueError):
         while take_record(rest) is not None:
             pass
         if rest and take_record(rest + b"\x00") is not None:  # Its last field's value is 0.
             content += b"\x00"
-    return MemoryFile.in_place_of(file, content)
+    return MemoryFile(str(file), content)
 
 
 def parse(message_class: Any, body: bytes) -> Any:

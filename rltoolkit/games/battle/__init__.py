@@ -62,4 +62,5 @@ def Battle(*, keys: Mapping[str, str] | None = None) -> Game:
         scene="rltoolkit.games.battle.scene:scene",
         sample="rltoolkit.games.battle.sim.sample:write_sample",
         version=1,
+        identity={"events": ("type", "timestamp"), "steps": ("actor_id", "action", "health")},
     )

@@ -65,4 +65,8 @@ def NTT(*, rewards: Rewards | Mapping[str, float] | None = None) -> Game:
         sample="rltoolkit.games.ntt.sim.sample:write_sample",
         folder=recordings_folder,
         version=2,
+        identity={
+            "steps": ("actor", "x", "y", "health", "gun_angle", "fire", "spec", "weapon", "kills"),
+            "entities": ("x", "y"),
+        },
     )

@@ -20,7 +20,6 @@ import pandas as pd
 
 from rltoolkit import limits
 from rltoolkit._files.atomic import StrPath, write_bytes
-from rltoolkit._files.content import checksum_of
 from rltoolkit._files.inputs import File
 from rltoolkit._files.listing import list_files
 from rltoolkit._parallel import ordered_map
@@ -33,7 +32,7 @@ from rltoolkit.dataset.store import DOCUMENT, build_store
 from rltoolkit.dataset.table import Table
 from rltoolkit.episode import Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, NoExamplesError, check_format_version
-from rltoolkit.loading.discovery import as_duplicate, reading_order
+from rltoolkit.loading.discovery import as_duplicate
 from rltoolkit.loading.parquet import file_stem
 from rltoolkit.loading.reading import take_over
 
@@ -58,7 +57,7 @@ def write_npz(
     """
     convert = partial(_converted, delay=delay, policy_play=policy_play)
     if reading := take_over(episodes):
-        results = reading.results(lambda _, episode: convert(episode), "Converting")
+        results = reading.stream(lambda _, episode: convert(episode), "Converting")
     else:
         results = ordered_map(convert, episodes)
     written: dict[Path, int] = {}
@@ -182,13 +181,16 @@ def _distinct_files(path: Path) -> list[File]:
     listing = list_files(path)
     by_content: dict[str, File] = {}
     problems = listing.problems
-    for file in sorted((f for f in listing.files if f.name.endswith(".npz")), key=reading_order):
-        if (first := by_content.setdefault(checksum_of(file), file)) is not file:
-            problems += as_duplicate(str(file), file.name, str(first), ())
+    files = [file for file in listing.files if file.name.endswith(".npz")]
+    for file in sorted(files, key=lambda file: len(str(file))):
+        with file.open() as stream:
+            digest = hashlib.sha256(stream.read(limits.DOCUMENT_BYTES)).hexdigest()
+        if (first := by_content.setdefault(digest, file)) is not file:
+            problems.append(as_duplicate(str(file), file.name, str(first), whole=True))
     if problems and by_content:
         text = f"{count_of(len(problems), 'problem')} in reading. The first: {problems[0]}"
         warnings.warn(text, DataWarning, stacklevel=4)
-    return list(by_content.values())
+    return list(filter(set(by_content.values()).__contains__, files))
 
 
 def _name_within(folder: Path, file: File) -> str:

@@ -22,7 +22,7 @@ from rltoolkit.games.xenon.analysis import (
 )
 from rltoolkit.games.xenon.comparison import compare
 from rltoolkit.games.xenon.evidence import rederive
-from rltoolkit.games.xenon.keys import Spellings, Vocabulary
+from rltoolkit.games.xenon.keys import TRACE_KEYS, Spellings, Vocabulary
 from rltoolkit.games.xenon.monitoring import monitor
 from rltoolkit.games.xenon.timing import hotspots, profile, slowdowns
 
@@ -76,5 +76,11 @@ def Xenon(
         read=partial(reader.read, vocabulary=Vocabulary.of(keys, events), columns=columns),
         scene="rltoolkit.games.xenon.scene:scene",
         sample="rltoolkit.games.xenon.sim.sample:write_sample",
-        version=1,
+        version=2,
+        identity={
+            "steps": TRACE_KEYS,
+            "events": ("type", "x", "y", "health", "damage", "cash_after"),
+            "timings": ("decision_ms",),
+            "meta": ("documents.manifest",),
+        },
     )

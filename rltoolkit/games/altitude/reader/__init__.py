@@ -149,6 +149,7 @@ def episode_of(
         problems=problems,
     )
     episode._let_go = builder.let_go
+    episode._lean = {"entities": lazy(object_tables.places), "events": lazy(event_tables.outline)}
     return episode
 
 

@@ -37,6 +37,17 @@ def _type_dtype() -> pd.CategoricalDtype:
     return pd.CategoricalDtype(_TYPES)
 
 
+def outline(match: Match) -> pd.DataFrame:
+    """The ``frame``, ``type`` and ``text`` of `events`."""
+    texts: list[str | None] = [None] * len(match.events)
+    for event_type, field in _TEXTS.items():
+        for position, event in match.of_type(event_type):
+            texts[position] = text(event, field)
+    codes = np.array([_TYPE_CODES[name] for name in match.event_types], np.int8)
+    types = pd.Categorical.from_codes(codes, dtype=_type_dtype(), validate=False)
+    return table(frame=match.event_frames.copy(), type=types, text=words(texts))
+
+
 def events(match: Match) -> pd.DataFrame:
     """A row for each recorded event, in order.
 
@@ -50,30 +61,26 @@ def events(match: Match) -> pd.DataFrame:
     """
     count = len(match.events)
     numbers = {column: np.full(count, NONE) for fields in _NUMBERS.values() for column in fields}
-    texts: list[str | None] = [None] * count
     for event_type, fields in _NUMBERS.items():
         found = match.of_type(event_type)
         positions = np.array([position for position, _ in found], np.int64)
         for column, field in fields.items():
             get = attrgetter(field)  # `optional` written out, to save thousands of calls.
             numbers[column][positions] = [get(e) if e.HasField(field) else NONE for _, e in found]
-    for event_type, field in _TEXTS.items():
-        for position, event in match.of_type(event_type):
-            texts[position] = text(event, field)
     for goal in match.goals:
         numbers["team"][goal.event] = goal.team
         numbers["actor_id"][goal.event] = next(iter(match.events[goal.event].goal.who_scored), NONE)
-    codes = np.array([_TYPE_CODES[name] for name in match.event_types], np.int8)
+    outlined = outline(match)
     return table(
-        frame=match.event_frames.copy(),
-        type=pd.Categorical.from_codes(codes, dtype=_type_dtype(), validate=False),
+        frame=outlined["frame"],
+        type=outlined["type"],
         actor=whole(match.actors_at(np.arange(count), numbers["actor_id"])),
         target=whole(match.actors_at(np.arange(count), numbers["target_id"])),
         team=whole(numbers["team"]),
         points=whole(numbers["points"]),
         amount=np.where(numbers["amount"] == NONE, np.nan, numbers["amount"] / 10),
         angle=np.where(numbers["angle"] == NONE, np.nan, numbers["angle"] / 10),
-        text=words(texts),
+        text=outlined["text"],
         actor_id=whole(numbers["actor_id"]),
         target_id=whole(numbers["target_id"]),
     )

@@ -13,6 +13,7 @@ from rltoolkit.games.altitude.reader.columns import named, scaled, table, take, 
 from rltoolkit.games.altitude.reader.decoder import LISTS, SCALARS
 from rltoolkit.games.altitude.reader.match import Match
 from rltoolkit.games.altitude.schema import ObjectType
+from rltoolkit.identity import sampled
 
 _PERKS = ("red_perk", "green_perk", "blue_perk")
 # Columns that are not named after their field, which would mislead or clash with an input.
@@ -81,6 +82,14 @@ def entities(match: Match) -> pd.DataFrame:
         **{name: _column(match, name) for name in (*_LEADING, *_OTHERS)},
     )
     return match.sharing_table.copy(deep=False)
+
+
+def places(match: Match) -> pd.DataFrame:
+    """As much of `entities` as an episode's identity takes."""
+    counts, chosen = np.diff(match.snapshots.first_rows), sampled(match.frames[:-1])
+    rows = np.flatnonzero(np.repeat(chosen, counts))
+    frames = np.repeat(match.frames[:-1][chosen], counts[chosen])
+    return table(frame=frames, **{axis: _column(match, axis, rows) for axis in "xy"})
 
 
 def steps(match: Match, control_lags: np.ndarray) -> pd.DataFrame:
