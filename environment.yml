@@ -6,6 +6,7 @@ dependencies:
   - python=3.12
   - pip
   # The package
+  - anyascii
   - anywidget
   - comm
   - filelock

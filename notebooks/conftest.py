@@ -7,16 +7,17 @@ import pytest
 # A bar appears only when a step happens to be slow, so it cannot be compared.
 os.environ["TQDM_DISABLE"] = "1"
 os.environ["SELF_PLAY_STEPS"] = "8000"
+os.environ["KITCHENS"] = "ring"
 
 
 def pytest_collectstart(collector):
     if collector.path.suffix == ".ipynb" and hasattr(collector, "skip_compare"):
-        # Only a machine's first run says that it is compiling.
+        # A warning names the kernel's temporary file.
         collector.skip_compare += ("stderr",)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.name.startswith("08_"):  # Its clone and round robin take minutes.
+        if item.path.name.startswith(("07_", "08_", "09_")):  # Their play takes minutes.
             item.add_marker("slow")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,22 +10,33 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
+from rltoolkit._progress import notice
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+_NOTICE = "rltoolkit: compiling for this machine; later runs skip this."
 
 
 class _Announcer(event.Listener):
-    """Explains the pause, once a process. numba sends no event when it loads from its cache."""
+    """Explains the pause while it lasts, or in a log once. A cached function sends no event."""
 
-    announced = False
+    def __init__(self) -> None:
+        self._open = ExitStack()
+        self._depth, self._logged = 0, False
 
     def on_start(self, started: Any) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("rltoolkit."):
-            self.announced = True
-            print("rltoolkit: compiling for this machine; later runs skip this.", file=sys.stderr)
+        if not self._depth and module.startswith("rltoolkit."):
+            line = self._open.enter_context(notice(_NOTICE))
+            if line.disable and not self._logged and "ipykernel" not in sys.modules:
+                self._logged = True
+                print(_NOTICE, file=sys.stderr)
+        self._depth += 1
 
     def on_end(self, ended: Any) -> None:
-        pass
+        self._depth -= 1
+        if not self._depth:
+            self._open.close()
 
 
 event.register("numba:compile", _Announcer())

@@ -16,10 +16,16 @@ def progress(items: Iterable[T], label: str, unit: str, total: int | None = None
 
 def bar(label: str, unit: str, total: int | None, items: Iterable[Any] | None = None) -> Any:
     """It appears after the first second. ``TQDM_DISABLE=1`` hides it."""
-    place: Any = {}
+    return tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, **_place())
+
+
+def notice(text: str) -> Any:
+    """A context in which a line is shown. It is wiped afterwards, as a bar is."""
+    return tqdm(desc=text, bar_format="{desc}", leave=False, **_place())
+
+
+def _place() -> dict[str, Any]:
     if "ipykernel" in sys.modules:
         # A notebook shows stderr as an error, and cannot move its cursor up for a nested bar.
-        place = {"file": sys.stdout, "position": 0}
-    elif not (sys.stderr and sys.stderr.isatty()):
-        place = {"disable": True}
-    return tqdm(items, desc=label, unit=unit, total=total, delay=1, leave=False, **place)
+        return {"file": sys.stdout, "position": 0}
+    return {} if sys.stderr and sys.stderr.isatty() else {"disable": True}

@@ -59,7 +59,8 @@ class Identity:
         return {"id": self.id, "key": self.key, "anchors": self.anchors[:_SKETCH].tolist()}
 
 
-def identity_of(episode: Episode, game: Game | None) -> Identity:
+def identity_of(episode: Episode, game: Game | None, repeat: int = 0) -> Identity:
+    """``repeat`` counts the episodes just like it that came earlier in its file."""
     telling = dict(game.identity or {}) if game else {}
     facts = {path: _fact(episode.meta, path) for path in telling.pop("meta", _DEFAULT_FACTS)}
     facts = {path: fact for path, fact in facts.items() if fact not in (None, "", {})}
@@ -75,8 +76,9 @@ def identity_of(episode: Episode, game: Game | None) -> Identity:
         frames, rows = np.zeros(1, np.uint64), np.zeros(1, np.uint64)
     marks, salt = (rows + _mixed(frames))[np.argsort(frames, kind="stable")], [episode.game]
     if not key and len(pd.unique(rows)) < _FEWEST_TELLING:
-        # It is no part of another. In a game that we know nothing of, it may even recur whole.
-        salt += [_digest(marks.tobytes()), "" if telling else episode.name]
+        # It is no part of another. It may even recur whole: later in its file, or anywhere in a
+        # game that we know nothing of.
+        salt += [_digest(marks.tobytes()), str(repeat), "" if telling else episode.name]
     marks = _mixed(marks + _word(_digest(salt)))
     ranks = (marks >> np.uint64(1)).astype(np.int64)
     # The least mark of any beginning, or of any ending, is a running minimum of the whole's.

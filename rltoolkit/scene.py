@@ -173,7 +173,8 @@ class Control:
 
     Kinds: ``"button"`` (0 or 1); ``"choice"`` (a position in ``labels``, or any text);
     ``"angle"`` (degrees, counter-clockwise from the right of the screen); ``"compass"`` (0 right,
-    counter-clockwise to 7, and 8 for none); ``"number"``.
+    counter-clockwise to 7, and 8 for none); ``"number"``. ``labels`` also name a button's or a
+    compass's values.
     """
 
     name: str

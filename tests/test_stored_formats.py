@@ -17,7 +17,9 @@ from rltoolkit.cli import main
 from rltoolkit.web.app import create_app
 from tests.bc.toys import Script, keyboard_player, play
 
-V1, V2, V3, V4, V5 = (Path(__file__).parent / "stored" / f"v{version}" for version in range(1, 6))
+V1, V2, V3, V4, V5, V6 = (
+    Path(__file__).parent / "stored" / f"v{version}" for version in range(1, 7)
+)
 
 
 @pytest.mark.parametrize("folder", ["policy", "run"])
@@ -225,6 +227,17 @@ def test_the_ids_of_the_first_version_outlast_a_move_that_came_before_the_upgrad
     assert index.path.read_bytes() == stored
     index.add(cases / "altitude" / "game.pb")
     assert (index.load("d29111e833ed49b1").frames, len(index.sql("FROM kills"))) == (300, 3)
+
+
+def test_an_index_and_a_dataset_that_know_their_recording_by_its_content(tmp_path):
+    index = rl.Index(tmp_path / "index.duckdb")
+    index.path.write_bytes(gzip.decompress((V6 / "index.duckdb.gz").read_bytes()))
+    index.add(V6 / "match.pb")
+    assert index.sql("FROM replays").replay.tolist() == ["a2461dc0c5f5a93c"]
+    assert index.load("275824813d891d3f").frames == 150  # Its id while it was unfinished.
+    data = rl.Dataset.load(V6 / "dataset")
+    assert (len(data), (data.arrays()[1] == -100).sum()) == (298, 33)
+    assert data.store.notes[0].identity["id"] == "a2461dc0c5f5a93c"
 
 
 def test_a_campaign_opens_and_resumes(tmp_path):

@@ -42,6 +42,7 @@ def byte_chunks(file: File, problems: list[Problem], limit: int) -> Iterator[byt
     """The content in pieces of at most 1 MiB, inflated if it is compressed, whatever its name.
 
     A compressed stream that is cut short or corrupt yields what comes before, and one problem.
+    An empty piece marks the end of each compressed stream in it.
     Raises `FormatError` once more than ``limit`` bytes have been inflated.
     """
     length = 0
@@ -149,6 +150,8 @@ def _inflate(
         if piece:
             inflated += len(piece)
             yield piece
+        if inflater.eof and inflated:
+            yield b""
         data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
     place = f"byte {inflated:,} after inflating"
     problems.append(Problem(str(file), place, what, "whatever followed", remedy))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import ntpath
 import os
 import stat
 from collections import deque
@@ -32,9 +33,14 @@ class Listing:
 
 
 def matches_of(entry: StrPath) -> list[Path]:
-    """The path itself if anything is there, and otherwise what it matches as a glob."""
+    """The path itself if anything is there, and otherwise what it matches as a glob.
+
+    Variables such as ``%LOCALAPPDATA%`` and ``$HOME`` are then filled in too.
+    """
     path = Path(entry).expanduser()
     if os.path.lexists(path):
+        return [path]
+    if os.path.lexists(path := Path(ntpath.expandvars(path))):
         return [path]
     return sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
 

@@ -85,7 +85,10 @@ class Classes(nn.Module):
 
 def fit_values(head: Head, values: np.ndarray, last: np.ndarray) -> dict[str, Any]:
     """What `Values` needs to know of a head, as JSON values, from (N,) actions and those before."""
-    steps = (values - last)[~np.isnan(last)].astype(float)
+    steps, values = (
+        (values - last)[~np.isnan(values - last)].astype(float),
+        values[~np.isnan(values)],
+    )
     if head.kind == "angle":
         steps = (steps + 180) % 360 - 180
         levels: np.ndarray = np.arange(360.0)

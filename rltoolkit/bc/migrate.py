@@ -396,7 +396,7 @@ class _Earlier(Model):
         self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor
     ) -> torch.Tensor:
         """It has no habit, so that half is NaN."""
-        readout = self.network(windows)
+        readout, unknown, actions = self.network(windows), actions.isnan(), actions.nan_to_num(0)
         found = [
             self._log_prob(n, readout[:, at], actions[:, n])
             for n, at in enumerate(self.network.places)
@@ -409,7 +409,7 @@ class _Earlier(Model):
 
         if self._sampling["temperature"]:
             self._decode(torch.cat(self.reader.body(windows)[1:], dim=1), memory, actions, choose)
-        own = torch.stack(found, dim=1)
+        own = torch.stack(found, dim=1).masked_fill(unknown, torch.nan)
         return torch.stack([own, own * torch.nan])
 
     def _log_spread(self, column: int) -> torch.Tensor:

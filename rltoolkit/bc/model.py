@@ -197,12 +197,16 @@ class Model(nn.Module):
     def _losses(
         self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor, aim: Objective
     ) -> torch.Tensor:
-        """(3, heads in their order of deciding, B). Each head is told the player's earlier ones."""
+        """(3, heads in their order of deciding, B). Each head is told the player's earlier ones.
+
+        Where a label is unknown, its loss is that of a stand-in, for the caller to leave out.
+        """
 
         def own(columns: list[int]) -> dict[int, Any]:
             return {n: aim.losses[c] for n, c in enumerate(columns) if c in aim.losses}
 
         code = self._code(torch.cat([memory, actions[:, None]], dim=1))
+        actions = actions.nan_to_num(0)
         readout, outputs, chain = self._read(windows, code[:, :-1])
         chain = (chain + code[:, -1] @ (self.chain_in * self.feeds)).relu_()
         outputs = (outputs + chain @ (self.chain_out * self.owns)).transpose(1, 2).contiguous()
@@ -223,17 +227,21 @@ class Model(nn.Module):
         self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor, aim: Objective
     ) -> torch.Tensor:
         """(3, B): the model's, the habit's and the read-out's, for what `recorded` gives."""
-        losses = self._losses(windows, memory, actions, aim)
+        losses = self._losses(windows, memory, actions, aim) * ~actions[:, self._order].isnan().T
         for column, weights in aim.class_weights.items():
-            losses[:, self._order.index(column)] *= weights[actions[:, column].long()]
+            losses[:, self._order.index(column)] *= weights[actions[:, column].nan_to_num(0).long()]
         return losses.sum(dim=1)
 
     def forward(
         self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor
     ) -> torch.Tensor:
-        """(2, B, heads) log-probabilities of the actions: the model's, and the habit's."""
+        """(2, B, heads) log-probabilities of the actions: the model's, and the habit's.
+
+        They are NaN where an action is unknown.
+        """
         losses = self._losses(windows, memory, actions, Objective())
-        return -losses[:2, np.argsort(self._order).tolist()].transpose(1, 2)
+        found = -losses[:2, np.argsort(self._order).tolist()].transpose(1, 2)
+        return found.masked_fill(actions.isnan(), torch.nan)
 
     def blurred(self, memory: torch.Tensor, random: torch.Generator) -> torch.Tensor:
         """Recorded memories as training shows them."""

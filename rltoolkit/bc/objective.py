@@ -76,7 +76,7 @@ def _class_weights(train: Dataset, asked: ClassWeights) -> dict[int, torch.Tenso
         if name not in columns:
             raise ValueError(f"class_weights can name only {', '.join(columns)}, not {name!r}.")
         size = train.spec.heads[columns[name]].size
-        counts = np.bincount(train.labels()[:, columns[name]].astype(int), minlength=size)
+        counts = np.bincount(train.known_labels()[columns[name]].astype(int), minlength=size)
         if isinstance(given, str) and given == "balanced":
             given = np.minimum(counts.max() / np.maximum(counts, 1), _HEAVIEST_CLASS)
         if np.shape(given) != (size,) or min(given) < 0 or not np.dot(given, counts) > 0:

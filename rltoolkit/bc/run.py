@@ -167,7 +167,7 @@ def _fingerprint(data: Dataset) -> str:
     digest = hashlib.sha256(f"{data.spec.names} {data.delay} {data.history}".encode())
     # Rounded, since another processor may differ in a feature's last bit.
     means = data.states(slice(None, None, len(data) // 1024 + 1)).mean(axis=0, dtype=float)
-    for values in (data.labels(), means):
+    for values in (np.nan_to_num(data.labels(), nan=-1), means):
         digest.update(np.round(values * 100).astype("<i8"))
     digest.update(b"" if data.weights is None else data.weights)
     return digest.hexdigest()[:16]

@@ -40,17 +40,19 @@ def rest_class(head: Head, commonest: float) -> int | None:
 
 
 def mean_of(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else np.nan
+    """Of those that are known."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
 
 
 def misses(head: Head, chosen: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N,) 1 for a wrong class, and (N,) how far off; NaN where the head has no such thing.
+    """(N,) 1 for a wrong class, and (N,) how far off; NaN where that is unknown or has no meaning.
 
     ``chosen`` holds classes or values, and ``given`` the player's actions.
     """
     wrong = error = np.full(len(given), np.nan)
     if head.discrete:
-        wrong = (as_labels(given[:, None], [head])[:, 0] != chosen).astype(float)
+        wrong = np.sign(np.abs(as_labels(given[:, None], [head])[:, 0] - chosen), dtype=float)
     if head.kind == "continuous":
         error = np.abs(chosen - given)
     elif head.kind != "categorical":
@@ -82,7 +84,7 @@ class Scored:
     """A policy on N examples, each after the player's own last actions. Arrays are (N, heads).
 
     Attributes:
-        actions: the player's, with circular heads in degrees.
+        actions: the player's, with circular heads in degrees. Where NaN, so are the NLLs.
         chosen, confidence: its likeliest action, and for classes the chance that it gave that.
     """
 
@@ -153,7 +155,8 @@ def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.Dat
         if values := model.value_columns:
             given[:, values] = torch.from_numpy(scored.chosen[start : start + _BATCH, values])
             peaks.append(model(windows, memory, given)[0])
-    places, labels, tables = scored.places(), data.labels(), []
+    places, known, tables = scored.places(), ~np.isnan(scored.actions), []
+    labels = np.nan_to_num(data.labels())
     for column, head in scored.heads():
         probabilities = None
         if head.discrete:
@@ -169,6 +172,6 @@ def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.Dat
                 policy=scored.chosen[:, column] + (head.start or 0),
                 likelihood=likelihood,
                 probabilities=None if probabilities is None else list(probabilities),
-            )
+            )[known[:, column]]
         )
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)

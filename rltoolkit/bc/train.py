@@ -21,7 +21,7 @@ from rltoolkit._progress import progress
 from rltoolkit.bc.model import Model, recorded
 from rltoolkit.bc.objective import Objective, Optimizing
 from rltoolkit.bc.run import Progress
-from rltoolkit.bc.scores import batches, misses
+from rltoolkit.bc.scores import batches, mean_of, misses
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.probe import seeded
 
@@ -119,9 +119,9 @@ class Trainer:
         ):
             wrong, error = misses(head, own, given)
             if head.discrete:
-                row[f"val_accuracy_{head.name}"] = 1 - float(wrong.mean())
+                row[f"val_accuracy_{head.name}"] = 1 - mean_of(wrong)
             else:
-                row[f"val_error_{head.name}"] = float(error.mean())
+                row[f"val_error_{head.name}"] = mean_of(error)
         return row
 
     def _keep(self, row: dict[str, float]) -> None:

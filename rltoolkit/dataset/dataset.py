@@ -17,6 +17,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rltoolkit._files.atomic import StrPath, atomic_folder
+from rltoolkit._progress import notice
 from rltoolkit.dataset.arrays import (
     as_episodes,
     featurized_arrays,
@@ -43,6 +44,8 @@ from rltoolkit.spec import Spec
 Delay = int | Literal["auto"]
 DelayBasis = Literal["peak", "hump", "assumed"]
 
+#: What torch's ``cross_entropy`` leaves out by default.
+UNKNOWN_CLASS = -100
 _GAP_STEPS = 30
 
 
@@ -149,8 +152,11 @@ class Dataset:
         return gathered(episodes, Merger(None, {}), delay, history, None)
 
     def to_minari(self, dataset_id: str) -> Any:
-        """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it."""
-        return write_minari(self, dataset_id, repr(self)[1:-1])
+        """Write a Minari dataset (HDF5), such as ``"ntt/human-v0"``, and return it.
+
+        Minari cannot mark a label as unknown, so a step that has one is left out.
+        """
+        return write_minari(self.fully_labelled(), dataset_id, repr(self)[1:-1])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -193,14 +199,15 @@ class Dataset:
             observations = observations[:, 0]
         actions = as_labels(self.actions(chosen), self.spec.heads)
         if all(head.discrete for head in self.spec.heads):
-            actions = actions.astype(np.int64)
+            actions = np.nan_to_num(actions, nan=UNKNOWN_CLASS).astype(np.int64)
         return (observations, actions) if positions.ndim else (observations[0], actions[0])
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """A copy of every example, unscaled.
 
         Observations are float32 (N, D), or (N, history, D). Actions are (N, heads): int64
-        classes, or float32 if any head is continuous.
+        classes, or float32 if any head is continuous. A label that is unknown, as some inferred
+        ones are, is then -100, which torch's ``cross_entropy`` ignores, or NaN.
         """
         return self[:]
 
@@ -411,6 +418,16 @@ class Dataset:
         """As `actions` for every example, with circular heads as classes."""
         return as_labels(self.actions(after=after), self.spec.heads)
 
+    def known_labels(self) -> list[np.ndarray]:
+        """For each head, those of its `labels` that are known."""
+        return [each[~np.isnan(each)] for each in self.labels().T]
+
+    def fully_labelled(self) -> Dataset:
+        """Those with no unknown label, for formats that cannot mark one."""
+        if not (whole := ~np.isnan(self.actions()).any(axis=1)).any():
+            raise NoExamplesError(f"No example of {self!r} has a label for every head.")
+        return self.subset(whole)
+
     def stretch_ends(self) -> np.ndarray:
         """(N,) true at each example that the next does not follow on from."""
         same_stretch = np.diff(self.store.starts[self.rows]) == 0
@@ -486,18 +503,22 @@ def _settings(data: Dataset) -> dict[str, Any]:
 
 
 def dataset_of(store: Store, spec: Spec, delay: Delay, history: int) -> Dataset:
-    """Every state in ``store`` whose action ``delay`` steps later is wholly known."""
+    """Every state in ``store`` whose action ``delay`` steps later is known, for some head."""
     check_window(delay, history)
     if delay == "auto":
-        from rltoolkit.dataset.delay import estimate_delay  # It loads torch.
+        with notice("Loading PyTorch, to estimate the delay."):
+            from rltoolkit.dataset.delay import estimate_delay
 
         steps, curve, basis = estimate_delay(dataset_of(store, spec, 0, 1))
         data = dataset_of(store, spec, steps, history)
         return replace(data, delay_curve=curve, delay_basis=basis)
     known = ~np.isnan(store.inputs)
-    rows = np.flatnonzero(known.all(axis=1) & (np.arange(len(store)) - delay >= store.starts))
-    if not len(rows):
-        never = [head.name for head, seen in zip(spec.heads, known.any(0), strict=True) if not seen]
+    # Inputs that are inferred need the next step, so a stretch's last is often a mere remnant.
+    last = np.r_[store.starts[1:] != store.starts[:-1], True]
+    labelled = np.where(last, known.all(axis=1), known.any(axis=1))
+    rows = np.flatnonzero(labelled & (np.arange(len(store)) - delay >= store.starts))
+    never = [head.name for head, seen in zip(spec.heads, known.any(0), strict=True) if not seen]
+    if never or not len(rows):
         cause = f"{', '.join(never)} is never known" if never else "the episodes are too short"
         raise NoExamplesError(f"There are no examples with delay={delay}: {cause}.")
     return Dataset(spec, int(delay), int(history), store, rows - delay, Origin.of(store))

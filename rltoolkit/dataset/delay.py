@@ -40,7 +40,7 @@ def estimate_delay(data: Dataset) -> tuple[int, pd.Series, DelayBasis]:
     """The delay in steps, the curve of jumps, and what in that curve the delay rests on."""
     longest = round(_LONGEST_SECONDS * data.spec.fps) if data.spec.fps else _LONGEST_STEPS
     longest = min(longest, int(np.median(data.rows - data.store.starts[data.rows])))
-    whole = np.isfinite(data.actions(after=-1) + data.actions(after=longest)).all(axis=1)
+    whole = np.isfinite(data.actions(after=-1) + data.actions(after=longest)).any(axis=1)
     if whole.sum() < _FEWEST_ROWS or longest < 2:
         return 0, _named([np.nan]), "assumed"
     train, held_out = data.subset(whole).split(0.2)
@@ -119,7 +119,7 @@ def _few_classes(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.nd
     for size, given in zip(
         sizes, classes_of(data.actions(data.spread(_TRAIN_ROWS))).T, strict=True
     ):
-        order = np.argsort(-np.bincount(given, minlength=size), kind="stable")
+        order = np.argsort(-np.bincount(given[given >= 0], minlength=size), kind="stable")
         # The last entry is for an unknown input, which is -1 before and after.
         ranks.append(np.r_[order.argsort().clip(max=_MOST_CLASSES - 1), -1])
 
@@ -169,10 +169,10 @@ def _jumps(train: Dataset, held_out: Dataset, longest: int) -> tuple[np.ndarray,
 
     def loss(outputs: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         heads = zip(by_head(outputs), taught[rows, :, 1:].unbind(1), strict=True)
-        return torch.stack([cross_entropy(*head, ignore_index=-1) for head in heads]).sum()
+        return torch.stack([cross_entropy(*head, ignore_index=-1) for head in heads]).nansum()
 
     steps = int(np.clip(len(fitted) // 50, 100, 800))
-    probe = fit_probe(features, sum(sizes) * (longest + 1), loss, steps)
+    probe = fit_probe(features, sum(sizes) * (longest + 1), loss, steps, "Estimating the delay")
     old, new = given[..., :-1], given[..., 1:]
 
     def chances(states: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rltoolkit._progress import progress
 from rltoolkit.dataset.labels import as_labels
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.spec import Head
@@ -45,7 +46,7 @@ def class_maker(data: Dataset) -> tuple[list[int], Callable[[np.ndarray], np.nda
     ]
     sample = data.actions(data.spread(20_000))
     edges = {
-        column: np.quantile(sample[:, column], np.arange(1, _VALUE_BINS) / _VALUE_BINS)
+        column: np.nanquantile(sample[:, column], np.arange(1, _VALUE_BINS) / _VALUE_BINS)
         for column, head in enumerate(heads)
         if head.kind == "continuous"
     }
@@ -77,6 +78,7 @@ def fit_probe(
     outputs: int,
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
     steps: int,
+    label: str,
 ) -> nn.Module:
     """Train on random rows of ``features``; ``loss`` takes the outputs and those rows' numbers."""
     with seeded(0):
@@ -90,7 +92,7 @@ def fit_probe(
         batches = torch.randint(len(features), (steps, _BATCH))
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
     with torch.enable_grad():
-        for step, rows in enumerate(batches):
+        for step, rows in enumerate(progress(batches, label, "batch")):
             optimizer.param_groups[0]["lr"] = 1e-2 * min((step + 1) / 20, 1 - step / steps)
             optimizer.zero_grad()
             loss(network(features[rows]), rows).backward()

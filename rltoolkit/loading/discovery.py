@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -47,13 +47,16 @@ class Job:
         """Its episodes, and the problems that belong to none of them. Never raises."""
         found: list[Read] = []
         files, passed_over = _without_identical_namesakes(self.recording.files)
-        failures = []
+        failures, repeats = [], Counter[str]()
         try:
             for episode in self.game.read(replace(self.recording, files=files)):
                 episode.files = episode.files or tuple(map(str, files))
                 if self.pinned and episode.game == self.game.name:
                     episode._definition = self.game
                 identity = identity_of(episode, self.game_of(episode))
+                repeats[identity.id] += 1
+                if repeat := repeats[identity.id] - 1:
+                    identity = identity_of(episode, self.game_of(episode), repeat)
                 found.append(Read(episode, identity, rank_of(episode)))
         except FormatError as error:
             failures.append(error.as_problem("the rest of it" if found else "the whole file"))

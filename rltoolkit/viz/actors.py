@@ -22,6 +22,12 @@ def names_in(episode: Episode) -> dict[Any, str]:
     }
 
 
+def accounts_in(episode: Episode) -> dict[Any, str]:
+    """Each actor's ``account``, unless it is the nil UUID."""
+    known = _by_actor(episode, "account").dropna() if "players" in episode.table_names else {}
+    return {actor: str(account) for actor, account in known.items() if str(account).strip("0-")}
+
+
 def all_names(episode: Episode) -> dict[Any, str]:
     """A name for every actor in ``steps``, in order of appearance."""
     known = names_in(episode)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import html
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,10 +16,11 @@ import pandas as pd
 import traitlets
 from matplotlib.axes import Axes
 
+from rltoolkit._words import folded, words_of
 from rltoolkit.episode import Demos, Episode, count_of, matching
 from rltoolkit.loading.registry import game_of
 from rltoolkit.viz import notebook, page
-from rltoolkit.viz.actors import names_in
+from rltoolkit.viz.actors import accounts_in, names_in
 from rltoolkit.viz.plot import distributions, maps, matches, style, timelines
 from rltoolkit.viz.plot.following import Picture
 from rltoolkit.viz.replay import Replay, adopt_followers
@@ -148,17 +150,22 @@ class Explorer(ipywidgets.VBox):
     @functools.cached_property
     def _texts(self) -> list[str]:
         """What a search looks in. Made at the first one, since nicks may have to be decoded."""
-        texts = []
+        found: list[tuple[list[str], list[str]]] = []
+        nicks: dict[str, set[str]] = defaultdict(set)
         for episode, row in zip(self._demos, self._summary.itertuples(index=False), strict=True):
-            words = [value for value in row if isinstance(value, str)]
+            found.append(([value for value in row if isinstance(value, str)], []))
             with self._reporting():
-                words += _nicks(episode)
-            texts.append(" ".join(words).casefold())
-        return texts
+                for player, nick in _players(episode):
+                    nicks[player].add(nick)
+                    found[-1][1].append(player)
+        return [
+            folded(" ".join([*words, *(nick for player in players for nick in nicks[player])]))
+            for words, players in found
+        ]
 
     def _filter(self, _change: Any = None) -> None:
         summary, keep = self._summary, np.ones(len(self._demos), bool)
-        for word in self._search.value.casefold().split():
+        for word in words_of(self._search.value):
             keep &= np.array([word in text for text in self._texts], bool)
         for column, menu in self._menus.items():
             if menu.value != _ANY:
@@ -302,11 +309,14 @@ def _choices(summary: pd.DataFrame) -> dict[str, list[Any]]:
     return dict(list(choices.items())[:_MOST_MENUS])
 
 
-def _nicks(episode: Episode) -> list[str]:
-    """A game with a scene of its own lists its players or has none, so its steps stay unread."""
+def _players(episode: Episode) -> list[tuple[str, str]]:
+    """Each one's account, or else their nick, and their nick. A game with a scene of its own lists
+    its players or has none, so its steps stay unread.
+    """
     game = game_of(episode)
     nameless = game and game.scene and "players" not in episode.table_names
-    return [] if nameless else list(names_in(episode).values())
+    accounts, nicks = ({}, {}) if nameless else (accounts_in(episode), names_in(episode))
+    return [(accounts.get(actor, f"nick:{nick}"), nick) for actor, nick in nicks.items()]
 
 
 def _short(value: Any) -> str:

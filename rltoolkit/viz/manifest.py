@@ -135,7 +135,9 @@ def manifest_of(episode: Episode, policy: Any = None, charts: Charts | None = No
         "events": None if scene.events is None else _events(scene.events),
         "inputs": scene.inputs and _inputs(scene.inputs, places),
         "turns": _turns(scene, places),
-        "policy": None if policy is None else policy_tables(policy, episode, places),
+        "policy": None
+        if policy is None
+        else policy_tables(policy, episode, places, by_turns=bool(scene.step_by)),
     }
     return Manifest(contents, actors)
 

@@ -41,8 +41,8 @@ def replay(
         frame: where it opens; by default, the first frame.
         actor: whose actions are shown, as in ``episode.steps["actor"]`` or by name.
         policy: a `Policy`, whose probabilities are drawn beside the human's actions. The lane of
-            disagreements marks up to 3% of the steps, or the worst three if that is more. An
-            angle's neighbouring bins agree.
+            disagreements marks up to 3% of the steps, or the 20 worst moments if that is more.
+            An angle's neighbouring bins agree.
         charts: your own series for the timeline: ``{label: values}``, with a value for each row of
             ``steps`` or each frame; a table with ``frame``, and perhaps ``actor``; or `Chart`s.
             A Series may hold some rows of ``steps``, or have an index named ``frame``. A value

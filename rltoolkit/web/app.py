@@ -43,6 +43,12 @@ def _page_number() -> int:
     return request.args.get("page", 1, type=int)
 
 
+def _order(sorts: tuple[str, ...], default: str) -> tuple[str, bool]:
+    """The column to sort by, and whether it rises."""
+    sort = request.args.get("sort", "")
+    return sort if sort in sorts else default, request.args.get("order") == "rising"
+
+
 @pages.get("/")
 def replays() -> str:
     search, game = request.args.get("q", ""), request.args.get("game", "")
@@ -72,9 +78,7 @@ def viewer(replay: str) -> str:
 
 @pages.get("/players")
 def players() -> str:
-    search, sort = request.args.get("q", ""), request.args.get("sort")
-    sort = sort if sort in queries.SORTS else "minutes_played"
-    rising = request.args.get("order") == "rising"
+    search, (sort, rising) = request.args.get("q", ""), _order(queries.SORTS, "minutes_played")
     found = queries.players(_index(), search, sort, rising, _page_number())
     return render_template("players.html", found=found, sort=sort, rising=rising)
 
@@ -94,8 +98,13 @@ def ratings() -> str:
         return render_template("ratings.html", games=[])
     game = request.args.get("game", "")
     game = game if game in games else next(iter(games))
-    board = rated.board(_index(), games[game], request.args.get("q", ""), _page_number())
-    return render_template("ratings.html", games=list(games), game=game, **board)
+    sort, rising = _order(rated.SORTS, "rating")
+    board = rated.board(
+        _index(), games[game], request.args.get("q", ""), sort, rising, _page_number()
+    )
+    return render_template(
+        "ratings.html", games=list(games), game=game, sort=sort, rising=rising, **board
+    )
 
 
 @pages.get("/problems")

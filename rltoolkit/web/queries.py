@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from rltoolkit._words import folded, words_of
 from rltoolkit.index import Index
 
 Row = dict[str, Any]
@@ -20,19 +21,22 @@ SORTS = (
     *("possession_share", "team_kills_per_hour"),
 )
 _MOST_CHAT_LINES = 500
-_MOST_WORDS = 12
 
 _REPLAYS = """
 SELECT r.* EXCLUDE (meta, sources), coalesce(p.nicks, []) AS nicks
 FROM replays r LEFT JOIN (
-    SELECT replay, string_agg(nick, ' ') AS everyone,
-        list(nick ORDER BY team, actor) FILTER (frames_alive IS DISTINCT FROM 0) AS nicks
+    SELECT replay, list(nick ORDER BY team, actor) FILTER (frames_alive IS DISTINCT FROM 0) AS nicks
     FROM players GROUP BY replay
 ) p USING (replay)
 WHERE ($game = '' OR r.game = $game)
     AND ($player = '' OR replay IN (SELECT replay FROM appearances WHERE player = $player))
 """
-_REPLAY_TEXT = "concat_ws(' ', r.name, r.map, r.server, r.game, r.started, p.everyone)"
+# What a search looks in, as a `key` with each of its `text`s. A player goes by all their nicks.
+_PLAYER_TEXTS = "SELECT DISTINCT player AS key, nick AS text FROM appearances"
+_REPLAY_TEXTS = f"""
+SELECT replay AS key, unnest([name, map, server, game, started::VARCHAR]) AS text FROM replays
+UNION ALL SELECT replay, text FROM appearances JOIN ({_PLAYER_TEXTS}) ON key = player
+"""
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,8 @@ class Page:
 def replays(
     index: Index, search: str = "", game: str = "", player: str = "", page: int = 1
 ) -> Page:
-    """Newest first. Each word must be in the name, map, server, game, date or a nick."""
-    condition, words = _matching(_REPLAY_TEXT, search)
+    """Newest first. Each word must be in the name, map, server, game, date or a player's nicks."""
+    condition, words = _matching(index, "replay", _REPLAY_TEXTS, search)
     parameters = {"game": game, "player": player, **words}
     order = "started DESC NULLS LAST, name, replay"
     found = _page(index, f"{_REPLAYS} AND {condition}", parameters, order, page)
@@ -95,8 +99,8 @@ def players(index: Index, search: str, sort: str, rising: bool, page: int) -> Pa
     """A player is found by any nick that they have used."""
     if sort not in SORTS:
         raise ValueError(f"Players cannot be sorted by {sort!r}.")
-    condition, words = _matching("nick", search)
-    query = f"FROM player_stats WHERE player IN (SELECT player FROM appearances WHERE {condition})"
+    condition, words = _matching(index, "player", _PLAYER_TEXTS, search)
+    query = f"FROM player_stats WHERE {condition}"
     key = "lower(nick)" if sort == "nick" else sort
     return _page(
         index, query, words, f"{key} {'ASC' if rising else 'DESC'} NULLS LAST, player", page
@@ -104,7 +108,7 @@ def players(index: Index, search: str, sort: str, rising: bool, page: int) -> Pa
 
 
 def players_called(index: Index, search: str) -> list[str]:
-    condition, words = _matching("nick", search)
+    condition, words = _matching(index, "player", _PLAYER_TEXTS, search)
     query = f"SELECT DISTINCT player FROM appearances WHERE {condition}"
     return index.sql(query, words).player.tolist()
 
@@ -155,14 +159,22 @@ def _final_scores(index: Index, replays: list[str]) -> dict[str, list[Row]]:
     return scores
 
 
-def _matching(text: str, search: str) -> tuple[str, dict[str, str]]:
-    """A condition that ``text`` holds each word, whatever its case and accents."""
-    words = {f"word{n}": word for n, word in enumerate(search.split()[:_MOST_WORDS])}
-    tests = (f"contains(strip_accents(lower({text})), strip_accents(lower(${w})))" for w in words)
-    return " AND ".join(tests) or "true", words
+def _matching(index: Index, key: str, texts: str, search: str) -> tuple[str, dict[str, Any]]:
+    """A condition that each word is in one of the ``texts`` of ``key``, and its parameters."""
+    if not (words := words_of(search)):
+        return "true", {}
+    # SQL can fold only ASCII as we do.
+    query = f"SELECT DISTINCT text FROM ({texts}) WHERE strlen(text) > length(text)"
+    others = {text: folded(text) for text in index.sql(query)["text"]}
+    tests, parameters = [], dict[str, Any]()
+    for n, word in enumerate(words):
+        found = f"contains(lower(text), $word{n}) OR text IN (SELECT unnest($other{n}::VARCHAR[]))"
+        tests.append(f"{key} IN (SELECT key FROM ({texts}) WHERE {found})")
+        parameters |= {f"word{n}": word, f"other{n}": [t for t in others if word in others[t]]}
+    return " AND ".join(tests), parameters
 
 
-def _page(index: Index, query: str, parameters: dict[str, str], order: str, number: int) -> Page:
+def _page(index: Index, query: str, parameters: dict[str, Any], order: str, number: int) -> Page:
     total = _rows(index, f"SELECT count(*) AS total FROM ({query})", parameters)[0]["total"]
     number, pages = _place(number, total)
     window = f"ORDER BY {order} LIMIT {PAGE_ROWS} OFFSET {(number - 1) * PAGE_ROWS}"

@@ -8,12 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from rltoolkit._files.inputs import state_of
+from rltoolkit._words import folded
 from rltoolkit.index import Index, database
 from rltoolkit.index.ratings import rate, read_contests
 from rltoolkit.web import queries
 from rltoolkit.web.queries import Row
 
 Tables = dict[str, pd.DataFrame]
+
+SORTS = ("nick", "rating", "low", "games")
 
 
 def by_game(index: Index) -> dict[str, Tables]:
@@ -29,13 +32,15 @@ def _by_game(index: Index, _states: object) -> dict[str, Tables]:
     return {str(game): rate(own) for game, own in members.groupby("game")}
 
 
-def board(index: Index, tables: Tables, search: str, page: int) -> Row:
+def board(index: Index, tables: Tables, search: str, sort: str, rising: bool, page: int) -> Row:
     """A page of players as ``found``, the ``planes``, and the ``reach`` of the widest interval.
 
     ``contenders`` counts the players whose interval overlaps the leader's, the leader included.
     """
     players, planes = tables["player"], tables["plane"]
     ranked = players.assign(rank=players.index + 1)
+    key = (lambda nicks: nicks.fillna("").map(folded)) if sort == "nick" else None
+    ranked = ranked.sort_values(sort, ascending=rising, kind="stable", key=key)
     if search.strip():
         ranked = ranked[ranked.player.isin(queries.players_called(index, search))]
     return {

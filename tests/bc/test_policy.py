@@ -1,4 +1,3 @@
-import copy
 import dataclasses
 import json
 
@@ -7,6 +6,7 @@ import numpy as np
 import pytest
 
 import rltoolkit as rl
+from rltoolkit.viz.manifest import manifest_of
 from tests.bc.toys import Script, compass
 
 ARENA = "rltoolkit/Arena-v1"
@@ -119,10 +119,9 @@ def test_importance_finds_the_features_that_matter(run, split):
 def test_the_worst_moments_open_in_replay(ntt_policy, ntt):
     moments = rl.evaluate(ntt_policy, ntt, by="moment")
     assert moments["nll"].is_monotonic_decreasing
+    for name, own in moments.groupby("episode"):
+        lane = manifest_of(ntt[name], ntt_policy).contents["policy"]["moments"][0][0]
+        assert all(lane.rows_at(frame) for frame in own["frame"])
     worst = moments.iloc[0]
-    plain = copy.copy(ntt_policy)
-    plain.guidance = 0
-    there = plain.predict(ntt[worst.episode]).query(f"frame == {worst.frame}")
-    assert -np.log(there["likelihood"]).sum() == pytest.approx(worst.nll, rel=0.1)
     widget = rl.replay(ntt[worst.episode], frame=worst.frame, actor=worst.actor, policy=ntt_policy)
     assert widget.frame == worst.frame

@@ -15,7 +15,8 @@ Memory. What loading quirks.pb (2,000,015 ticks) and building all its tables add
 resident size of a new process that has already loaded the compiled decoder.
 
 Inputs. Two minutes of 4v4 on the stand-in at each turn rate, recorded with and without `controls`.
-A tick whose input is known but is inferred as null counts as wrong. For `throttle`, precision and
+A null `turn` counts as wrong; other heads are scored where they are not null.
+For `throttle`, precision and
 recall are of "up" and "down" together. Keys count as held even while they have no effect.
 """
 

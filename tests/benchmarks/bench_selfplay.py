@@ -32,6 +32,7 @@ import numpy as np
 import torch
 
 import rltoolkit as rl
+from notebooks.overcooked import Cooking
 from rltoolkit.games.altitude import FlightMatch
 from tests.benchmarks.measure import Figure, standard_error
 from tests.people import haxball, scoring, suite
@@ -61,19 +62,17 @@ def haxball_trial(scratch, seed, steps=STEPS["haxball"], **settings):
 
 
 def overcooked_trial(layout, scratch, seed, steps=STEPS["overcooked"], **settings):
-    from tests.people import overcooked
-
-    kitchen, data, _ = suite.kitchen_of(layout)
+    games, data, _ = suite.kitchen_of(layout)
 
     def cloned(part):
-        own = data.filter(np.repeat(kitchen.parts == part, 2))
+        own = data.filter(np.repeat([game.meta["part"] == part for game in games], 2))
         return suite.cloned(own, own, seed, scratch / f"overcooked-{layout}-{part}-{seed}")[0]
 
     def beside_stranger(policy):
         pairs = {"cook_0": policy, "cook_1": stranger}, {"cook_0": stranger, "cook_1": policy}
         return np.concatenate([suite.returns(pair, env, GAMES, seed) for pair in pairs])
 
-    clone, stranger, env = cloned("train"), cloned("test"), partial(overcooked.Game, kitchen)
+    clone, stranger, env = cloned("train"), cloned("test"), partial(Cooking, layout)
     tuned, about = _improved(clone, env, seed, steps, **settings)
     return about | {"before": beside_stranger(clone), "after": beside_stranger(tuned)}
 

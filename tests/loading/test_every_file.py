@@ -13,7 +13,6 @@ import zlib
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import rltoolkit as rl

@@ -49,7 +49,11 @@ def test_an_export_is_its_source(game, tmp_path):
 
 def test_ids_never_change(cases):
     paths = "ntt/chunked", "altitude/game.pb", "battle/b-17.json"
-    assert [id_of(rl.load(cases / path)[0]) for path in paths] == ['82b674b8856c2366', 'a62ab22a11aa436f', 'afd0cb502b415890']
+    assert [id_of(rl.load(cases / path)[0]) for path in paths] == [
+        "82b674b8856c2366",
+        "a62ab22a11aa436f",
+        "afd0cb502b415890",
+    ]
 
 
 @pytest.mark.parametrize("lost", [slice(-1, None), slice(1), slice(1, 2), slice(1, None)])

@@ -88,3 +88,8 @@ def test_a_cache_that_cannot_be_written_names_its_variable(tmp_path, monkeypatch
     monkeypatch.setenv("RLTOOLKIT_CACHE", str(tmp_path / "a file"))
     with pytest.raises(OSError, match="Set the environment variable RLTOOLKIT_CACHE"):
         rl.sample("battle")
+
+
+def test_a_path_may_hold_a_variable_as_windows_writes_it(folder, monkeypatch):
+    monkeypatch.setenv("LOCALAPPDATA", str(folder))
+    assert [episode.frames for episode in rl.load("%LOCALAPPDATA%/day 2")] == [2]

@@ -14,7 +14,7 @@ import rltoolkit as rl
 from rltoolkit.bc.play.loop import Instances
 from rltoolkit.bc.play.rollout import returns_of
 from tests import third_party
-from tests.people import haxball, scoring, stick
+from tests.people import haxball, overcooked, scoring, stick
 
 
 def cloned(train, val, seed, kept=None, guidance=None, **settings):
@@ -40,19 +40,16 @@ def returns(player, env, episodes, seed):
 
 @functools.cache
 def kitchen_of(layout):
-    from tests.people import overcooked
-
-    kitchen = overcooked.Kitchen(layout)
-    data = rl.Dataset.from_arrays(*kitchen.demonstrations())
-    return kitchen, data, (data.arrays()[1] == overcooked.WAIT).mean()
+    data = rl.Dataset.from_arrays(*overcooked.demonstrations(layout))
+    return overcooked.games_in(layout), data, (data.arrays()[1] == overcooked.WAIT).mean()
 
 
-def overcooked(layout, folder, seed, episodes=48, **settings):
+def overcooked_task(layout, folder, seed, episodes=48, **settings):
     """Two games are held out, with both of their cooks. The clone is paired with itself."""
-    kitchen, data, people_wait = kitchen_of(layout)
-    held_out = np.repeat(np.random.default_rng(seed).permutation(len(kitchen.games)) < 2, 2)
+    games, data, people_wait = kitchen_of(layout)
+    held_out = np.repeat(np.random.default_rng(seed).permutation(len(games)) < 2, 2)
     policy, about = cloned(data.filter(~held_out), data.filter(held_out), seed, **settings)
-    scores, waiting = kitchen.play(scoring.together(policy, seed), episodes)
+    scores, waiting = overcooked.play(layout, scoring.together(policy, seed), episodes)
     return {**about, "scores": scores, "waiting": 100 * waiting, "people": 100 * people_wait}
 
 
@@ -107,7 +104,7 @@ KITCHENS = ("cramped", "asymmetric", "ring", "forced", "circuit")
 TASKS = {
     "haxball": haxball_task,
     **{f"pusht-{count}": _task(pusht, count) for count in (206, 90)},
-    **{f"overcooked-{layout}": _task(overcooked, layout) for layout in KITCHENS},
+    **{f"overcooked-{layout}": _task(overcooked_task, layout) for layout in KITCHENS},
     # By dimensions, the teacher's gain and the number of demonstrations.
     **{
         "stick-{}-{}-{}".format(*each): _task(stick_task, *each)

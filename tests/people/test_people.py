@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rltoolkit as rl
+from notebooks import overcooked
 from tests.people import haxball, suite
 
 pytestmark = pytest.mark.slow
@@ -43,18 +44,27 @@ def test_a_push_t_clone_pushes_the_block_home(third_party):
     assert (result["delay"], result["scores"].mean() > 0.6) == (0, True)
 
 
-def test_overcooked_s_simulator_replays_every_game(third_party):
-    from tests.people import overcooked
+def test_overcooked_s_simulator_replays_every_game():
+    games = rl.load(overcooked.fetch(), game=overcooked.GAME, strict=True)
+    for game in games:
+        env = overcooked.RecordedCooking(game.meta["kitchen"])
+        env.reset()
+        for both in game.steps["action"].to_numpy().reshape(-1, 2)[: overcooked.STEPS]:
+            env.step(dict(zip(env.possible_agents, both, strict=True)))
+        again, columns = env.episode(), ["frame", "x", "y", "right", "down", "reward"]
+        np.testing.assert_array_equal(again.steps[columns], game.steps[columns][: len(again.steps)])
+        state = env.state
+        for both in game.steps["action"].to_numpy().reshape(-1, 2)[overcooked.STEPS : -1]:
+            state, _ = env.kitchen.step(state, both)
+        last = env.kitchen.state_of(game.steps["state"].iloc[-1])
+        assert (state.players, state.objects) == (last.players, last.objects)
+    assert len(games) == 76
 
-    kitchens, games = map(overcooked.Kitchen, overcooked.LAYOUTS), 0
-    for kitchen in kitchens:
-        for states, actions in kitchen.games:
-            state, games = overcooked.state_of(states[0]), games + 1
-            for given in actions[:-1]:
-                state, _ = kitchen.step(state, given)
-            last = overcooked.state_of(states[-1])
-            assert (state.players, state.objects) == (last.players, last.objects)
-    assert games == 76
+
+def test_a_pickle_with_another_hash_is_not_opened(tmp_path):
+    (tmp_path / "clean_test_trials.pickle").write_bytes(b"not the games")
+    with pytest.raises(rl.FormatError, match="SHA-256"):
+        rl.load(tmp_path, game=overcooked.GAME)
 
 
 def test_two_overcooked_clones_cook_and_wait_as_people_do(third_party):

@@ -2,13 +2,18 @@
 
 # ruff: noqa: F811 (fixtures are imported by name)
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import rltoolkit as rl
 from rltoolkit.scene import Chart
 from rltoolkit.viz.charts import own_charts
+from rltoolkit.viz.manifest import manifest_of
+from rltoolkit.viz.picture.frame import View, png
 from rltoolkit.viz.picture.pen import Pen
 from tests.browser import browser, tab, wait_for_frame  # noqa: F401
 from tests.viz import episodes
@@ -79,3 +84,14 @@ def test_the_page_reads_out_the_chosen_actor_s_value(duel, tab, tmp_path):
     wait_for_frame(tab, 50)
     shown = tab.locator(".rl-chart:visible .rl-gutter span").all_inner_texts()
     assert [text.strip() for text in shown] == [episodes.HOSTILE_NICK, "800", "clock", "50"]
+
+
+def test_a_saved_still_keeps_the_lanes_and_your_charts():
+    match = episodes.duel()
+
+    def still(**options):
+        shown = manifest_of(match, **options).contents
+        return np.array(Image.open(io.BytesIO(png(shown, View(), 100))).convert("RGB"))
+
+    rising, falling = (still(charts={"mine": way * np.arange(match.frames)}) for way in (1, -1))
+    assert len(rising) > len(still()) and (rising != falling)[-50:, 200:].any()

@@ -6,6 +6,7 @@ import pytest
 
 import rltoolkit as rl
 from tests.browser import browser, phone, shown_frame, wait_for_frame  # noqa: F401
+from tests.places import DATA
 from tests.viz import episodes
 from tests.viz.screen import on_screen, on_timeline, swipe, tapped
 
@@ -76,3 +77,12 @@ def test_a_tap_on_the_timeline_seeks_and_a_pinch_only_zooms_it(show):
     assert shown_frame(tab) == frame
     tapped(tab, *on_timeline(tab, 0.9))
     assert abs(shown_frame(tab) - (150 + 0.4 * 300 / 4)) <= 3
+
+
+@pytest.mark.parametrize("game", ["altitude", "ntt", "battle", "xenon"])
+def test_held_sideways_it_can_be_played_without_scrolling(show, phone, game):
+    phone.set_viewport_size({"width": 740, "height": 340})
+    tab = show(rl.load(DATA / game)[0], 1)
+    for part in ".rl-play", ".rl-scrubber":
+        box = tab.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= 340

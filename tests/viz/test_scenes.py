@@ -1,11 +1,14 @@
 """What each scene holds, read from the manifest that both painters draw."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import rltoolkit as rl
 from rltoolkit.games.altitude import Hitboxes, Update, episode_from_updates
+from rltoolkit.games.ntt.constants import MOVES
 from rltoolkit.scene import (
     Bar,
     Card,
@@ -21,7 +24,7 @@ from rltoolkit.scene import (
 )
 from rltoolkit.viz.manifest import manifest_of
 from rltoolkit.viz.packing import held, numbers, pack, timed
-from rltoolkit.viz.picture.words import action_on_show, inputs_in_words
+from rltoolkit.viz.picture.words import action_on_show, inputs_in_words, item_lines
 from tests.viz import episodes
 
 
@@ -194,12 +197,29 @@ def test_a_turn_shows_its_own_action_from_its_start():
 
 def test_disagreements_are_joined_into_runs(run):
     policy = episodes.scripted_policy(run, surprised_at={40, 41, 120})
-    own = manifest_of(run, policy).contents["policy"]["actors"][0]
-    spans = own["disagreements"]
+    shown = manifest_of(run, policy).contents["policy"]
+    own, spans = shown["actors"][0], shown["moments"][0][0]
     assert (spans.frames.tolist(), spans.durations.tolist()) == ([40, 120], [2, 1])
     assert not len(own["heads"]["aim"]["disagreements"].frames)
     chances = rows_at({"table": own["heads"]["fire"]["probabilities"]}, 40, "value")
     assert sorted(chances) == [[0.1], [0.9]]
+
+
+@pytest.mark.filterwarnings("ignore::rltoolkit.DataWarning")
+def test_a_battle_s_lane_has_the_disagreements_of_every_unit():
+    duels = rl.load(rl.sample("battle"))[:8]
+    policy = rl.clone(*rl.featurize(duels, delay=0).split(), epochs=10, hidden=16).policy
+    worst = rl.evaluate(policy, duels[:1], by="moment")
+    for lanes in manifest_of(duels[0], policy).contents["policy"]["moments"]:
+        assert all(lanes[0].rows_at(frame) for frame in worst["frame"]) and len(worst)
+
+
+def test_the_viewer_says_who_played_and_names_moves_as_tables_do():
+    (episode,) = rl.load(Path(__file__).parents[1] / "stored/v2/recording")
+    shown = manifest_of(episode).contents
+    said = [list(item_lines(shown["headline"], frame))[-1][:2] for frame in range(55)]
+    assert said == [("played by", who) for who in episode.steps["played_by"]]
+    assert inputs_in_words(shown, 0, 25)[0][1] == MOVES[episode.steps["move"][25]]
 
 
 def test_the_next_bin_of_an_angle_is_no_disagreement(run):
@@ -207,7 +227,7 @@ def test_the_next_bin_of_an_angle_is_no_disagreement(run):
     rows = policy.predict(run).query("head == 'aim'").head(3)
     rows = rows.assign(human=0, policy=[1, 23, 2], likelihood=0.01)
     policy.predict = lambda _: rows
-    spans = manifest_of(run, policy).contents["policy"]["actors"][0]["disagreements"]
+    spans = manifest_of(run, policy).contents["policy"]["moments"][0][0]
     assert (spans.frames.tolist(), spans.durations.tolist()) == ([rows.frame.iloc[2]], [1])
 
 

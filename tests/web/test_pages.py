@@ -54,14 +54,14 @@ def test_players_are_sorted_and_searched(client, index):
 
 
 def test_a_players_page_lists_their_replays(client, markup):
-    assert listed(client, "/player", id=markup) == ["hostile"]
+    assert listed(client, "/player", id=markup) == ["hostile", "long" * 25]
 
 
 def test_ratings_are_ranked_searched_and_paged(client, index, monkeypatch):
     best = index.ratings().nick.tolist()
     assert len(best) == 2
     assert listed(client, "/ratings") == listed(client, "/ratings", game="none") == best
-    assert listed(client, "/ratings", q="RIVAL") == ["Rivál"]
+    assert listed(client, "/ratings", q="RIVAL") == ["Rivál Łukasz"]
     assert "too few to name the best" in client.get("/ratings").text
     monkeypatch.setattr(queries, "PAGE_ROWS", 1)
     assert listed(client, "/ratings", page=2) == best[1:]
@@ -132,3 +132,15 @@ def test_an_unknown_address_says_why_and_leads_on(client, path):
     text = client.get(path).text
     assert "Not Found" not in text and " has no " in text
     assert '<a href="/" target="_top">' in text
+
+
+def test_one_rule_of_search(client, markup):
+    for path in "/", "/players", "/ratings":
+        assert "Łukasz" in client.get(path, query_string={"q": "LUKASZ"}).text
+    assert "long" * 25 in client.get("/", query_string={"q": markup}).text  # By a later nick.
+
+
+def test_ratings_sort(client):
+    pages = (client.get(f"/ratings?sort=nick&order={order}").text for order in ("rising", ""))
+    rising, falling = (re.findall("<bdi>(.*?)</bdi>", page) for page in pages)
+    assert len(rising) == 2 and rising == falling[::-1]

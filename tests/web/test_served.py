@@ -116,3 +116,31 @@ def test_a_busy_server_does_not_block_the_index_command(cases, tmp_path):
             assert set().union(*pool.map(browse, range(3))) == {200}
     assert indexer.returncode == 0
     assert len(rl.Index(tmp_path).sql("FROM replays")) == 80
+
+
+def test_the_address_follows_the_viewer_and_a_goal_s_link_keeps_the_actor(tab, address, ids):
+    tab.goto(f"{address}/replays/{ids['hostile']}?tick=10")
+    viewer = tab.frame_locator("iframe")
+    viewer.locator(".rl-forward").click()
+    viewer.locator(".rl-actor").select_option(index=1)
+    tab.wait_for_url("**?tick=11&actor=1")
+    tab.reload()
+    wait_for_frame(viewer, 11)
+    tab.get_by_role("link", name="0:02").click()
+    wait_for_frame(viewer, 30)
+    assert viewer.locator(".rl-actor").input_value() == "1"
+    tab.keyboard.press("Space")
+    wait_for_frame(viewer, 89)
+    tab.get_by_role("link", name="Players").click()
+    tab.go_back()
+    wait_for_frame(viewer, 89)
+
+
+@pytest.mark.parametrize("width", [320, 390, 1280])
+def test_long_names_hide_no_figures(tab, address, width):
+    tab.set_viewport_size({"width": width, "height": 700})
+    for path, figure in ("/players", "td.number"), ("/ratings", "td.who + td"), ("/", "td.number"):
+        tab.goto(address + path)
+        for part in tab.locator(figure).first, tab.locator("header a").last:
+            box = part.bounding_box()
+            assert box["x"] + box["width"] <= width

@@ -73,8 +73,9 @@ def _leaks_and_copycats(train: Dataset, probes: list[tuple[Leak, ...]]) -> list[
     leaks, copycats = [], []
     for column, (label, echo, skipped) in enumerate(probes):
         head = train.spec.heads[column].name
-        repeats = (labels == last)[:, column].sum() / max((last[:, column] >= 0).sum(), 1)
-        majority = np.bincount(labels[:, column]).max() / len(labels)
+        given, before = (each[labels[:, column] >= 0, column] for each in (labels, last))
+        repeats = (given == before).sum() / max((before >= 0).sum(), 1)
+        majority = np.bincount(given).max(initial=0) / max(len(given), 1)
         worth_copying = repeats >= _STICKY and 1 - repeats < _COPYING_GAIN * (1 - majority)
         copying = f"Repeating it scores {repeats:.0%}, so a policy will lean on it: drop it."
         leak = _measured(label, "the label", None), False
@@ -168,7 +169,7 @@ def _idle(train: Dataset) -> Finding:
 
 def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
     for head, trained, held_out in zip(
-        train.spec.heads, train.labels().T, val.labels().T, strict=True
+        train.spec.heads, train.known_labels(), val.known_labels(), strict=True
     ):
         if not head.discrete:
             continue
@@ -185,5 +186,7 @@ def _rare_classes(train: Dataset, val: Dataset) -> Iterator[Finding]:
             )
             yield Finding("rare_class", head.name, True, detail)
         else:
-            detail = f"The rarest class in use has {counts[used].min():,} examples."
+            detail = (
+                f"The rarest class in use has {counts[used].min(initial=len(trained)):,} examples."
+            )
             yield Finding("rare_class", head.name, False, detail)

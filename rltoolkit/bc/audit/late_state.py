@@ -46,7 +46,8 @@ def find_effects(data: Dataset) -> list[Effect | None]:
     """For each head; None if it has no sharp effect."""
     positions = data.spread(_ROWS)
     actions = data.actions(positions, np.r_[_LAGS[0] - 1, _LAGS] - 1)
-    whole = np.isfinite(actions).all(axis=(1, 2))
+    known = np.isfinite(actions).all(axis=1)
+    whole = known.any(axis=1)
     if whole.sum() < _FEWEST_CHANGES * len(_LAGS):
         return [None] * len(data.spec.heads)
     bends = np.diff(data.windows(positions[whole], 3).astype(float), 2, axis=1)[:, 0]
@@ -54,11 +55,11 @@ def find_effects(data: Dataset) -> list[Effect | None]:
     bends = np.hstack([bends.clip(-each, each) / np.maximum(each, 1e-30) for each in limits])
     return [
         max(
-            _effects(_signals(head, actions[whole, :, column]), bends, data.spec.names),
+            _effects(_signals(head, actions[own, :, column]), bends[own[whole]], data.spec.names),
             key=lambda effect: effect.explained,
             default=None,
         )
-        for column, head in enumerate(data.spec.heads)
+        for column, (head, own) in enumerate(zip(data.spec.heads, known.T, strict=True))
     ]
 
 
@@ -68,7 +69,7 @@ def _signals(head: Head, actions: np.ndarray) -> list[np.ndarray]:
         return [actions]
     if head.kind != "categorical":
         return [np.cos(np.radians(actions)), np.sin(np.radians(actions))]
-    commonest = np.argsort(-np.bincount(actions[:, 0].astype(int)))[:_MOST_CLASSES]
+    commonest = np.argsort(-np.bincount(actions[:, 0].astype(int), minlength=1))[:_MOST_CLASSES]
     return [actions == number for number in commonest]
 
 

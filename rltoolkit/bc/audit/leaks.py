@@ -188,7 +188,7 @@ def _network_probes(
         cross_entropy = torch.nn.functional.cross_entropy
         return torch.stack([cross_entropy(*pair, ignore_index=-1) for pair in pairs]).nansum()
 
-    outputs = fit_probe(features[0], sum(widths), loss, _PROBE_STEPS)(features[1])
+    outputs = fit_probe(features[0], sum(widths), loss, _PROBE_STEPS, "Auditing")(features[1])
     for target, scores in zip(targets, outputs.split(widths, dim=1), strict=True):
         counts = held_out.counts(target, scores.argmax(dim=1).numpy())
         yield target, Leak.counted("the features together", counts)

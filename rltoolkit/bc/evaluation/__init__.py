@@ -46,7 +46,8 @@ def evaluate(
             ``"episode"``, ``"actor"``: each one's accuracy, or error, for each head.
             ``"class"``: each class's ``count``, ``recall`` and ``precision``.
             ``"group"``: how much each head's ``nll`` rises when a feature group is shuffled.
-            ``"moment"``: the 20 worst moments; open one with
+            ``"moment"``: up to 20 worst moments, as in the viewer's lane. Each is a run of
+            steps on which it gave the player's action under 20%. Open one with
             ``replay(demos[row.episode], frame=row.frame, actor=row.actor, policy=policy)``.
             ``"calibration"``: a head's ``accuracy`` at each level of its ``confidence``.
             ``"style"``: for each head, how often it changes, how long it is held, how much it
@@ -67,13 +68,14 @@ def evaluate(
         return style_table(policy, dataset, played, sample)
     for caution in cautions(policy, dataset):
         warnings.warn(caution, DataWarning, stacklevel=2)
+    if by == "moment":
+        return breakdowns.by_moment(policy, dataset)
     tables: dict[str, Callable[[Scored], pd.DataFrame]] = {
         "head": partial(head_table, tolerance=int(tolerance)),
         "episode": breakdowns.by_episode,
         "actor": breakdowns.by_actor,
         "class": breakdowns.by_class,
         "group": breakdowns.by_group,
-        "moment": breakdowns.by_moment,
         "calibration": calibration_table,
     }
     return tables[by](Scored.of(policy, dataset))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
 
 from rltoolkit.bc.model import recorded
+from rltoolkit.bc.moments import LISTED, worst_moments
+from rltoolkit.bc.policy import Policy
 from rltoolkit.bc.scores import Scored, mean_of, misses
 from rltoolkit.dataset.dataset import Dataset
-from rltoolkit.dataset.labels import as_labels
+from rltoolkit.spec import Head
 
 _IMPORTANCE_ROWS = 8192
-_MOMENTS, _MOMENT_STEPS = 20, 15
+_SIDES = ("human", "policy")
 
 
 def _step_scores(scored: Scored) -> pd.DataFrame:
@@ -30,7 +34,7 @@ def by_episode(scored: Scored) -> pd.DataFrame:
 
 
 def by_actor(scored: Scored) -> pd.DataFrame:
-    scores = _step_scores(scored).assign(nll=scored.nll.sum(axis=1, dtype=float))
+    scores = _step_scores(scored).assign(nll=np.nansum(scored.nll, axis=1, dtype=float))
     players = scores.groupby(players_of(scored.data).rename("actor"), sort=False)
     return players.mean().assign(examples=players.size())
 
@@ -38,7 +42,8 @@ def by_actor(scored: Scored) -> pd.DataFrame:
 def by_class(scored: Scored) -> pd.DataFrame:
     labels, rows = scored.data.labels(), []
     for column, head in scored.heads():
-        given, chosen = labels[:, column], scored.chosen[:, column]
+        known = ~np.isnan(labels[:, column])
+        given, chosen = labels[known, column], scored.chosen[known, column]
         for number in range(head.size if head.discrete else 0):
             recall = mean_of(chosen[given == number] == number)
             precision = mean_of(given[chosen == number] == number)
@@ -56,7 +61,7 @@ def rise_when_shuffled(scored: Scored, features: slice) -> np.ndarray:
     others = torch.from_numpy(np.random.default_rng(0).permutation(len(positions)))
     windows[..., features] = windows[..., features][others]
     nll = -scored.policy.model(windows, memory, actions)[0].numpy()
-    return (nll - scored.nll[positions]).mean(axis=0, dtype=float)
+    return np.array([mean_of(rises) for rises in (nll - scored.nll[positions]).T])
 
 
 def by_group(scored: Scored) -> pd.DataFrame:
@@ -69,24 +74,26 @@ def by_group(scored: Scored) -> pd.DataFrame:
     return pd.DataFrame(rises, pd.Index(groups, name="group"), heads)
 
 
-def by_moment(scored: Scored) -> pd.DataFrame:
-    totals, rows = scored.nll.sum(axis=1), scored.data.rows
-    worst: list[int] = []
-    # One blunder spoils a run of steps; it should be listed once.
-    for position in np.argsort(-totals, kind="stable")[: 4 * _MOMENTS * _MOMENT_STEPS]:
-        if len(worst) < _MOMENTS and (np.abs(rows[worst] - rows[position]) > _MOMENT_STEPS).all():
-            worst.append(position)
-    table = scored.places().iloc[worst].reset_index(drop=True)
-    labels, described = as_labels(scored.actions[worst], scored.policy.spec.heads), []
-    for position, given in zip(worst, labels, strict=True):
-        column = int(scored.nll[position].argmax())
-        head, pair = (
-            scored.policy.spec.heads[column],
-            (given[column], scored.chosen[position, column]),
-        )
-        names = [head.class_name(int(v)) if head.discrete else f"{v:.4g}" for v in pair]
-        described.append((head.name, *names, float(totals[position])))
-    return table.join(pd.DataFrame(described, columns=["head", "human", "policy", "nll"]))
+def by_moment(policy: Policy, data: Dataset) -> pd.DataFrame:
+    heads = {head.name: head for head in policy.spec.heads}
+    rows = policy.predict(data).drop(columns=["probabilities"])
+    actors = rows.groupby(["episode", "actor"], sort=False)
+    starts = pd.concat(
+        worst_moments(own, policy.spec.heads).drop_duplicates("moment") for _, own in actors
+    )
+    listed: list[dict[Any, Any]] = []
+    for row in starts.nlargest(LISTED * len(heads), "nll").to_dict("records"):
+        # One blunder may spoil several heads, and is listed once.
+        place = row["episode"], row["actor"], row["frame"]
+        if all(place != (each["episode"], each["actor"], each["frame"]) for each in listed):
+            listed.append(row | {who: _named(heads[row["head"]], row[who]) for who in _SIDES})
+    return pd.DataFrame(
+        listed[:LISTED], columns=["episode", "frame", "actor", "head", *_SIDES, "nll"]
+    )
+
+
+def _named(head: Head, action: float) -> str:
+    return head.class_name(int(action) - (head.start or 0)) if head.discrete else f"{action:.4g}"
 
 
 def players_of(data: Dataset) -> pd.Index:

@@ -22,7 +22,7 @@ def head_table(scored: Scored, tolerance: int) -> pd.DataFrame:
     for column, head in scored.heads():
         given, last = scored.actions[:, column], previous[:, column]
         chosen, commonest = scored.chosen[:, column], provenance.commonest[column]
-        follows = ~np.isnan(last)
+        follows = ~np.isnan(last + given)
         changes = follows & (last != labels[:, column])
         wrong, error = misses(head, chosen, given)
         constant = misses(head, np.full(len(given), commonest), given)
@@ -59,13 +59,14 @@ def head_table(scored: Scored, tolerance: int) -> pd.DataFrame:
                 "calibration_error": calibration_error(scored, column),
             }
         )
-    # Programs slice the released columns by position, so the others come after all of them.
+    # The headline scores come first, whichever of them these heads have.
     heads = pd.Index([head.name for _, head in scored.heads()], name="head")
     return pd.DataFrame(rows, heads).join(pd.DataFrame(later, heads))
 
 
 def _interval(values: np.ndarray, episodes: np.ndarray) -> tuple[float, float]:
     """Of the mean, by resampling whole episodes: steps within one are far from independent."""
+    episodes, values = episodes[~np.isnan(values)], values[~np.isnan(values)]
     counts = np.bincount(episodes)
     sums, counts = np.bincount(episodes, values)[counts > 0], counts[counts > 0]
     if len(counts) < 2:
@@ -79,9 +80,10 @@ def _presses(
     data: Dataset, given: np.ndarray, chosen: np.ndarray, rest: int, tolerance: int
 ) -> tuple[float, float]:
     """(precision, recall). Each press can match only one, so that jitter earns nothing."""
-    begins = data.stretch_begins()
+    # A press shows only against a known step before it.
+    begins = data.stretch_begins() | np.isnan(given + np.roll(given, 1))
     # A time at which no two classes, or stretches, are within the tolerance of one another.
-    times = np.arange(len(data)) + (tolerance + 1) * np.cumsum(begins)
+    times = np.arange(len(data)) + (tolerance + 1) * np.cumsum(data.stretch_begins())
 
     def moments(classes: np.ndarray) -> list[int]:
         pressed = ~begins & (classes != np.roll(classes, 1)) & (classes != rest)

@@ -14,8 +14,8 @@ def _bins(scored: Scored, column: int) -> pd.DataFrame:
     """By the probability of the likeliest class, in tenths."""
     head, confidence = scored.policy.spec.heads[column], scored.confidence[:, column].astype(float)
     wrong, _ = misses(head, scored.chosen[:, column], scored.actions[:, column])
-    steps = pd.DataFrame({"confidence": confidence, "accuracy": 1 - wrong})
-    bins = steps.groupby(np.minimum(confidence * _BINS // 1, _BINS - 1) / _BINS)
+    steps = pd.DataFrame({"confidence": confidence, "accuracy": 1 - wrong}).dropna()
+    bins = steps.groupby(np.minimum(steps["confidence"].to_numpy() * _BINS // 1, _BINS - 1) / _BINS)
     return bins.mean().assign(count=bins.size())
 
 
@@ -32,4 +32,6 @@ def calibration_error(scored: Scored, column: int) -> float:
     if not scored.policy.spec.heads[column].discrete:
         return np.nan
     bins = _bins(scored, column)
-    return float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["count"]))
+    return float(
+        (bins["confidence"] - bins["accuracy"]).abs() @ (bins["count"] / bins["count"].sum())
+    )

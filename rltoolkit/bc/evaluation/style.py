@@ -13,7 +13,7 @@ import torch
 from rltoolkit.bc.model import recorded
 from rltoolkit.bc.past import draws_with
 from rltoolkit.bc.policy import Policy
-from rltoolkit.bc.scores import examples_for, rest_class
+from rltoolkit.bc.scores import examples_for, mean_of, rest_class
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.featurize import featurize
 from rltoolkit.dataset.labels import as_inputs
@@ -47,13 +47,15 @@ def style_table(
         row = {}
         for side, (_, begins) in sides.items():
             given = classes[side][:, column]
-            changed = (given != np.roll(given, 1))[~begins]
-            used = (given != rest)[~begins]
+            # Along the data, the policy is judged on the steps on which the player can be.
+            known = classes["player" if played is None else side][:, column] >= 0
+            follows = ~begins & known & np.roll(known, 1)
+            changed, used = (given != np.roll(given, 1))[follows], (given != rest)[follows]
             row[f"{side}_changes"] = rate * changed.mean() if len(changed) else np.nan
             # Steps in use for each press, which a hold that is cut off at an end does not bias.
             presses = (changed & used).sum()
             row[f"{side}_hold"] = used.sum() / presses / rate if presses else np.nan
-            row[f"{side}_use"] = np.nan if rest is None else (given != rest).mean()
+            row[f"{side}_use"] = np.nan if rest is None else mean_of((given != rest)[known])
         waits = _waits(policy, data, classes_of, column, rest, sample)
         rows.append(
             row | {f"{side}_wait": wait / rate for side, wait in zip(sides, waits, strict=True)}
@@ -120,7 +122,8 @@ def _waits(
     begins = data.stretch_begins()
     starts = np.flatnonzero(begins | (given != np.roll(given, 1)))
     ends, lengths = starts[1:], np.diff(starts)
-    waited = ~begins[ends] & (True if rest is None else given[ends - 1] == rest)
+    waited = ~begins[ends] & (given[ends] >= 0)
+    waited &= given[ends - 1] >= 0 if rest is None else given[ends - 1] == rest
     if not waited.any():
         return np.nan, np.nan
     picks = np.random.default_rng(0).choice(np.flatnonzero(waited), _STILL_STATES)

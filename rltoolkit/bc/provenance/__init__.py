@@ -83,9 +83,9 @@ class Provenance:
 
 def _commonest(data: Dataset) -> list[float]:
     guesses = []
-    for head, labels in zip(data.spec.heads, data.labels().T, strict=True):
+    for head, labels in zip(data.spec.heads, data.known_labels(), strict=True):
         if head.discrete:
-            guesses.append(float(np.bincount(labels.astype(int)).argmax()))
+            guesses.append(float(np.bincount(labels.astype(int), minlength=1).argmax()))
         else:
             guesses.append(
                 mean_direction(labels) if head.kind == "angle" else float(np.median(labels))

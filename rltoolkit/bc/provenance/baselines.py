@@ -25,7 +25,8 @@ _LEAST_SPREAD = 1e-3
 
 def _with_last(data: Dataset) -> Iterator[tuple[Head, np.ndarray, np.ndarray]]:
     labels, last = data.labels().astype(float), data.labels(data.delay - 1).astype(float)
-    return zip(data.spec.heads, labels.T, last.T, strict=True)
+    for head, given, before in zip(data.spec.heads, labels.T, last.T, strict=True):
+        yield head, given[~np.isnan(given)], before[~np.isnan(given)]
 
 
 def fit_baselines(data: Dataset) -> list[Baseline]:
@@ -65,6 +66,9 @@ def baseline_nlls(baselines: list[Baseline], data: Dataset) -> list[tuple[float,
     """
     means = []
     for fitted, (head, given, last) in zip(baselines, _with_last(data), strict=True):
+        if not len(given):
+            means.append((math.nan, math.nan))
+            continue
         if head.discrete:
             blind, informed = _class_nlls(fitted, head.size, given.astype(int), last)
         else:

@@ -17,10 +17,10 @@ def Altitude() -> Game:
     event is refused.
 
     Where inputs are inferred, a weapon's key counts as held between two shots that came as fast as
-    reloading or energy allowed. Miranda fires when she lets go, so her key is held while her
-    ``charge`` rises or stays up; in a life with no charge, her shots are used. Her warps, mines,
-    EMP and acid capsules, tail guns and Biplane's second weapon count as ``secondary``. Neither
-    rule has been checked against the real game.
+    reloading or energy allowed, and is unknown at other times when the weapon could not fire.
+    Miranda fires when she lets go, so her key is held while her ``charge`` rises or stays up; in a
+    life with no charge, her shots are used. Her warps, mines, EMP and acid capsules, tail guns and
+    Biplane's second weapon count as ``secondary``. No rule has been checked against the real game.
     """
     return Game(
         "altitude",
@@ -30,7 +30,7 @@ def Altitude() -> Game:
         scene="rltoolkit.games.altitude.scene:scene",
         sample="rltoolkit.games.altitude.sim.sample:write_sample",
         index_tables="rltoolkit.games.altitude.index_tables:index_tables",
-        version=1,
+        version=2,
         identity={"entities": ("x", "y"), "events": ("type", "text")},
     )
 

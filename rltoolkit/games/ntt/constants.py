@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -148,3 +149,14 @@ def earned(
     """
     heal = weights.heal * healed * (health_share < 0.5)
     return weights.kill * kills + weights.damage * damage + heal + weights.level * levels
+
+
+# A player's own keys score over 0.9 under any physics that was tried, and another's about 0.4.
+_LEAST_MOVE_SCORE, _FEWEST_SCORED_ROWS = 0.75, 60
+
+
+def keys_are_another_players(meta: Mapping[str, Any]) -> bool:
+    """In co-op, the original recorder may log one player's state with another's keys."""
+    move = meta.get("inferred", {}).get("move", {})
+    scored = move.get("score") is not None and move["rows"] >= _FEWEST_SCORED_ROWS
+    return bool(scored and move["score"] < _LEAST_MOVE_SCORE)

@@ -77,7 +77,7 @@ def _converted(
     if episode.game != "ntt":
         raise ValueError(f"{episode.name} is an episode of {episode.game}; only NTT converts.")
     try:
-        data = featurize(episode, delay=delay, policy_play=policy_play)
+        data = featurize(episode, delay=delay, policy_play=policy_play).fully_labelled()
     except OnlyPolicyPlayError:
         text = "A run that only a policy played was left out. To have it, pass policy_play=True."
         warnings.warn(text, DataWarning, stacklevel=1)

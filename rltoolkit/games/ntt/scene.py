@@ -49,9 +49,9 @@ _EVENT_COLORS = {
     "death": "ink",
 }
 _CONTROLS = (
-    Control("move", "compass"),
+    Control("move", "compass", constants.MOVES),
     Control("aim", "angle"),
-    *(Control(name, "button") for name in constants.BUTTONS),
+    *(Control(name, "button", ("no", "yes")) for name in constants.BUTTONS),
 )
 
 
@@ -63,12 +63,17 @@ def scene(episode: Episode) -> Scene:
     level_lane = Lane.from_values("level", shared["frame"], levels, "blue")
     inferred = [c.name for c in _CONTROLS if c.name in episode.meta.get("inferred", {})]
     lanes = [level_lane]
+    headline = [
+        Text("level", shared["frame"], levels),
+        Text("kills", shared["frame"], shared["kills"]),
+    ]
     if "menu" in shared:
         in_menu = pd.Series("menu", shared.index).where(shared["menu"].fillna(False))
         lanes.append(Lane.from_values("menu", shared["frame"], in_menu))
     if "played_by" in shared and (shared["played_by"] == "policy").any():
         person = shared["played_by"].where(shared["played_by"] == "person")
         lanes.append(Lane.from_values("person", shared["frame"], person, "green"))
+        headline.append(Text("played by", shared["frame"], shared["played_by"], "green"))
     return Scene(
         world=World(
             [
@@ -81,10 +86,7 @@ def scene(episode: Episode) -> Scene:
             view=_VIEW,
             follow=True,
         ),
-        headline=[
-            Text("level", shared["frame"], levels),
-            Text("kills", shared["frame"], shared["kills"]),
-        ],
+        headline=headline,
         cards=[_card(actor, rows) for actor, rows in players.items()],
         charts=[
             Chart("health", rows["frame"], rows["health"], color="green", actor=actor)

@@ -3,12 +3,13 @@
 `rltoolkit.load` reads them. The functions here take the episode that it gives.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-from rltoolkit.game import Game
-from rltoolkit.games.xenon import layout, reader
+from rltoolkit.episode import Episode
+from rltoolkit.game import Game, Recording
+from rltoolkit.games.xenon import consistency, layout, reader
 from rltoolkit.games.xenon.analysis import (
     boss_sections,
     checkpoint_before,
@@ -73,7 +74,7 @@ def Xenon(
     return Game(
         "xenon",
         find=layout.find,
-        read=partial(reader.read, vocabulary=Vocabulary.of(keys, events), columns=columns),
+        read=partial(_read, vocabulary=Vocabulary.of(keys, events), columns=columns),
         scene="rltoolkit.games.xenon.scene:scene",
         sample="rltoolkit.games.xenon.sim.sample:write_sample",
         version=2,
@@ -84,3 +85,9 @@ def Xenon(
             "meta": ("documents.manifest",),
         },
     )
+
+
+def _read(recording: Recording, **options: Any) -> Iterator[Episode]:
+    for run in reader.read(recording, **options):
+        consistency.check(run, recording)
+        yield run

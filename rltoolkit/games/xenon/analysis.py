@@ -16,6 +16,7 @@ from rltoolkit.games.xenon.evidence import (
     occurrences,
     plain_rows,
     thresholds_of,
+    unlogged,
     warn_if_null,
     with_levels,
 )
@@ -172,10 +173,20 @@ def checkpoints(run: Episode) -> pd.DataFrame:
     return with_levels(run, run.table("checkpoints"))[columns]
 
 
-def playable_before(run: Episode, frames: pd.Series) -> pd.Series:
-    """For each frame, the path of the latest earlier playable save that is here."""
+def resumable_saves(run: Episode) -> pd.DataFrame:
+    """Those that are here and playable, and were not made while the ship was stuck."""
     saves = run.table("checkpoints").dropna(subset=["frame", "path"])
-    saves = saves[saves["playable"] & saves["present"]]
+    stalls = pd.concat([t[t["meaning"].isin(["wall_stall"])] for t in (run.events, unlogged(run))])
+    stalls = stalls.dropna(subset="frame").reset_index(drop=True)
+    starts = stalls["start_frame"].fillna(stalls["frame"])
+    for span in zip(starts, _stall_ends(run, stalls["frame"]).fillna(stalls["frame"]), strict=True):
+        saves = saves[~saves["frame"].between(*span) | saves["label"].isin(["start"])]
+    return saves[saves["playable"] & saves["present"]]
+
+
+def playable_before(run: Episode, frames: pd.Series) -> pd.Series:
+    """For each frame, the path of the latest earlier one of `resumable_saves`."""
+    saves = resumable_saves(run)
     # The starting save was made before the first row, whose frame it carries.
     made = saves["frame"].to_numpy("int64") - (saves["label"] == "start").to_numpy(
         bool, False, False
@@ -190,8 +201,8 @@ def checkpoint_before(
 ) -> str | None:
     """The latest playable save before a frame, or before the first boss or shop of ``level``.
 
-    With no level, it is the run's last boss or shop. The result is a path within the run's
-    folder, or None if there is no such save.
+    Saves made in a wall stall are passed over. With no level, it is the run's last boss or shop.
+    The result is a path within the run's folder, or None if there is no such save.
     """
     check_campaign(run)
     if isinstance(moment, str):

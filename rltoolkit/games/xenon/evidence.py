@@ -1,4 +1,4 @@
-"""What a campaign's files can show: its recorded events, or else those that its trace implies.
+"""What a campaign's files can show: its recorded events, and those that its trace implies.
 
 A table is empty only if the files show that nothing happened. A log that is missing, or that uses
 names we do not know, cannot show that.
@@ -7,6 +7,7 @@ names we do not know, cannot show that.
 from __future__ import annotations
 
 import warnings
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -44,8 +45,14 @@ _NEEDS = {
     "wall_stall": "x y wall_contact moving|input",
     "final_completion": "ending shop level",
 }
+# The log is not held to these: they depend on a clock or on a guess, or are in the result.
+_UNCHECKED = ("local_threats_cleared", "final_completion", *SLOWDOWN_EVENTS[1::2])
+# The monitor has nothing to say of a row in which these are as they were, but at a wall or a wait.
+_STATE = ("health", "lives", "level", "boss", "shop", "loading", "active", "ending", "ack", "item")
+# How many frames apart a logger might put an event and the row that shows it.
+_SLACK = 2
 _ROWS_AT_ONCE = 10_000
-_implied: WeakKeyDictionary[Episode, pd.DataFrame] = WeakKeyDictionary()
+_unlogged: WeakKeyDictionary[Episode, pd.DataFrame] = WeakKeyDictionary()
 
 
 def check_campaign(run: Episode) -> None:
@@ -79,6 +86,34 @@ def _derivable(run: Episode, meaning: str) -> bool:
     return all(any(column in run.steps for column in need.split("|")) for need in needs)
 
 
+def _telling_rows(steps: pd.DataFrame, limits: Thresholds) -> pd.DataFrame:
+    """As few rows as give the monitor's events, since it takes longer over one than reading did."""
+    frames = steps["frame"].to_numpy()
+
+    def numbers(name: str) -> np.ndarray:
+        return steps[name].to_numpy(float, na_value=np.nan) if name in steps else frames * np.nan
+
+    def near(rows: np.ndarray, before: int, after: int) -> np.ndarray:
+        first, last = np.searchsorted(frames[rows], [frames - after, frames + before + 1])
+        return np.asarray(first < last)
+
+    def changes(values: Any) -> np.ndarray:
+        return np.diff(pd.factorize(values)[0], prepend=-2) != 0
+
+    at_wall = near(numbers("wall_contact") > 0, limits.stall_frames, limits.stall_frames)
+    times = numbers("decision_ms")
+    measured = np.cumsum(~np.isnan(times))
+    last_slow = np.maximum.accumulate(np.where(times >= limits.slow_frame_ms, measured, -np.inf))
+    telling = at_wall | (measured - last_slow <= limits.recovery_frames) | (numbers("damage") > 0)
+    telling |= near(changes(np.sign(numbers("enemies"))), 0, limits.cleared_frames + 1)
+    for name in steps.columns.intersection([*_STATE, "item_type"]):
+        telling |= near(changes(steps[name]), 0, limits.cleared_frames * (name == "boss"))
+    telling[-1:] = True
+    kept = telling | np.roll(telling, 1) | np.roll(telling, -1)
+    rows = steps[kept]
+    return rows.assign(x=rows["x"].where(at_wall[kept])) if "x" in rows else rows
+
+
 def _derive(run: Episode, thresholds: Thresholds) -> pd.DataFrame:
     saves = run.table("checkpoints").dropna(subset=["frame", "path"])
     watcher = Monitor(
@@ -87,7 +122,9 @@ def _derive(run: Episode, thresholds: Thresholds) -> pd.DataFrame:
         start_save=START_SAVE if (saves["path"] == START_SAVE).any() else None,
         recording=f"{run.name}.jsonl",
     )
-    return events_table(list(watch(watcher, plain_rows(run.steps))), Vocabulary.of())
+    return events_table(
+        list(watch(watcher, plain_rows(_telling_rows(run.steps, thresholds)))), Vocabulary.of()
+    )
 
 
 def rederive(run: Episode, **thresholds: Any) -> Episode:
@@ -126,46 +163,64 @@ def rederive(run: Episode, **thresholds: Any) -> Episode:
 def occurrences(run: Episode, meaning: str, *companions: str) -> pd.DataFrame:
     """The events with any of these meanings, in frame order, each with its level.
 
-    If the log has gaps, or has no ``meaning`` event but may have missed some, events are derived
-    from the trace, with a warning. Raises `FormatError` if the trace cannot tell either.
+    Those that the log lacks are derived from the trace, with a warning. Raises `FormatError` if the
+    log has no ``meaning`` event but may have missed some, and the trace cannot tell.
     """
     check_campaign(run)
-    events = _with_gaps_filled(run, [meaning, *companions])
-    if not (events["meaning"] == meaning).any() and (doubt := _doubt(run, meaning)):
-        if not _derivable(run, meaning):
-            seen = listed(run.meta["keys"]["trace"])
-            what = f"{meaning} is unknown: {doubt}, and the trace cannot tell (keys seen: {seen})"
-            raise FormatError(run.name, "events", what, mapping_remedy(meaning, "events"))
-        events = _implied_by_trace(run)
-        if (events["meaning"] == meaning).any():
-            warn(run, f"{meaning} was derived from the trace, because {doubt}.")
-    return with_levels(run, events[events["meaning"].isin([meaning, *companions])])
+    meanings = [meaning, *companions]
+    events, derived = (t[t["meaning"].isin(meanings)] for t in (run.events, unlogged(run)))
+    doubt = None if (events["meaning"] == meaning).any() else _doubt(run, meaning)
+    if doubt and not _derivable(run, meaning):
+        seen = listed(run.meta["keys"]["trace"])
+        what = f"{meaning} is unknown: {doubt}, and the trace cannot tell (keys seen: {seen})"
+        raise FormatError(run.name, "events", what, mapping_remedy(meaning, "events"))
+    if run.meta.get("event_gaps") and not _derivable(run, meaning):
+        warn(run, f"the event log has gaps, in which the trace cannot show {meaning}.")
+    if len(derived):
+        cause = doubt or "the log has gaps"
+        warn(run, f"{derived['meaning'].iloc[0]} was derived from the trace, because {cause}.")
+        events = pd.concat([events, derived], ignore_index=True) if len(events) else derived
+    return with_levels(run, events)
 
 
-def _implied_by_trace(run: Episode) -> pd.DataFrame:
-    if run not in _implied:
-        _implied[run] = _derive(run, thresholds_of(run))
-    return _implied[run]
+def unlogged(run: Episode) -> pd.DataFrame:
+    """The events that the trace shows, and that neither the log nor that of slowdowns has."""
+    if run in _unlogged:
+        return _unlogged[run]
+    limits = thresholds_of(run)
+    implied, absent = _derive(run, limits), []
+    logs = pd.concat([log[["frame", "meaning"]] for log in (run.events, run.table("slowdowns"))])
+    for meaning, shown in implied.groupby("meaning"):
+        logged = logs["frame"][logs["meaning"].isin([meaning])]
+        if meaning in _UNCHECKED or logged.hasnans or not _derivable(run, str(meaning)):
+            continue
+        # Xenon may call a stall after fewer contacts, or more.
+        slack = limits.stall_frames if meaning == "wall_stall" else _SLACK
+        absent += _unmatched(shown["frame"], sorted(logged), slack)
+    started = implied.loc[absent].query("meaning == 'slowdown_started'")["start_frame"]
+    whole = implied["meaning"].isin(SLOWDOWN_EVENTS) & implied["start_frame"].isin(started)
+    _unlogged[run] = implied[implied.index.isin(absent) | whole]
+    return _unlogged[run]
 
 
-def _with_gaps_filled(run: Episode, meanings: list[str]) -> pd.DataFrame:
-    """The recorded events and, where the reader found the log to have gaps, the trace's."""
-    wanted = [meaning for meaning in meanings if meaning not in run.meta.get("derived", [])]
-    if not (wanted and (gaps := run.meta.get("event_gaps"))):
-        return run.events
-    if unknown := [meaning for meaning in wanted if not _derivable(run, meaning)]:
-        warn(run, f"the event log has gaps, in which the trace cannot show {listed(unknown)}.")
-    implied = _implied_by_trace(run)
-    implied = implied[implied["meaning"].isin(set(wanted).difference(unknown))]
-    starts, ends = np.array(gaps).T
-    gap = np.searchsorted(starts, implied["frame"], side="right") - 1
-    logged = set(zip(run.events["frame"], run.events["meaning"].fillna(""), strict=True))
-    new = [pair not in logged for pair in zip(implied["frame"], implied["meaning"], strict=True)]
-    implied = implied[(gap >= 0) & (implied["frame"] <= ends[gap]) & np.array(new, bool)]
-    if implied.empty:
-        return run.events
-    warn(run, f"{len(implied):,} events were derived from the trace, because the log has gaps.")
-    return pd.concat([run.events, implied], ignore_index=True)
+def _unmatched(shown: pd.Series, logged: list[int], slack: int) -> list[Any]:
+    """The labels of the shown frames that are left when each logged one has answered for one."""
+    rest = Counter(logged)
+    inexact = []
+    for label, frame in shown.items():
+        if rest[frame]:
+            rest[frame] -= 1
+        else:
+            inexact.append((label, frame))
+    waiting, left = deque(sorted(rest.elements())), []
+    for label, frame in inexact:
+        while waiting and waiting[0] < frame - slack:
+            waiting.popleft()
+        if waiting and waiting[0] <= frame + slack:
+            waiting.popleft()
+        else:
+            left.append(label)
+    return left
 
 
 def _doubt(run: Episode, meaning: str) -> str | None:

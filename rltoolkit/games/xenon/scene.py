@@ -105,7 +105,7 @@ def scene(run: Episode) -> Scene:
     if has("decision_ms"):
         slow = thresholds_of(run).slow_frame_ms
         charts.append(Chart("decision", steps["frame"], steps["decision_ms"], "ms", limit=slow))
-    saves = analysis.checkpoints(run).query("playable and present").dropna(subset="frame")
+    saves = analysis.resumable_saves(run)
     resume = Text("save", saves["frame"], saves["path"].str.rsplit("/").str[-1])
     events = analysis.timeline(run).dropna(subset="frame")
     types = events["type"].astype("string").fillna("unnamed")

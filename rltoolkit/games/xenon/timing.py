@@ -11,6 +11,7 @@ from rltoolkit.games.xenon.evidence import (
     lacking,
     occurrences,
     thresholds_of,
+    unlogged,
     warn_if_null,
     with_levels,
 )
@@ -28,10 +29,10 @@ def slowdowns(run: Episode) -> pd.DataFrame:
     """
     check_campaign(run)
     logged = run.events[run.events["meaning"].isin(SLOWDOWN_EVENTS)]
-    if run.meta.get("event_gaps") and run.table("slowdowns").empty:
+    silent = logged.empty and run.table("slowdowns").empty
+    if silent or unlogged(run)["meaning"].isin(SLOWDOWN_EVENTS).any():
         logged = occurrences(run, *SLOWDOWN_EVENTS)
-    warnings = pd.concat([run.table("slowdowns"), logged], ignore_index=True)
-    warnings = with_levels(run, warnings) if len(warnings) else occurrences(run, *SLOWDOWN_EVENTS)
+    warnings = with_levels(run, pd.concat([run.table("slowdowns"), logged], ignore_index=True))
     started = (warnings["meaning"] == "slowdown_started").fillna(False)
     onset = warnings["start_frame"].fillna(warnings["frame"].astype("Int64").where(started).ffill())
     periods = warnings.assign(start_frame=onset, state=warnings["meaning"].map(_FINAL_STATES))

@@ -17,6 +17,7 @@ from rltoolkit.viz.page import static_text
 from rltoolkit.viz.picture import words
 from rltoolkit.viz.picture.map import MapPainter
 from rltoolkit.viz.picture.pen import Pen
+from rltoolkit.viz.picture.timeline import TimelinePainter
 
 _GIF_RATE, _CLIP_SECONDS, _MOST_GIF_PIXELS = 20, 5, 600_000_000
 _HEADER, _LINE, _MARGIN, _TEXT_ROWS = 34, 18, 12, 10
@@ -43,7 +44,7 @@ def read_palettes() -> dict[str, dict[str, str]]:
 
 def png(scene: dict[str, Any], view: View, frame: int) -> bytes:
     # With a palette it is a third of the size, and it is saved into the notebook.
-    picture = _Painter(scene, view).paint(frame).quantize(256, Image.Quantize.MEDIANCUT)
+    picture = _Painter(scene, view, still=True).paint(frame).quantize(256, Image.Quantize.MEDIANCUT)
     output = io.BytesIO()
     picture.save(output, "PNG", optimize=True)
     return output.getvalue()
@@ -84,13 +85,16 @@ def gif(scene: dict[str, Any], view: View, start: int, stop: int | None, speed: 
 class _Painter:
     """A header, the map and the chosen actor's actions. With no map, values and events as text."""
 
-    def __init__(self, scene: dict[str, Any], view: View) -> None:
+    def __init__(self, scene: dict[str, Any], view: View, *, still: bool = False) -> None:
         self.scene, self.view = scene, view
         self.colors = read_palettes()["dark" if view.theme == "dark" else "light"]
         self.map = scene["world"] and MapPainter(scene, view.actor, view.follow, self.colors)
         self.bottom = _HEADER + (round(view.width * 0.44) if self.map else _LINE * (_TEXT_ROWS + 1))
         self.has_inputs = bool(scene["actors"] and (scene["inputs"] or scene["policy"]))
         self.height = self.bottom + (_LINE * (2 + bool(scene["policy"])) + 8) * self.has_inputs
+        self.timeline = TimelinePainter(scene, view.actor, view.width) if still else None
+        self.top_of_timeline = self.height
+        self.height += self.timeline.height if self.timeline else 0
 
     def palette(self, frames: range) -> Image.Image:
         """One palette for a whole clip, so that nothing flickers: some frames' and every hue."""
@@ -114,6 +118,8 @@ class _Painter:
         self._header(pen, frame)
         if self.has_inputs:
             self._inputs(pen, frame)
+        if self.timeline:
+            self.timeline.paint(pen, self.top_of_timeline, frame)
         pen.polygon([(0, 0), (width, 0), (width, self.height), (0, self.height)], "line", 0, edge=2)
         return pen.finish()
 
@@ -159,7 +165,7 @@ class _Painter:
     def _inputs(self, pen: Pen, frame: int) -> None:
         scene = self.scene
         actor, at = words.action_on_show(scene, self.view.actor, frame)
-        pen.box((0, self.bottom, self.view.width, self.height), "panel")
+        pen.box((0, self.bottom, self.view.width, self.top_of_timeline), "panel")
         columns = [("", scene["actors"][actor], "policy" * bool(scene["policy"]))]
         columns += words.inputs_in_words(scene, actor, scene["first"] - 1 if at is None else at)
         width = min((self.view.width - _MARGIN) / len(columns), 160)

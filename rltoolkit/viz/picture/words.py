@@ -85,5 +85,7 @@ def _input_text(control: dict[str, Any], value: Any) -> str:
         return value_text(value)
     if control["kind"] in ("angle", "circular"):
         return f"{round(value) % 360}°"
-    labels = {"button": ("off", "on"), "compass": _COMPASS}.get(control["kind"], control["labels"])
+    labels = control["labels"] or {"button": ("off", "on"), "compass": _COMPASS}.get(
+        control["kind"], ()
+    )
     return labels[int(value)] if value in range(len(labels)) else value_text(value)

@@ -45,8 +45,8 @@ def path(
 
     Args:
         actor: by id or name; by default the viewer's first.
-        frame: picks the map, where it changes as it does with NTT's levels. By default ``start``,
-            or else the first frame.
+        frame: picks the map, where it changes as it does with NTT's and Xenon's levels. By default
+            ``start``, or else the first frame.
         start, stop: the frames to draw; by default all of those on that map.
     """
     scene = sources.scene_of(episode)
@@ -57,6 +57,8 @@ def path(
     level = None
     if (since, until) != (first, end):
         level, until = _level_of(scene, since, until)
+    elif not tiles:
+        level, since, until = _level_at(scene, frame) or (None, first, end)
     start, stop = since if start is None else start, until if stop is None else min(stop, end)
     title = ", ".join(filter(None, [who, level if since <= start and stop <= until else None]))
     title = sources.title_of(episode) + (f": {title}" if title else "")
@@ -195,6 +197,15 @@ def _tiles_at(
         corners = centres[:, None] + sizes[:, None, None] * _SQUARE
         tiles.append((corners[np.isfinite(corners).all(axis=(1, 2))], look.color))
     return tiles, since, until
+
+
+def _level_at(scene: Scene, frame: int) -> tuple[str, int, int] | None:
+    """Where no map says so, a lane called "level" tells which positions belong together."""
+    for spans in (lane.spans for lane in scene.lanes if lane.label == "level" and len(lane.spans)):
+        span = spans.iloc[max((spans["frame"] <= frame).sum() - 1, 0)]
+        name = style.plain(str(span.get("text", "")), 24)
+        return name, int(span["frame"]), int(span["frame"] + span["duration"])
+    return None
 
 
 def _level_of(scene: Scene, since: int, until: int) -> tuple[str | None, int]:

@@ -123,9 +123,9 @@ function paintList(pen, colors, tile, now) {
 function nameOf({ kind, labels }, value) {
   if (value === null) return "unknown";
   if (kind === "angle") return `${((Math.round(value) % 360) + 360) % 360}°`;
-  if (kind === "button") return value ? "on" : "off";
+  if (kind === "button") return (labels.length ? labels : ["off", "on"])[Number(Boolean(value))];
   if (typeof value !== "number") return value;
-  return (kind === "compass" ? COMPASS : labels)[value] ?? formatValue(value);
+  return (kind === "compass" && !labels.length ? COMPASS : labels)[value] ?? formatValue(value);
 }
 
 function saidOf(tile, { human, absent }) {
@@ -198,7 +198,7 @@ export class InputStrip {
     this.who = element("div", "who", actors[0] ?? "");
     const key = element("div", "input-key", this.who);
     if (policy)
-      key.append(element("div", "said", "● human"), element("div", "guessed", "● policy"));
+      key.append(element("div", "said", "● recorded"), element("div", "guessed", "● policy"));
     if (inputs?.note)
       key.append(Object.assign(element("div", "note", inputs.note), { title: inputs.note }));
     const tiles = element("div", "input-tiles", ...this.tiles.map((tile) => tile.node));

@@ -5,6 +5,9 @@ import { button, element, icon } from "./dom.js";
 import { handleKey } from "./keys.js";
 import { Viewer } from "./viewer.js";
 
+// Safari refuses more than 100 changes of the address in 30 seconds.
+const HISTORY_MILLISECONDS = 350;
+
 function wholeNumberIn(parameters, name, otherwise) {
   const text = parameters.get(name) ?? "";
   return Number(/^-?\d+$/.test(text) ? text : otherwise);
@@ -25,19 +28,42 @@ function atThisMoment(viewer, address) {
   return url;
 }
 
-/** Put the address of this moment in the address bar, and on the clipboard if that is allowed. */
-async function offerLink(viewer, anchor) {
-  const address = atThisMoment(viewer, location.href);
+/** Put this moment in the address of each of `windows`, so that Reload and Back return to it. */
+function keepInHistory(viewer, windows) {
+  try {
+    for (const each of windows) {
+      each.history.replaceState(null, "", atThisMoment(viewer, each.location.href));
+    }
+  } catch {
+    // A sandboxed page has no address of its own to change.
+  }
+}
+
+/** Put the address of this moment on the clipboard, if that is allowed. */
+async function offerLink(viewer, anchor, windows) {
+  keepInHistory(viewer, windows);
+  const address = atThisMoment(viewer, windows.at(-1).location.href);
   let title = "Link copied";
   try {
-    history.replaceState(null, "", address);
     await navigator.clipboard.writeText(address.href);
   } catch {
-    title = "Copy the link from the address bar";
+    title = windows.includes(top) ? "Copy the link from the address bar" : "Copy this link";
   }
   const { left, bottom } = anchor.getBoundingClientRect();
   viewer.tip({ title, lines: [["", address.href]], x: left, y: bottom - 10 });
   setTimeout(() => viewer.tip(null), 2500);
+}
+
+/** The page that embeds it runs no scripts, so its links to moments are served from here. */
+function serveLinks(viewer) {
+  top.document.addEventListener("click", (event) => {
+    const link = event.target.closest("a[data-tick]");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    viewer.jump(Number(link.dataset.tick));
+    frameElement.scrollIntoView({ block: "nearest" });
+    viewer.node.focus({ preventScroll: true });
+  });
 }
 
 async function start() {
@@ -49,14 +75,22 @@ async function start() {
   const scene = await unpack(packed);
   const alone = window.top === window;
   const { home } = host.dataset;
+  const windows = home && !alone ? [window, top] : [window];
   const link = button("link", icon("link"), `Copy a link to this ${scene.unit}`, () =>
-    offerLink(viewer, link),
+    offerLink(viewer, link, windows),
   );
   // From the page that embeds it to the whole window, and back, at the same moment.
   const way = Object.assign(element("a", "button way", alone ? "Back" : "Full window"), {
     target: "_top",
   });
-  const keepPlace = () => (way.href = atThisMoment(viewer, alone ? home : location.href));
+  let pending = null;
+  const keepPlace = () => {
+    way.href = atThisMoment(viewer, alone ? home : location.href);
+    pending ??= setTimeout(() => {
+      pending = null;
+      keepInHistory(viewer, windows);
+    }, HISTORY_MILLISECONDS);
+  };
   const viewer = new Viewer(host, scene, {
     frame: wholeNumberIn(parameters, "tick", host.dataset.frame),
     actor: wholeNumberIn(parameters, "actor", host.dataset.actor),
@@ -66,13 +100,12 @@ async function start() {
     extras: home ? [way, link] : [link],
     onChange: home ? keepPlace : null,
   });
-  if (home) keepPlace();
-  // So that the browser's own Back button returns to this moment too.
-  way.addEventListener("click", () => {
-    for (const each of [window, top]) {
-      each.history.replaceState(null, "", atThisMoment(viewer, each.location.href));
-    }
-  });
+  if (home) way.href = atThisMoment(viewer, alone ? home : location.href);
+  if (windows.length > 1) serveLinks(viewer);
+  // A click may leave the page before the address has caught up.
+  for (const each of windows) {
+    each.addEventListener("click", () => pending && keepInHistory(viewer, windows), true);
+  }
   document.addEventListener("keydown", (event) => {
     if (event.target === document.body) handleKey(viewer, event);
   });

@@ -126,14 +126,11 @@ export class Timeline {
 
   addDisagreements() {
     const { viewer } = this;
-    const { heads, actors, below } = viewer.scene.policy;
+    const { heads, moments, below } = viewer.scene.policy;
     const choices = [[-1, "disagree: any"], ...heads.map(({ name }, at) => [at, `on ${name}`])];
-    const title = `The worst moments at which the policy gave the human's action under ${below * 100}%`;
+    const title = `The worst moments at which the policy gave the recorded action under ${below * 100}%`;
     const which = menu("name", title, choices, () => this.repaint());
-    const tableOf = () => {
-      const own = actors[viewer.actor];
-      return which.value < 0 ? own?.disagreements : own?.heads[heads[which.value].name]?.moments;
-    };
+    const tableOf = () => moments[viewer.actor]?.[Number(which.value) + 1];
     this.jumpToDisagreement = this.addLane("disagreement", "purple", tableOf, which);
   }
 

@@ -5,7 +5,7 @@ from rltoolkit.games.altitude.sim.sample import record_match
 
 
 def inference_scores(folder, *, turn_rate, ticks, seed=1):
-    """The accuracy of `turn`, and each other head's (precision, recall)."""
+    """The accuracy of `turn`, and each other head's (precision, recall) where it is known."""
     steps = {}
     for source, controls in [("recorded", True), ("inferred", False)]:
         path = folder / f"{source}.pb"
@@ -19,7 +19,8 @@ def inference_scores(folder, *, turn_rate, ticks, seed=1):
     truth, guess = steps["recorded"][known], steps["inferred"][known]
     others = {}
     for head in ("throttle", "primary", "secondary", "powerup"):
-        pressed, guessed = truth[head].to_numpy(int), guess[head].to_numpy(int, na_value=0)
+        pressed, guessed = truth[head].to_numpy(int), guess[head].to_numpy(int, na_value=-1)
+        pressed, guessed = pressed[guessed >= 0], guessed[guessed >= 0]
         hits = ((pressed == guessed) & (pressed > 0)).sum()
         others[head] = hits / max((guessed > 0).sum(), 1), hits / max((pressed > 0).sum(), 1)
     return (truth.turn == guess.turn.fillna(-1)).mean(), others

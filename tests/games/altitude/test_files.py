@@ -68,15 +68,15 @@ def test_forms_that_load_as_the_clean_file(tmp_path, packed, game, name, change)
 
 def test_a_large_folder_is_not_all_held_decoded_and_needs_its_files_no_more(tmp_path, packed, game):
     for number in range(60):
-        empty_updates = gzip.compress(delimited(Update(duration=0)) * number)
-        (tmp_path / f"{number}.pb").write_bytes(packed + empty_updates)
+        chat = Update(duration=0, events=[{"chat": {"message": str(number)}}])
+        (tmp_path / f"{number}.pb").write_bytes(packed + gzip.compress(delimited(chat)))
     tracemalloc.start()
     demos = rl.load(tmp_path, strict=True)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 20 * game.entities.memory_usage().sum()
     (tmp_path / "0.pb").unlink()
-    assert_same(demos[0], game)
+    pd.testing.assert_frame_equal(demos[0].entities, game.entities)
 
 
 def test_featurizing_leaves_nothing_decoded_and_uses_the_tables_as_edited(tmp_path, packed, game):
@@ -90,17 +90,17 @@ def test_featurizing_leaves_nothing_decoded_and_uses_the_tables_as_edited(tmp_pa
     tracemalloc.stop()
     assert held < game.entities.memory_usage().sum() / 2
     assert_same(pickle.loads(pickle.dumps(episode)), game)
-    episode.steps.loc[:99, "turn"] = None
+    episode.steps.loc[:99, "turn":"powerup"] = None
     assert 0 < len(rl.featurize(episode, delay=0)) < whole
 
 
-def test_replays_joined_with_cat_are_separate_matches(tmp_path, packed, game):
-    (tmp_path / "both.pb").write_bytes(packed * 2)
+def test_replays_joined_with_cat_are_separate_matches(cases, tmp_path, packed, game):
+    (tmp_path / "both.pb").write_bytes(packed + (cases / "altitude/quirks.pb").read_bytes())
     demos = rl.load(tmp_path, strict=True)
     assert [episode.name for episode in demos] == ["both#1", "both#2"]
-    for episode in demos:
-        assert_same(episode, game)
-        pd.testing.assert_frame_equal(episode.steps, game.steps)
+    for episode, alone in zip(demos, [game, *rl.load(cases / "altitude/quirks.pb")], strict=True):
+        assert_same(episode, alone)
+        pd.testing.assert_frame_equal(episode.steps, alone.steps)
 
 
 @pytest.mark.parametrize("form", [bytes, gzip.decompress])

@@ -90,8 +90,8 @@ def test_shots_warps_and_powerups():
     loopy, miranda = (
         rows(s[:-1], "primary", "secondary", "powerup") for _, s in episode.steps.groupby("actor")
     )
-    assert loopy == [(1, 0, 0), (0, 0, 1), (0, 1, 0)]
-    assert miranda == [(0, 0, 0), (0, 1, 0), (0, 0, 0)]
+    assert loopy == [(1, 0, 0), (None, 0, 1), (None, 1, 0)]
+    assert miranda == [(0, 0, 0), (0, 1, 0), (0, None, 0)]
 
 
 def test_the_ball_lost_at_a_goal_is_no_press_but_a_throw_before_or_after_is():
@@ -113,14 +113,17 @@ def test_miranda_holds_primary_while_she_charges_and_not_as_the_shot_leaves():
             for frame, charge in enumerate([0, 0, 500, 1000, 1000, 0, None])
         )
     )
-    charged, uncharged = (own.primary[:-1].tolist() for _, own in episode.steps.groupby("actor"))
-    assert (charged, uncharged) == ([0, 1, 1, 1, 0, 0], [0, 0, 0, 0, 1, 0])
+    charged, uncharged = (
+        own.primary[:-1].fillna(-1).tolist() for _, own in episode.steps.groupby("actor")
+    )
+    assert (charged, uncharged) == ([0, 1, 1, 1, 0, 0], [0, 0, 0, 0, 1, -1])
 
 
 def test_fire_is_held_between_shots_that_come_as_fast_as_they_can():
     shot = {"uid": 60, "type": 21, "owner": 0}
     episode = match(*(tick(plane(0), *[shot] * (n in (1, 5, 9, 13, 20))) for n in range(23)))
     assert episode.steps.query("primary == 1").frame.tolist() == [*range(13), 19]
+    assert episode.steps.query("primary == 0").frame.tolist() == [16, 17, 18]
 
 
 @pytest.mark.slow
@@ -129,5 +132,4 @@ def test_on_the_stand_in(tmp_path, turn_rate):
     turn, others = inference_scores(tmp_path, turn_rate=turn_rate, ticks=3600)
     assert turn >= 0.95
     assert min(others["throttle"]) >= 0.9
-    assert others["primary"][0] >= 0.9
-    assert others["primary"][1] >= 0.5
+    assert min(*others["primary"], *others["secondary"]) >= 0.9

@@ -205,11 +205,14 @@ def test_the_vertical_key_and_rate_are_recovered_under_other_physics(tmp_path, p
     assert episode.fps == physics.fps
 
 
-def test_another_player_s_keys_show_in_the_score(tmp_path):
+def test_another_player_s_keys_are_not_learned(tmp_path):
     record_run(tmp_path, 1, seconds=20, original=True)
     for path in tmp_path.iterdir():
         path.write_bytes(path.read_bytes().replace(b'"move_dir":180', b'"move_dir":0'))
-    assert rl.load(tmp_path)[0].meta["move_score"] < 0.8
+    record_run(tmp_path, 2, seconds=5, original=True)
+    with pytest.warns(rl.DataWarning, match="as in co-op.*its inputs, which are not learned"):
+        others, own = rl.load(tmp_path)
+    assert rl.featurize([others, own], delay=0).episodes["name"].tolist() == [own.name]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -1,6 +1,7 @@
 """Campaign folders as Xenon might write them, spelled unlike our own."""
 
 import json
+import warnings
 
 import pandas as pd
 
@@ -97,7 +98,10 @@ def write_run(parent, changes=None):
 
 
 def load_one(source, **options):
-    (run,) = rl.load(source, strict=True, **options)
+    """It may lack its trace, but have no other problem."""
+    with warnings.catch_warnings(action="ignore", category=rl.DataWarning):
+        (run,) = demos = rl.load(source, **options)
+    assert [problem for problem in demos.problems if problem.place != "trace"] == []
     return run
 
 

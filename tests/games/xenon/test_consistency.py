@@ -6,6 +6,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit.games import xenon
+from rltoolkit.games.xenon.evidence import plain_rows
 from tests.games.xenon.folders import TRACE, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
@@ -40,6 +41,41 @@ def test_the_analysis_is_that_of_the_whole_log(whole, tmp_path, change, words):
     assert xenon.damage(run).damage.sum() == 145
     assert xenon.damage(run).equals(xenon.damage(whole[1]))
     assert xenon.compare(whole[0], run).equals(xenon.compare(*whole))
+
+
+@pytest.mark.parametrize("kind", ["wall_stall", "shop_transaction", "boss_detected", "life_lost"])
+@pytest.mark.parametrize("which", [0, -1])
+def test_one_deleted_line_changes_no_finding(whole, tmp_path, kind, which):
+    def without_one(lines):
+        lines.remove([line for line in lines if f'"{kind}"'.encode() in line][which])
+        return lines
+
+    run = changed(whole, tmp_path, without_one)
+    (problem,) = run.problems
+    assert f"{kind} at frame" in problem.what and problem.lost == "1 logged event"
+    for table in xenon.wall_stalls, xenon.shop_ledger, xenon.boss_sections, xenon.lives:
+        assert table(run).equals(table(whole[1]))
+    assert xenon.compare(whole[0], run).equals(xenon.compare(*whole))
+
+
+def test_a_missing_trace_is_a_problem(tmp_path):
+    folder = shutil.copytree(rl.sample("xenon") / "candidate.validation", tmp_path / "a.validation")
+    (folder / "candidate.jsonl").unlink()
+    (problem,) = rl.load(folder).problems
+    assert (problem.place, problem.lost) == ("trace", "the steps of 3,180 frames")
+
+
+@pytest.mark.parametrize("limits", [{}, {"stall_frames": 20, "slow_frame_ms": 15}])
+def test_skipping_quiet_rows_changes_no_event(whole, limits):
+    for run in whole:
+        every = [(e["event"], e["frame"]) for e in xenon.monitor(plain_rows(run.steps), **limits)]
+        events = xenon.rederive(run, **limits).events
+        assert list(zip(events["type"], events["frame"], strict=True)) == every
+
+
+def test_no_save_to_resume_from_was_made_in_a_stall(whole):
+    stall = xenon.wall_stalls(whole[1]).iloc[0]
+    assert xenon.checkpoint_before(whole[1], int(stall.end_frame)) == stall.checkpoint
 
 
 def test_a_trace_that_is_cut_between_lines_or_joined_twice(whole, tmp_path):

@@ -57,3 +57,7 @@ def test_the_ledger_says_why_a_transaction_is_flagged(candidate, ax):
 def test_thinning_decision_times_keeps_the_peak(candidate, ax):
     drawn = rl.plot.decision_times(candidate, ax=ax).lines[0].get_ydata()
     assert len(drawn) < len(candidate.steps) and max(drawn) == candidate.steps.decision_ms.max()
+
+
+def test_a_path_is_of_one_level():
+    assert "level 2" in rl.plot.path(rl.load(rl.sample("xenon"))[1], frame=1500).get_title("left")

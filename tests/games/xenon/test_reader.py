@@ -93,7 +93,7 @@ def test_many_runs_renamed_or_copied(tmp_path):
     with pytest.warns(rl.DataWarning, match="3 problems.*duplicate"):
         assert [run.name for run in rl.load(tmp_path)] == ["full-01"]
     for copy in tmp_path.iterdir():
-        (copy / "report.md").write_text(copy.name, encoding="utf-8")
+        write(copy, {"manifest.json": {"name": copy.name}})
     demos = rl.load(tmp_path, strict=True)
     assert sorted(run.name for run in demos) == ["RUN-2", "full-01", "full-01 - Copy", "run 10"]
     assert all(len(run.steps) == 10 and len(run.table("checkpoints")) == 4 for run in demos)

@@ -1,6 +1,7 @@
 import itertools
 
 import comm
+import pandas as pd
 import pytest
 
 import rltoolkit as rl
@@ -180,3 +181,14 @@ def test_the_panels_viewer_outlives_the_cell_that_picked_its_episode(demos, run_
     assert panel._viewer_box.children == (panel.viewer,)
     panel.viewer.frame = 4
     assert picture.frame == 4
+
+
+def test_search_ignores_accents_and_knows_a_player_s_other_nicks():
+    def match(nick, account):
+        players = pd.DataFrame({"actor": [0], "nick": nick, "account": account})
+        return rl.Episode("mine", "match", frames=0, fps=None, tables={"players": players})
+
+    panel = rl.explore([match("Pélican", "a1"), match("Łukasz", "a1"), match("wren", "b2")])
+    for word in "pelican", "lukasz":
+        panel._search.value = word
+        assert len(panel.selection) == 2

@@ -5,7 +5,7 @@ import pytest
 
 import rltoolkit as rl
 from rltoolkit import plot
-from rltoolkit.viz.predictions import _worst_moments
+from rltoolkit.bc.moments import worst_moments
 from tests.bc.toys import compass
 
 
@@ -52,9 +52,8 @@ def test_a_sweep_has_a_line_for_each_other_setting(parts):
 
 
 def test_where_disagreement_is_common_the_lane_marks_only_the_worst():
-    frames = np.arange(1000)
+    frames = np.arange(5000)
     likelihood = np.where((frames >= 500) & (frames < 505), 0.001, 0.15)
-    rows = pd.DataFrame({"frame": frames, "head": "move", "likelihood": likelihood})
-    lane = _worst_moments(rows.assign(disagrees=frames % 10 < 5), 1)
-    assert 500 in lane.frames
-    assert np.sum(np.broadcast_to(lane.durations, len(lane.frames))) == 30
+    rows = pd.DataFrame({"frame": frames, "head": "move", "likelihood": likelihood, "human": 0})
+    marked = worst_moments(rows.assign(policy=frames % 10 < 5), [])
+    assert (marked.query("moment == 0")["frame"].tolist(), len(marked)) == ([*range(500, 505)], 150)

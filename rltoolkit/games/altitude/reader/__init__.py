@@ -72,7 +72,11 @@ def _match_starts(match: Match) -> list[int]:
     loads = np.unique(updates[[position for position, _ in match.of_type("map_load")]])
     announcements = updates[[position for position, _ in match.of_type("set_player")]]
     announced = np.unique(np.searchsorted(loads, announcements, side="right") - 1)
-    return [0, *loads[announced[announced > 0]].tolist()]
+    further, seams = loads[announced[announced > 0]], np.array([0, *match.snapshots.seams])
+    # A replay may open with updates that come before its map.
+    seam = seams[np.searchsorted(seams, further, side="right") - 1]
+    quiet = seam > updates[np.searchsorted(updates, further) - 1]
+    return [0, *np.where(quiet & (further - seam <= TICKS_PER_SECOND), seam, further).tolist()]
 
 
 class _Builder:

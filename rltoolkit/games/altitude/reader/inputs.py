@@ -36,6 +36,7 @@ _LEAST_SHARE_OF_RATE = 0.4
 _FEWEST_RELOADS = 3
 # Nobody is taken to have held a key for more ticks than this while nothing happened.
 _LONGEST_HOLD = TICKS_PER_SECOND
+_LONGEST_RELOAD = 3 * TICKS_PER_SECOND
 _FULL = 1000
 # Energy a tick. The afterburner takes about 60, and a weapon hundreds.
 _LEAST_BURN, _MOST_BURN = 20, 100
@@ -60,11 +61,10 @@ _SECONDARY_SHOTS = [
 METHODS = {
     "turn": "from the change of angle",
     "throttle": "from the change of throttle, and the afterburner's drain of energy",
-    "primary": "from new shots, taken as held between those that come as fast as they can; "
-    "for Miranda, from her charge",
+    "primary": "from new shots, taken as held between those that come as fast as they can, "
+    "and as unknown while the weapon could not fire; for Miranda, from her charge",
     "secondary": "from new shots in the same way, and from Miranda's warps",
-    "powerup": "from the loss of the powerup, except the ball's at a goal; "
-    "a key pressed with none is not seen",
+    "powerup": "from the loss of the powerup, except the ball's at a goal",
 }
 
 
@@ -215,7 +215,9 @@ def _infer(match: Match, motion: Motion) -> dict[str, np.ndarray]:
     secondary |= warped
     charges, charging = _charge(match, motion)
     throttle = _infer_throttle(match, drain, primary | secondary | charging, known("ammo"))
-    primary, secondary = (_held(motion, shots & flying, energy) for shots in (primary, secondary))
+    primary, secondary = (
+        _trigger(motion, shots & flying, energy) for shots in (primary, secondary)
+    )
     carrying = match.planes_have("powerup")
     used = carrying & ~_ahead(carrying) & ~_ball_taken_at_a_goal(match, motion)
     return {
@@ -269,24 +271,29 @@ def _infer_turn(match: Match, kinds: np.ndarray, known: np.ndarray) -> np.ndarra
     return np.where(known, turning * np.where(turns > 0, 1, 2), NONE)
 
 
-def _held(motion: Motion, shots: np.ndarray, energy: np.ndarray) -> np.ndarray:
-    """The ticks of shots, and those between two shots that came as fast as the weapon allows."""
-    lives = np.cumsum(~np.roll(motion.next_tick, 1))
-    edges = np.zeros(len(shots) + 1, np.int64)
+def _trigger(motion: Motion, shots: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """1 at a shot, 0 where the weapon could have fired and did not, and otherwise `NONE`.
+
+    Between two shots that came as fast as the weapon allows, the key counts as held.
+    """
+    lives, ticks = np.cumsum(~np.roll(motion.next_tick, 1)), np.arange(len(shots))
+    last_shot = np.maximum.accumulate(np.where(shots, ticks, 0))
+    since = np.where(shots[last_shot] & (lives[last_shot] == lives), ticks - last_shot, np.inf)
+    edges, unable = np.zeros(len(shots) + 1, np.int64), np.zeros(len(shots), np.bool_)
     for kind in range(PLANE_TYPES):
-        fired = np.flatnonzero(shots & (motion.kinds == kind))
+        if not len(fired := np.flatnonzero(shots & (motion.kinds == kind))):
+            continue
         paired = lives[fired[:-1]] == lives[fired[1:]]
         first, second = fired[:-1][paired], fired[1:][paired]
-        gaps, counts = np.unique(second - first, return_counts=True)
-        if not len(gaps):
-            continue
-        # The shortest gap is the reload time, if it recurs.
-        reloading = (second - first == gaps[0]) & (counts[0] >= _FEWEST_RELOADS)
-        exhausted = energy[second - 1] < np.median(energy[fired] - _ahead(energy)[fired])
-        burst = (reloading | exhausted) & (second - first <= _LONGEST_HOLD)
+        gaps, cost = second - first, np.median(energy[fired] - _ahead(energy)[fired])
+        # The shortest gap is no less than the reload time, and is that time if it recurs.
+        shortest = gaps.min(initial=_LONGEST_RELOAD)
+        unable |= (motion.kinds == kind) & ((since < shortest) | (energy < cost))
+        reloading = (gaps == shortest) & ((gaps == shortest).sum() >= _FEWEST_RELOADS)
+        burst = (reloading | (energy[second - 1] < cost)) & (gaps <= _LONGEST_HOLD)
         edges[first[burst]] += 1
         edges[second[burst]] -= 1
-    return shots | (edges.cumsum()[:-1] > 0)
+    return np.where(shots | (edges.cumsum()[:-1] > 0), 1, np.where(unable, NONE, 0))
 
 
 def _infer_throttle(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Snapshots:
     events: list[Any]
     #: (E,) the update that holds each event.
     event_updates: np.ndarray
+    #: The updates at which a new gzip stream begins, as where files were joined.
+    seams: tuple[int, ...] = ()
 
     def between(self, start: int, stop: int) -> Snapshots:
         """Updates ``start`` to ``stop``, as if they were a replay of their own."""
@@ -73,8 +75,9 @@ def snapshots_from_chunks(
     """As `read_snapshots`, from updates in pieces, which are expected to fit in ``room`` bytes."""
     content = np.empty(room, np.uint8)
     size = count = end = 0
-    bad_length = False
+    bad_length, seams = False, []
     for chunk in chunks:
+        seams += [count] * (not chunk)
         start, size = size, size + len(chunk)
         if size > len(content):
             content.resize(size + size // 4, refcheck=False)
@@ -85,7 +88,7 @@ def snapshots_from_chunks(
         if bad_length:
             break
     stream.report_ending(file, count, problems, leftover=end < size, bad_length=bad_length)
-    return _decode(content[:end], count, file, problems)
+    return replace(_decode(content[:end], count, file, problems), seams=tuple(seams))
 
 
 def _decode(content: np.ndarray, count: int, file: str, problems: list[Problem]) -> Snapshots:

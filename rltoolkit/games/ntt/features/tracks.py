@@ -105,6 +105,8 @@ def _tracks(
             floor = _arrays(episode.table("floor"))
             _add_ways(observations, version, floor, frames, player, entities, spans)
         actions = {head.name: _numbers(steps[head.name]) for head in HEADS}
+        if constants.keys_are_another_players(episode.meta):
+            actions = {name: given * np.nan for name, given in actions.items()}
         menu = _numbers(steps["menu"]) > 0 if "menu" in steps else _standing_in_menu(player, spans)
         yield Track(
             frames,

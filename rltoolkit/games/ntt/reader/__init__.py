@@ -133,6 +133,12 @@ def _episode(
         "move_score": inferred.get("move", {}).get("score"),
         "inferred": inferred,
     }
+    if constants.keys_are_another_players(meta):
+        what = f"its logged keys explain only {meta['move_score']:.0%} of the motion, as in co-op"
+        lost, remedy = "its inputs, which are not learned", "Record alone, or with our recorder."
+        run.problems.append(
+            Problem(str(log.files[log.row_files[first]]), "keys", what, lost, remedy)
+        )
     if headers:
         meta["recorder"] = headers[0]
     return Episode(

@@ -23,7 +23,6 @@ from rltoolkit.games.xenon.keys import (
     listed,
     mapping_remedy,
 )
-from rltoolkit.games.xenon.reader.consistency import check_end_of_trace, gaps_in_log
 from rltoolkit.games.xenon.reader.records import (
     Record,
     events_table,
@@ -106,10 +105,6 @@ def read(recording: Recording, vocabulary: Vocabulary, columns: Columns) -> Iter
     for file in folder.files["trace"]:
         trace = read_trace(file, vocabulary, columns, folder.problems)
     steps = trace.steps
-    gaps = []
-    if steps is not None and folder.files["events"]:
-        gaps = gaps_in_log(events, steps, folder.files["events"][0], folder.problems)
-        check_end_of_trace(events, steps, folder.files["trace"][0], folder.problems)
     logs = [table for table in (steps, events, slowdowns) if table is not None]
     first = _extreme(min, logs, "frame") or 0
     last = _extreme(max, logs, "frame")
@@ -160,8 +155,6 @@ def read(recording: Recording, vocabulary: Vocabulary, columns: Columns) -> Iter
         },
         "inferred": dict(_INFERRED),
     }
-    if gaps:
-        meta["event_gaps"] = gaps
     fps = convert(manifest.get("fps"), "number")
     yield Episode(
         "xenon",
