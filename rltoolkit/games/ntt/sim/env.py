@@ -13,6 +13,7 @@ from rltoolkit.games.ntt.environment import BIN_DEGREES, ThroneEnv
 from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.correcting import Corrector
+from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
 from rltoolkit.games.ntt.sim.things import Physics
@@ -49,7 +50,7 @@ class ArenaEnv(ThroneEnv):
         super().__init__(recorder, aim, fps)
         self._physics, self._corrections = Physics(fps=fps), corrections
         self._last_frame = None if seconds is None else round(seconds * fps)
-        self._recording: Recorder | None = None
+        self._recording: list[Frame] | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -67,8 +68,7 @@ class ArenaEnv(ThroneEnv):
         self.world = world
         delay = round(HUMAN_DELAY_SECONDS * world.physics.fps)
         self._scripted = ScriptedPlayer(world.frame, delay)
-        self._recording = Recorder("ntt_demo_synthetic_arena", original=False) if record else None
-        self._rewards: list[float] = []
+        self._recording = [] if record else None
         self._played_by, self._unattended = "person", True
         self._corrector = Corrector(world.physics.fps)
         self._taught: Input | None = None
@@ -76,8 +76,7 @@ class ArenaEnv(ThroneEnv):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         world, me = self.world, self.world.players[0]
         given = [self._applied(action)]
-        if self._recording:
-            self._recording.record(world, given, self._played_by)
+        before = None if self._recording is None else world.frozen()
         kills, health, stage = world.kills, me.health, world.stage
         playing = not world.in_menu
         if world.offer and self._played_by == "person":
@@ -95,8 +94,8 @@ class ArenaEnv(ThroneEnv):
             levels=world.stage - stage,
             health_share=me.health / me.max_health,
         )
-        if self._recording:
-            self._rewards.append(reward)
+        if before and self._recording is not None:
+            self._recording.append(Frame(before, given[0], self._played_by, reward))
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
         return self._observe(), reward, over, out_of_time and not over, self._info()
 
@@ -125,25 +124,22 @@ class ArenaEnv(ThroneEnv):
         """The play since a ``reset`` with ``options={"record": True}``, in our mod's format."""
         if self._recording is None:
             raise ValueError("Nothing was recorded. Reset with options={'record': True}.")
-        recording = self._with_this_frame(self._recording.copy())
-        recording.finish("death" if self.world.over else "quit")
-        episode = episode_of_lines(recording.text(), recording.name)
-        episode.steps.loc[: len(self._rewards) - 1, "reward"] = self._rewards
-        episode.meta["return"] = round(float(episode.steps["reward"].sum()), 2)
+        episode = episode_of_frames([*self._recording, self._this_frame()])
         episode.meta["unattended"] = self._unattended
         return episode
 
     def present(self) -> tuple[Episode, int]:
         """This frame as the recorder would log it, and the agent's actor."""
         original = self._view["recorder"] == "original"
-        recording = self._with_this_frame(Recorder("the live row", original=original))
+        recording, frame = Recorder("the live row", original=original), self._this_frame()
+        recording.record(self.world, [frame.given], frame.played_by)
         episode = episode_of_lines(recording.text(), recording.name)
         episode.fps = self._physics.fps
         return episode, 0
 
-    def _with_this_frame(self, recording: Recorder) -> Recorder:
-        recording.record(self.world, [Input(aim=self.world.players[0].gun_angle)], self._played_by)
-        return recording
+    def _this_frame(self) -> Frame:
+        given = Input(aim=self.world.players[0].gun_angle)
+        return Frame(self.world.frozen(), given, self._played_by, 0.0)
 
     def snapshot(self) -> dict[str, Any]:
         """The world as JSON values."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -57,7 +56,7 @@ class Recorder:
 
     def record(self, world: World, inputs: Sequence[Input], played_by: str = "person") -> None:
         if self._frame % FRAMES_A_PART == 0:
-            self._parts.append([] if self._original else [_header(world)])
+            self._parts.append([] if self._original else [header(world)])
         lines = self._parts[-1]
         if not self._original and world.floor is not self._floor:
             self._floor = world.floor
@@ -93,12 +92,6 @@ class Recorder:
             first = False
         self._frame += 1
 
-    def copy(self) -> Recorder:
-        """One that can go on without changing this one."""
-        twin = copy.copy(self)
-        twin._parts, twin._before = list(map(list, self._parts)), dict(self._before)
-        return twin
-
     def finish(self, ending: str) -> None:
         """``ending`` is "death", "restart", "quit" or the like; the original recorder has none."""
         if not self._original and self._parts:
@@ -117,7 +110,7 @@ class Recorder:
         del self._parts[:-1]
 
 
-def _header(world: World) -> str:
+def header(world: World) -> str:
     return (
         f'{{"format":"{constants.FORMAT_NAME}","version":{constants.FORMAT_VERSION},'
         f'"fps":{world.physics.fps},"game_version":"synthetic arena",'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
@@ -182,6 +182,22 @@ class World:
         lying = [item for item in self.items if item.weapon]
         nearest = min(lying, key=lambda item: _apart(item, player), default=None)
         return nearest if nearest and _apart(nearest, player) < _PICK_REACH else None
+
+    def frozen(self) -> Callable[[], World]:
+        """A function that gives this frame again, to look at. It is far quicker than `snapshot`."""
+        facts, ammo = vars(self).copy(), [player.ammo.copy() for player in self.players]
+        things = [[tuple(vars(each).values()) for each in facts.pop(name)] for name in _THINGS]
+
+        def thawed() -> World:
+            world = object.__new__(World)
+            vars(world).update(facts)
+            for (name, kind), rows in zip(_THINGS.items(), things, strict=True):
+                setattr(world, name, [kind(*row) for row in rows])
+            for player, own in zip(world.players, ammo, strict=True):
+                player.ammo = own
+            return world
+
+        return thawed
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON values, for `restore`."""

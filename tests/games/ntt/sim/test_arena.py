@@ -11,6 +11,7 @@ import rltoolkit as rl
 from rltoolkit.bc.provenance.shift import Profile
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.sim import sight
+from rltoolkit.games.ntt.sim.played import read_back
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.sample import record_run
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, REVOLVER, Physics
@@ -96,7 +97,7 @@ def test_the_scripted_player_clicks_collects_rads_and_finds_the_portal(played):
     assert {"Rad", "Portal"} < set(played.ours.entities["type"])
     assert "level" in set(played.ours.events["type"])
     assert set(steps["played_by"]) == {"person"}
-    assert played.ours.meta["return"] == pytest.approx(played.earned + 0.01)
+    assert played.ours.meta["return"] == pytest.approx(played.earned)
 
 
 @pytest.mark.parametrize(("recorder", "portal"), VIEWS)
@@ -230,3 +231,14 @@ def test_a_rare_pickup_that_lies_far_off_is_no_shift():
     for seed in range(4):
         train, val = data.split(0.2, seed=seed)
         assert Profile.fit(train).shifts(val) == []
+
+
+@pytest.mark.parametrize("player", ["scripted", "random"])
+def test_a_rollout_s_facts_are_those_that_the_reader_finds(player):
+    env = gymnasium.make(ARENA)
+    (episode,) = rl.rollout(player, env, episodes=1, seed=3)
+    read = read_back([*env.unwrapped._recording, env.unwrapped._this_frame()])
+    facts = [key for key in read.meta if key != "return"]
+    assert [episode.meta[key] for key in facts] == [read.meta[key] for key in facts]
+    assert (read.table_names, read.frames, read.fps) == (episode.table_names, episode.frames, 30)
+    assert episode.steps["reward"].sum() == pytest.approx(episode.meta["return"], abs=0.01)
