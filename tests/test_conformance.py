@@ -116,7 +116,7 @@ def test_damage_is_a_problem_or_a_format_error(game, example, tmp_path, damage):
 
 
 def test_episodes_survive_parquet(game, demos, tmp_path):
-    demos = demos[1:]
+    demos = demos[2:] if game is PADDLE else demos[1:]  # Its example is its sample.
     rl.convert(demos, tmp_path, to="parquet")
     for episode, back in zip(demos, rl.load(tmp_path, game=game, strict=True), strict=True):
         assert (back.game, back.name, back.meta) == (episode.game, episode.name, episode.meta)

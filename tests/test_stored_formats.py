@@ -233,11 +233,11 @@ def test_an_index_and_a_dataset_that_know_their_recording_by_its_content(tmp_pat
     index = rl.Index(tmp_path / "index.duckdb")
     index.path.write_bytes(gzip.decompress((V6 / "index.duckdb.gz").read_bytes()))
     index.add(V6 / "match.pb")
-    assert index.sql("FROM replays").replay.tolist() == ["a2461dc0c5f5a93c"]
-    assert index.load("275824813d891d3f").frames == 150  # Its id while it was unfinished.
+    assert index.sql("FROM replays").replay.tolist() == ["fbc9c366d8d03aac"]
+    assert index.load("92cb90adbbf25db4").frames == 150  # Its id while it was unfinished.
     data = rl.Dataset.load(V6 / "dataset")
     assert (len(data), (data.arrays()[1] == -100).sum()) == (298, 33)
-    assert data.store.notes[0].identity["id"] == "a2461dc0c5f5a93c"
+    assert data.store.notes[0].identity["id"] == "fbc9c366d8d03aac"
 
 
 def test_a_campaign_opens_and_resumes(tmp_path):

@@ -65,6 +65,7 @@ def clone(
     optimizer: objective.MakeOptimizer = None,
     weight_decay: float | None = None,
     guidance: float | None = None,
+    mirror: bool = True,
 ) -> Run:
     """Train a policy to give the inputs in ``train``, and score each epoch on ``val``.
 
@@ -90,6 +91,8 @@ def clone(
         optimizer: a function from parameters to a torch optimizer, such as ``torch.optim.SGD``.
         weight_decay: by default it falls as the dataset grows.
         guidance: `Policy.guidance`; by default 2, or that of ``init``. Training does not use it.
+        mirror: where the features say how, show half of each epoch as mirror images. They are
+            marked as such, so the clone keeps the player's liking for one side.
     """
     _check_data(checked_dataset(train), checked_dataset(val), init)
     if any(count is not None and count < 1 for count in (epochs, batch_size)):
@@ -139,12 +142,17 @@ def clone(
         "batch_size": int(batch_size),
         **optimizing.settings,
         **aim.settings(train.spec.heads),
+        "mirror": bool(
+            mirror and train.mirrored is None and any(g.mirror for g, _ in train.spec.layout())
+        ),
         "patience": None if patience is None else int(patience),
         "play": None if play is None else objective.name_of(play) if callable(play) else str(play),
         "device": str(device),
         "automatic": [key for key, value in given.items() if value is None],
         **_data_config(train, val),
     }
+    if stored.history and path:  # A run goes on as it began.
+        config["mirror"] &= runs.config_in(path)["mirror"]
     if path:
         runs.check_folder(path, config, train, val, resume)
     trainer = Trainer(model, train, val, aim, optimizing, config)

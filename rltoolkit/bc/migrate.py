@@ -91,6 +91,7 @@ def _renamed(name: str) -> str:
 
 def upgraded_run(document: Document) -> Document:
     """Before version 3, a run is bound to its data alone: training's own settings have changed."""
+    document = {**document, "config": {"mirror": False, **document["config"]}}
     if document["version"] > 3:
         return document
     if document["version"] == 3:

@@ -34,6 +34,7 @@ _MOST_FAVOUR = 0.4
 # In training, so many memories are blank, as at the start of play. Values are blurred by up to so
 # many of their usual steps, or the model would follow its own momentum and not the state.
 _BLANK_SHARE, _BLUR = 0.03, 2.0
+_MIRROR_MARK = 2.0
 _DRAWS = 32
 # Some processors multiply bfloat16 three times as fast as float32. Below this many outputs of a
 # layer in a batch, converting to it costs more than that saves.
@@ -88,6 +89,7 @@ class Model(nn.Module):
     values: Values | None
     feeds: torch.Tensor
     owns: torch.Tensor
+    oldest: torch.Tensor
 
     def __init__(self, heads: Sequence[Head], network: Network, recipe: Mapping[str, Any]) -> None:
         super().__init__()
@@ -123,6 +125,7 @@ class Model(nn.Module):
             for sizes in (channels, [_CHAIN_WIDTH] * len(heads), widths)
         )
         self.register_buffer("feeds", (channel[:, None] < unit).float(), persistent=False)
+        self.register_buffer("oldest", torch.eye(MEMORY)[:, :1], persistent=False)
         self.register_buffer("owns", (unit[:, None] == output).float(), persistent=False)
 
     def _describe(self, heads: Sequence[Head], network: Network, recipe: Mapping[str, Any]) -> None:
@@ -180,9 +183,15 @@ class Model(nn.Module):
             return readout
         return torch.cat([readout[:, :0], *self._parts(readout, self.class_columns)], dim=1)
 
-    def _read(self, windows: torch.Tensor, remembered: torch.Tensor) -> _Reading:
+    def _read(
+        self, windows: torch.Tensor, remembered: torch.Tensor, mirrored: torch.Tensor | None = None
+    ) -> _Reading:
         readout, _, hidden = self.network.body(windows)
-        recent = self.embed(remembered).flatten(1)
+        recent = self.embed(remembered)
+        if mirrored is not None:
+            # Play never has this mark, so a player's liking for one side is not averaged away.
+            recent = recent + _MIRROR_MARK * mirrored[:, None, None] * self.oldest
+        recent = recent.flatten(1)
         full = self.trunk(self.activation(self.from_state(hidden) + self.from_memory(recent)))
         if self.class_columns:
             logits = self._logits(readout)
@@ -195,7 +204,12 @@ class Model(nn.Module):
         return self.values.anchors(parts, memory[:, -1, self.value_columns])
 
     def _losses(
-        self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor, aim: Objective
+        self,
+        windows: torch.Tensor,
+        memory: torch.Tensor,
+        actions: torch.Tensor,
+        aim: Objective,
+        mirrored: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """(3, heads in their order of deciding, B). Each head is told the player's earlier ones.
 
@@ -207,7 +221,7 @@ class Model(nn.Module):
 
         code = self._code(torch.cat([memory, actions[:, None]], dim=1))
         actions = actions.nan_to_num(0)
-        readout, outputs, chain = self._read(windows, code[:, :-1])
+        readout, outputs, chain = self._read(windows, code[:, :-1], mirrored)
         chain = (chain + code[:, -1] @ (self.chain_in * self.feeds)).relu_()
         outputs = (outputs + chain @ (self.chain_out * self.owns)).transpose(1, 2).contiguous()
         count, losses = sum(self.classes.widths), []
@@ -224,10 +238,19 @@ class Model(nn.Module):
         return torch.cat(losses, dim=1) if len(losses) > 1 else losses[0]
 
     def loss(
-        self, windows: torch.Tensor, memory: torch.Tensor, actions: torch.Tensor, aim: Objective
+        self,
+        windows: torch.Tensor,
+        memory: torch.Tensor,
+        actions: torch.Tensor,
+        aim: Objective,
+        mirrored: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        """(3, B): the model's, the habit's and the read-out's, for what `recorded` gives."""
-        losses = self._losses(windows, memory, actions, aim) * ~actions[:, self._order].isnan().T
+        """(3, B): the model's, the habit's and the read-out's, for what `recorded` gives.
+
+        ``mirrored`` is (B,), true for the examples that are shown as their mirror images.
+        """
+        losses = self._losses(windows, memory, actions, aim, mirrored)
+        losses = losses * ~actions[:, self._order].isnan().T
         for column, weights in aim.class_weights.items():
             losses[:, self._order.index(column)] *= weights[actions[:, column].nan_to_num(0).long()]
         return losses.sum(dim=1)

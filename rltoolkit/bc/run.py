@@ -149,6 +149,10 @@ def check_folder(
         raise ValueError(f"Cannot resume {folder}: {cause}. Match it, or use another folder.")
 
 
+def config_in(folder: Path) -> dict[str, Any]:
+    return dict(_read_document(folder)["config"])
+
+
 def begin_folder(folder: Path, config: dict[str, Any], train: Dataset, val: Dataset) -> None:
     binding = [key for key in config if key not in _NOT_BINDING]
     document = {"format": "rltoolkit-run", "version": FORMAT_VERSION, "config": config}

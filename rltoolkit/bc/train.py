@@ -73,15 +73,22 @@ class Trainer:
         # Only a user's code, such as dropout, draws from torch's global generator. Runs on other
         # threads must then wait their turn.
         turn = seeded(seed, self.device) if self._runs_users_code else nullcontext()
+        data, flipped = self.train, None
+        if self.config["mirror"]:
+            flipped = random.random(len(data)) < 0.5
+            data = replace(data, mirrored=flipped)
         self.model.train()
         with turn, torch.enable_grad():
             shown = progress(shuffled, f"Epoch {len(self.progress.history) + 1}", "batch")
             for update, batch in enumerate(shown, done * updates + 1):
-                windows, memory, actions = (t.to(self.device) for t in recorded(self.train, batch))
+                windows, memory, actions = (t.to(self.device) for t in recorded(data, batch))
                 memory = self.model.blurred(memory, noise)
                 weights = torch.from_numpy(self.weights[batch]).to(self.device)
+                marks = (
+                    None if flipped is None else torch.from_numpy(flipped[batch]).to(self.device)
+                )
                 with torch.autocast("cpu", torch.bfloat16, enabled=self._in_bfloat16):
-                    losses = self.model.loss(windows, memory, actions, self.objective)
+                    losses = self.model.loss(windows, memory, actions, self.objective, marks)
                 full, habit, readout = (losses * weights).mean(dim=1)
                 loss = full + habit + _READOUT_WEIGHT * readout
                 self.optimizing.step(loss, update, last_update)

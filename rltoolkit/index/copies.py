@@ -101,10 +101,10 @@ def settle(
     )
     told = {reason for (reason,) in connection.execute(query, [DUPLICATE_PLACE]).fetchall()}
     left_out = connection.execute("""
-        SELECT copy.path, copy.name, kept.path, copy.replay = kept.replay
+        SELECT copy.path, copy.name, kept.path, copy.fault, copy.replay = kept.replay
         FROM _kin copy JOIN _sightings kept ON kept.rank = copy.original
     """).fetchall()
-    reports = [as_duplicate(path, name, kept, whole=whole) for path, name, kept, whole in left_out]
+    reports = [as_duplicate(*texts, whole=whole) for *texts, whole in left_out]
     if rows := [row for report in reports for row in error_rows([report], None, report.file)]:
         connection.register("_incoming", pa.Table.from_pylist(rows, ARROW_SCHEMAS["errors"]))
         connection.execute("INSERT INTO errors FROM _incoming")

@@ -53,7 +53,8 @@ TABLES = {
     # `asked` is the `game=` that it was added with: a name, '' for none, or null for a `Game`.
     "_files": "path VARCHAR, stamp VARCHAR, state VARCHAR, game VARCHAR, asked VARCHAR",
     # `copies` describes it. `original` is the `rank` of another row.
-    "_sightings": "replay VARCHAR, path VARCHAR, name VARCHAR, rank VARCHAR, original VARCHAR",
+    "_sightings": """replay VARCHAR, path VARCHAR, name VARCHAR, fault VARCHAR, rank VARCHAR,
+        original VARCHAR""",
     # Every `Identity` that was ever seen, so that its links lead on.
     "_identities": """replay VARCHAR, key VARCHAR, size BIGINT, least BIGINT, anchors BIGINT[],
         marks BLOB""",

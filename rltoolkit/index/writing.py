@@ -13,10 +13,14 @@ from rltoolkit.errors import Problem
 from rltoolkit.index import copies, links
 from rltoolkit.index.database import Connection, register
 from rltoolkit.index.game_tables import Layout, table_names
+from rltoolkit.index.paths import storable
 from rltoolkit.index.rows import Rows, error_rows
 from rltoolkit.index.schema import ARROW_SCHEMAS, quoted
+from rltoolkit.loading.discovery import fault_in
 
-_SEEN = pa.schema([*ARROW_SCHEMAS["replays"], ("rank", pa.string()), ("state", pa.string())])
+_SEEN = pa.schema(
+    [*ARROW_SCHEMAS["replays"], *((name, pa.string()) for name in ("rank", "fault", "state"))]
+)
 _SIGHTED = "SELECT replay FROM _sightings SEMI JOIN _seen USING (replay)"
 
 # A commit costs about as much as a few replays. These bound the memory held between commits,
@@ -56,14 +60,19 @@ def write(connection: Connection, batch: Sequence[Rows]) -> tuple[list[str], lis
     for replay in replays:
         replay.tables = layout.admit(replay.tables, replay.report)
     states = {file["path"]: file.get("state") for rows in batch for file in rows.files}
-    seen = [r.facts | {"rank": r.rank, "state": states.get(r.facts["path"])} for r in replays]
+    seen = [
+        r.facts
+        | {"rank": r.rank, "fault": storable(fault_in(r.problems))}
+        | {"state": states.get(r.facts["path"])}
+        for r in replays
+    ]
     connection.register("_seen", pa.Table.from_pylist(seen, _SEEN))
     links.note_other_readings(connection)
     repeats = links.claim_path_ids(connection)
     removed, touched = _remove(connection, [path for rows in batch for path in rows.paths])
     copies.remember(connection, (replay.identity for replay in replays))
     connection.execute("""INSERT INTO _sightings
-        SELECT replay, path, name, rank, NULL FROM _seen WHERE rank IS NOT NULL""")
+        SELECT replay, path, name, fault, rank, NULL FROM _seen WHERE rank IS NOT NULL""")
     touched += [replay.id for replay in replays]
     chosen, displaced, duplicates = copies.settle(connection, touched)
     gone = _unlist(connection, [*removed, *displaced, *repeats])

@@ -84,10 +84,14 @@ def rank_of(episode: Episode) -> str:
     return " ".join([*(n if isinstance(n, str) else f"{n + 10**18:019}" for n in order), path])
 
 
-def as_duplicate(path: str, name: str, original: str, *, whole: bool) -> Problem:
-    """What to report of an episode that is left out for being a copy."""
+def fault_in(problems: Sequence[Problem]) -> str:
+    return problems[0].what if problems else ""
+
+
+def as_duplicate(path: str, name: str, original: str, fault: str, *, whole: bool) -> Problem:
+    """What to report of an episode that is left out for being a copy. See `fault_in`."""
     what = f"{name} is a duplicate of {'' if whole else 'part of '}the recording at {original}"
-    what += ", which was read instead"
+    what += ", which was read instead" + f" (in this copy: {fault})" * bool(fault)
     return Problem(path, DUPLICATE_PLACE, what, "nothing", "Keep that one, or give only one.")
 
 

@@ -17,7 +17,7 @@ from rltoolkit.episode import Demos, Episode, count_of
 from rltoolkit.errors import DataWarning, FormatError, Problem
 from rltoolkit.game import Game
 from rltoolkit.identity import Identity, fullest_copies
-from rltoolkit.loading.discovery import Job, as_duplicate, find_jobs
+from rltoolkit.loading.discovery import Job, as_duplicate, fault_in, find_jobs
 from rltoolkit.loading.registry import recordings_folder
 
 T = TypeVar("T")
@@ -156,6 +156,7 @@ def _copies_among(outcomes: Iterable[_Outcome]) -> dict[tuple[int, int], Problem
             found[copy].path,
             found[copy].name,
             found[kept].path,
+            fault_in(found[copy].problems),
             whole=found[copy].identity.id == found[kept].identity.id,
         )
         for copy, kept in pairs.items()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import partial
 
 import gymnasium
@@ -205,3 +206,19 @@ def test_sweep_and_compare(split, tmp_path):
         "episodes"
     ]
     assert split_names == split[1].episodes["name"].tolist()
+
+
+def test_mirror_images_leave_a_player_s_liking_for_one_side():
+    gaps = np.random.default_rng(0).normal(size=(500, 3, 1))
+    data = rl.Dataset.from_arrays(list(gaps), [np.ones((3, 2), int)] * 500, sizes=[2, 2], delay=0)
+    heads = tuple(replace(head, mirror=(1, 0)) for head in data.spec.heads)
+    groups = (rl.Group("seen", ("gap",), mirror={"gap": "-gap"}),)
+    sided = replace(data, spec=replace(data.spec, groups=groups, heads=heads))
+
+    def chance_of_right(parts, **settings):
+        run = rl.clone(*parts, epochs=30, hidden=16, guidance=0, **settings)
+        return run.config["mirror"], run.policy.probabilities([0.0])["action0"][1]
+
+    train, val = sided.split()
+    assert chance_of_right((train, val)) == (True, pytest.approx(1, abs=0.1))
+    assert chance_of_right((train.mirror(), val)) == (False, pytest.approx(0.5, abs=0.25))

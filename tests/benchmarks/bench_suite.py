@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from notebooks.overcooked import KITCHENS
 from tests.benchmarks.measure import Figure, standard_error
-from tests.people import overcooked, suite
+from tests.people import suite
 
 SEEDS = (0, 1, 2)
 _TARGETS = {
@@ -28,7 +29,7 @@ _TARGETS = {
     "pusht-90": 0.9,
     "mountaincar": -115,
     "cartpole": 475,
-    **{f"overcooked-{name}": paper for name, (*_, paper) in overcooked.LAYOUTS.items()},
+    **{f"overcooked-{name}": paper for name, (*_, paper) in KITCHENS.items()},
 }
 
 

@@ -31,7 +31,7 @@ def Altitude() -> Game:
         sample="rltoolkit.games.altitude.sim.sample:write_sample",
         index_tables="rltoolkit.games.altitude.index_tables:index_tables",
         version=2,
-        identity={"entities": ("x", "y"), "events": ("type", "text")},
+        identity={"entities": ("x", "y"), "events": ("type", "text"), "players": ("actor", "nick")},
     )
 
 

@@ -186,7 +186,7 @@ def _distinct_files(path: Path) -> list[File]:
         with file.open() as stream:
             digest = hashlib.sha256(stream.read(limits.DOCUMENT_BYTES)).hexdigest()
         if (first := by_content.setdefault(digest, file)) is not file:
-            problems.append(as_duplicate(str(file), file.name, str(first), whole=True))
+            problems.append(as_duplicate(str(file), file.name, str(first), "", whole=True))
     if problems and by_content:
         text = f"{count_of(len(problems), 'problem')} in reading. The first: {problems[0]}"
         warnings.warn(text, DataWarning, stacklevel=4)

@@ -73,7 +73,7 @@ def test_a_file_as_people_save_it_loads_as_the_clean_one(cases, clean, load, tmp
 
 @pytest.mark.parametrize("joint", [b"", b"\r\n", codecs.BOM_UTF8])
 def test_joined_files_are_several_battles(clean, load, joint):
-    demos = load(clean + joint + clean, strict=True)
+    demos = load(clean + joint + clean.replace(b"b-17", b"b-19"), strict=True)
     assert [(e.name, e.frames) for e in demos] == [("b-17#1", 6), ("b-17#2", 6)]
 
 
@@ -95,7 +95,7 @@ def test_a_file_cut_anywhere_keeps_its_whole_events(clean, load):
 
 
 def test_a_torn_battle_does_not_take_the_next_with_it(clean, load):
-    torn, whole = load(clean[: clean.index(b"ATTACK")] + clean)
+    torn, whole = load(clean[: clean.index(b"ATTACK")] + clean.replace(b"b-17", b"b-19"))
     assert (torn.frames, len(torn.problems), whole.frames, whole.problems) == (3, 1, 6, ())
 
 

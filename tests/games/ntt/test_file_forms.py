@@ -93,9 +93,9 @@ def test_copies_beside_their_originals_are_reported_and_change_nothing(tmp_path,
         for rename in (str, NAMES["(1)"], NAMES["- Copy"]):
             (tmp_path / rename(name)).write_bytes(text)
     with pytest.warns(rl.DataWarning, match="duplicate"):
-        (episode,) = rl.load(tmp_path)
+        (episode,) = demos = rl.load(tmp_path)
     assert_same_tables(episode, clean)
-    assert [problem.lost for problem in episode.problems] == ["nothing"] * 8
+    assert [problem.lost for problem in demos.problems] == ["nothing"] * 8
 
 
 def test_a_zip(tmp_path, parts, clean):
@@ -128,7 +128,7 @@ def test_a_folder_that_mixes_games(tmp_path, cases):
     shutil.copytree(rl.sample("xenon"), tmp_path, dirs_exist_ok=True)
     with pytest.warns(rl.DataWarning, match="unfinished"):
         counts = rl.load(tmp_path).summary()["game"].value_counts().to_dict()
-    assert counts == {"altitude": 3, "battle": 2, "xenon": 2, "ntt": 1}
+    assert counts == {"altitude": 2, "battle": 2, "xenon": 2, "ntt": 1}
     assert len(rl.load(tmp_path, game="ntt", strict=True)) == 1
 
 

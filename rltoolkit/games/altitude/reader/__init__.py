@@ -153,7 +153,11 @@ def episode_of(
         problems=problems,
     )
     episode._let_go = builder.let_go
-    episode._lean = {"entities": lazy(object_tables.places), "events": lazy(event_tables.outline)}
+    episode._lean = {
+        "entities": lazy(object_tables.places),
+        "events": lazy(event_tables.outline),
+        "players": lazy(event_tables.nicks),
+    }
     return episode
 
 

@@ -48,6 +48,12 @@ def outline(match: Match) -> pd.DataFrame:
     return table(frame=match.event_frames.copy(), type=types, text=words(texts))
 
 
+def nicks(match: Match) -> pd.DataFrame:
+    """The ``actor`` and ``nick`` of `players`."""
+    names = [text(player.details, "name") for player in match.players]
+    return table(actor=np.arange(len(names)), nick=words(names))
+
+
 def events(match: Match) -> pd.DataFrame:
     """A row for each recorded event, in order.
 

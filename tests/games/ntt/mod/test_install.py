@@ -138,7 +138,8 @@ def test_windows_recordings_under_any_mods_name(home, registry, cases):
     folders = [recorded_in(local, cases, mod, "NuclearThrone") for mod in ("a.mod", "b.mod")]
     write(local / "NuclearThrone/data/other.mod/settings.json")
     assert recordings_folder() == folders
-    next(folders[1].glob("*_part0003.jsonl")).unlink()  # So that it is no mere copy.
+    for folder, part in zip(folders, (0, 3), strict=True):  # So that neither is a mere copy.
+        next(folder.glob(f"*_part000{part}.jsonl")).unlink()
     assert len(rl.load()) == 2
 
 
