@@ -12,6 +12,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _FEWEST_TELLING = 32
 # Entities are many and change smoothly, so after the opening frames a few of them will do.
 _OPENING, _STRIDE = 64, 16
 _SKETCH = 32
+_TIMING = ("frame", "duration")
 _CHUNK_VALUES = 1 << 20
 
 
@@ -75,7 +77,7 @@ def identity_of(episode: Episode, game: Game | None, repeat: int = 0) -> Identit
     if not len(rows):
         frames, rows = np.zeros(1, np.uint64), np.zeros(1, np.uint64)
     marks, salt = (rows + _mixed(frames))[np.argsort(frames, kind="stable")], [episode.game]
-    if not key and len(pd.unique(rows)) < _FEWEST_TELLING:
+    if not key and len(_distinct(rows)) < _FEWEST_TELLING:
         # It is no part of another. It may even recur whole: later in its file, or anywhere in a
         # game that we know nothing of.
         salt += [_digest(marks.tobytes()), str(repeat), "" if telling else episode.name]
@@ -83,9 +85,9 @@ def identity_of(episode: Episode, game: Game | None, repeat: int = 0) -> Identit
     ranks = (marks >> np.uint64(1)).astype(np.int64)
     # The least mark of any beginning, or of any ending, is a running minimum of the whole's.
     least = [np.minimum.accumulate(ranks), np.minimum.accumulate(ranks[::-1])]
-    ranks = np.unique(ranks)
-    anchors = np.unique(np.concatenate([ranks[:_SKETCH], *least]))
-    return Identity(_digest(key, ranks.tobytes()), key, anchors, np.unique(ranks.astype("<u4")))
+    ranks = _distinct(ranks)
+    anchors = _distinct(np.concatenate([ranks[:_SKETCH], *least]))
+    return Identity(_digest(key, ranks.tobytes()), key, anchors, _distinct(ranks.astype("<u4")))
 
 
 def fullest_copies(identities: Sequence[Identity], ranks: Sequence[Any]) -> dict[int, int]:
@@ -139,37 +141,52 @@ def _hashed_rows(
     """The frame of each row, and a hash of the rest. A null is as good as no column."""
     built = isinstance(episode._tables[name], pd.DataFrame)
     table = episode.table(name) if built or name not in episode._lean else episode._lean[name]()
-    names = table.columns.difference(["frame", "duration"], sort=False)
-    names = names if columns is None else names.intersection(list(columns))
-    frames = _numbers(table["frame"]) if "frame" in table else np.zeros(len(table))
-    frames = np.nan_to_num(frames).astype(np.int64)
+    names = [each for each in columns or table if each in table and each not in _TIMING]
+    frames = np.zeros(len(table), np.int64)
+    if "frame" in table:
+        frames = table["frame"].to_numpy(np.int64, na_value=0)
     rows = np.flatnonzero(sampled(frames)) if name == "entities" else np.arange(len(table))
     hashes = np.zeros(len(rows), np.uint64)
     width = _CHUNK_VALUES // max(len(rows), 1) + 1
     for first in range(0, len(names), width):
         chosen = names[first : first + width]
-        values = np.array([_numbers(table[column])[rows] for column in chosen])
-        salts = np.array([[_word(_digest(name, str(column)))] for column in chosen], np.uint64)
+        values = np.array([_numbers(table[column].array.take(rows)) for column in chosen])
+        salts = np.array([[_salt(name, str(column))] for column in chosen], np.uint64)
         # Adding 0.0 makes one zero of the two.
         hashes += (_mixed((values + 0.0).view(np.uint64) ^ salts) * ~np.isnan(values)).sum(axis=0)
     if name != "entities":
         return frames.astype(np.uint64), hashes
-    distinct, places = np.unique(frames[rows], return_inverse=True)
+    places, distinct = pd.factorize(frames[rows], sort=True)
     np.add.at(sums := np.zeros(len(distinct), np.uint64), places, hashes)
     return distinct.astype(np.uint64), sums
 
 
 def sampled(frames: np.ndarray) -> np.ndarray:
     """Whether the entities of each frame count."""
-    return np.asarray((frames < _OPENING) | (frames % _STRIDE == 0))
+    return np.asarray((frames < _OPENING) | (frames & (_STRIDE - 1) == 0))
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
+def _numbers(column: Any) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
-    codes, words = pd.factorize(column.astype("string") if column.dtype == object else column)
+    codes, words = pd.factorize(
+        column.astype("string")
+        if column.dtype.kind == "O" and isinstance(column, pd.arrays.NumpyExtensionArray)
+        else column
+    )
     hashes = pd.util.hash_array(np.array([ascii(str(word)) for word in words], object))
     return np.append(hashes >> np.uint64(11), np.nan)[codes]
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique`, which hashes before it sorts, takes several times as long."""
+    ordered = np.sort(values)
+    return ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+
+
+@lru_cache(maxsize=4096)
+def _salt(table: str, column: str) -> np.uint64:
+    return _word(_digest(table, column))
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ class Reading:
         self.listing = list_files(entries)
         self.jobs, self.loose_problems = find_jobs(self.listing, game)
         self.problems: list[Problem] = []
+        self.copies: set[int] = set()
         self.report(self.loose_problems)
         self._in_listing = len(self.problems)
 
@@ -59,14 +60,16 @@ class Reading:
         result has to travel.
 
         The fullest copy may come last, so the files are read once beforehand to find the copies,
-        unless the caller takes them too.
+        unless the caller takes them too. Their positions are in ``copies`` afterwards.
         """
         if with_copies:
             outcomes = []
             for worked, failures in self._outcomes(work, label, executor):
                 yield from (each.result for each in worked)
                 outcomes.append(([each._replace(result=None) for each in worked], failures))
-            list(self._account(outcomes, _copies_among(outcomes)))
+            list(self._account(outcomes, copies := _copies_among(outcomes)))
+            places = ((j, n) for j, (own, _) in enumerate(outcomes) for n in range(len(own)))
+            self.copies = {position for position, place in enumerate(places) if place in copies}
         elif len(self.jobs) == 1:
             yield from self.gather(work, label)
         else:
@@ -195,8 +198,8 @@ def scan(
 ) -> Scan:
     """The episodes that `load` would give, one at a time, for archives larger than memory.
 
-    A loop over it reads each file twice, first to find the copies. `featurize` and `Index.add`
-    need only one pass.
+    A loop over it reads each file twice, first to find the copies. `featurize`, `Index.add` and
+    `convert` to ``.npz`` need only one pass.
     """
     return Scan(source, game, strict)
 

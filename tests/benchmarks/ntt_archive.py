@@ -27,9 +27,11 @@ def tenfold_archive(scratch):
         with atomic_folder(folder) as partial:
             for copy in range(10):
                 copied = shutil.copytree(archive(scratch), partial / str(copy))
-                # Blank lines of its own keep each run from being passed over as a duplicate.
+                # A first row of its own keeps each run from being passed over as a duplicate.
                 for first in copied.glob("*_part0000.jsonl"):
-                    first.write_bytes(first.read_bytes() + b"\n" * copy)
+                    first.write_bytes(
+                        first.read_bytes().replace(b'"gunangle":0', b'"gunangle":%d' % copy, 1)
+                    )
     return folder
 
 
@@ -41,5 +43,7 @@ def _record(folder, number):
         recorder.record(world, given)
         me = world.players[0]
         me.health, me.ammo[1] = me.max_health, 255  # So that the run lasts.
+        if world.offer:
+            world.choose(0)
         world.step(given)
     recorder.save(folder)

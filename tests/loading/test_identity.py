@@ -134,3 +134,11 @@ def test_a_users_game_is_known_by_its_rows_unless_they_could_recur(tmp_path, len
         (tmp_path / name).write_bytes(b"marker")
     game = rl.Game("mine", lambda files: [rl.Recording(f.name, (f,)) for f in files], read)
     assert [episode.name for episode in rl.load(tmp_path, game=game)] == kept
+
+
+def test_converting_writes_a_run_once_whatever_its_copies_are_called(cases, folder, tmp_path):
+    parts = sorted((cases / "ntt/chunked").iterdir())
+    for name, own in ("a", parts[1:]), ("b", parts):
+        (folder / f"{name}.jsonl").write_bytes(b"".join(map(Path.read_bytes, own)))
+    (written,) = rl.convert(rl.scan(folder), tmp_path / "npz")
+    assert list((tmp_path / "npz").iterdir()) == [written] and written.name.startswith("b")

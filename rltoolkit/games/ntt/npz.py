@@ -57,17 +57,24 @@ def write_npz(
     """
     convert = partial(_converted, delay=delay, policy_play=policy_play)
     if reading := take_over(episodes):
-        results = reading.stream(lambda _, episode: convert(episode), "Converting")
+        results = reading.stream(
+            lambda _, episode: convert(episode), "Converting", with_copies=True
+        )
     else:
         results = ordered_map(convert, episodes)
     written: dict[Path, int] = {}
-    for stem, arrays, content in filter(None, results):
-        path = _path_for(stem, arrays, Path(folder).expanduser())
-        if written.get(path, 0) >= len(arrays["obs"]):  # A shorter copy of the same recording.
-            continue
-        write_bytes(path, content)
-        written[path] = len(arrays["obs"])
-    return list(written)
+    paths: dict[int, Path] = {}
+    for position, result in enumerate(results):
+        if result:
+            stem, arrays, content = result
+            path = paths[position] = _path_for(stem, arrays, Path(folder).expanduser())
+            if written.get(path, 0) < len(arrays["obs"]):  # A shorter copy replaces nothing.
+                write_bytes(path, content)
+                written[path] = len(arrays["obs"])
+    kept = {path for n, path in paths.items() if not (reading and n in reading.copies)}
+    for path in written.keys() - kept:
+        path.unlink()
+    return [path for path in written if path in kept]
 
 
 def _converted(
