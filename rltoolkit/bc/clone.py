@@ -32,6 +32,7 @@ from rltoolkit.bc.scores import check_fit
 from rltoolkit.bc.train import Trainer
 from rltoolkit.dataset.compatibility import check_features
 from rltoolkit.dataset.dataset import Dataset, checked_dataset
+from rltoolkit.dataset.labels import can_be_mirrored
 from rltoolkit.dataset.probe import seeded
 
 GUIDANCE = 2.0
@@ -142,9 +143,7 @@ def clone(
         "batch_size": int(batch_size),
         **optimizing.settings,
         **aim.settings(train.spec.heads),
-        "mirror": bool(
-            mirror and train.mirrored is None and any(g.mirror for g, _ in train.spec.layout())
-        ),
+        "mirror": bool(mirror and train.mirrored is None and can_be_mirrored(train.spec)),
         "patience": None if patience is None else int(patience),
         "play": None if play is None else objective.name_of(play) if callable(play) else str(play),
         "device": str(device),

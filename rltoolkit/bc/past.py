@@ -46,9 +46,10 @@ class Past:
 
     def see(self, states: np.ndarray, rows: Any = slice(None)) -> None:
         """``states`` has one for each of ``rows``."""
-        newest = states[:, None]
-        shifted = np.concatenate([self.states[rows, 1:], newest], axis=1)
-        self.states[rows] = np.where(self.seen[rows, None, None], shifted, newest)
+        self.states[rows, :-1] = self.states[rows, 1:]
+        self.states[rows, -1] = states
+        if not (seen := self.seen[rows]).all():
+            self.states[rows] = np.where(seen[:, None, None], self.states[rows], states[:, None])
         self.seen[rows] += 1
 
     def ahead(self, model: Model, guidance: float, state: np.ndarray) -> Past:

@@ -74,6 +74,11 @@ class Mirror:
         return mirrored
 
 
+def can_be_mirrored(spec: Spec) -> bool:
+    """Whether its groups say how, and leave no category in doubt."""
+    return any(group.mirror for group, _ in spec.layout()) and not unmirrored_categories(spec)
+
+
 def unmirrored_categories(spec: Spec) -> list[str]:
     """The columns of categories of which their group's ``mirror`` says nothing."""
     return [

@@ -170,7 +170,10 @@ class Actions:
 
     def __call__(self, labels: np.ndarray) -> Any:
         """From (heads,) labels, or from (T, heads) for a batch."""
-        entries = list((labels + self.starts).clip(self.low, self.high).T)
+        numbers = np.minimum(np.maximum(labels + self.starts, self.low), self.high)
+        if isinstance(self.space, spaces.MultiDiscrete) and self.space.nvec.ndim == 1:
+            return numbers[..., self._order].astype(self.space.dtype)  # Play waits on this.
+        entries = list(numbers.T)
         for n, words in self._words.items():
             entries[n] = np.array(words)[entries[n].astype(int)].tolist()
         return member_of(self.space, (entries[n] for n in self._order))

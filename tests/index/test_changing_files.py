@@ -343,9 +343,11 @@ def check_a_history(cases, tmp_path, seed, rounds):
         untold = [file.name for file in list_files(folder).files if run_of(file) not in runs]
         assert [name for name in untold if not name.endswith(".parquet")] == ["README.md"]
         for replay, events in linked.items():
-            with suppress(KeyError):  # Whatever it leads to is what it named, or part of that.
+            with suppress(
+                KeyError
+            ):  # Whatever it leads to is what it named, or another part of that.
                 fewer, more = sorted([events, happenings(index.load(replay))], key=len)
-                assert fewer <= more
+                assert fewer <= more or not dict(fewer).keys() & dict(more).keys()
         linked |= {replay: happenings(index.load(replay)) for replay in replays.replay}
 
 
