@@ -9,7 +9,7 @@ import numpy as np
 
 from rltoolkit.games.ntt.features import kernel
 from rltoolkit.games.ntt.features.coarse import coarsened
-from rltoolkit.games.ntt.features.way import Ground, add_ways
+from rltoolkit.games.ntt.features.way import Ground, add_ways_to_one
 
 _ENTITY = (*kernel.ENTITY_COLUMNS, "group")
 
@@ -35,15 +35,12 @@ def observe_frame(
     values = kernel.frozen(
         (exact if decimals is None else exact.round(decimals)).astype(np.float32)
     )
-    player, spans = values[: len(state), None], np.array([[0], [len(seen)]])
-    place = {"x": player[0], "y": player[1]}
-    entities = dict(zip(_ENTITY, values[len(state) :].reshape(len(_ENTITY), -1), strict=True))
-    entities["group"] = entities["group"].astype(np.int8)
+    player, things = values[: len(state), None], values[len(state) :].reshape(len(_ENTITY), -1)
     if coarsen:
-        shown, spans = coarsened(place, entities, spans)
-        entities = {name: kernel.frozen(column) for name, column in shown.items()}
-    columns = tuple(entities[name] for name in kernel.ENTITY_COLUMNS)
-    out = kernel.observe_rows(player, columns, kernel.frozen(entities["group"]), spans, version)
+        place, spans = {"x": player[0], "y": player[1]}, np.array([[0], [len(seen)]])
+        shown, _ = coarsened(place, dict(zip(_ENTITY, things, strict=True)), spans)
+        things = kernel.frozen(np.array([shown[name] for name in _ENTITY], np.float32))
+    out = kernel.observe_one(player, things, version)
     if ground is not None and version > 1:
-        add_ways(out, version, ground, place, entities, spans)
+        add_ways_to_one(out, version, ground, player, things)
     return out[0]

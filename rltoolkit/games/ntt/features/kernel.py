@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit._compile import allocation_free, inlined
+from rltoolkit._compile import allocation_free, compiled, inlined
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import GROUPS, NAMES, WIDTHS
 
@@ -69,7 +69,7 @@ _DERIVED = (
     *("kind", "automatic", "back_kind", "back_automatic", "can_pick", "enemies_left"),
     *("health_share", "known", "gun_x", "gun_y", "rounds", "back_rounds", "cleared"),
 )
-_MORE = len(_STATE)
+_MORE, _DERIVED_COUNT = len(_STATE), len(_DERIVED)
 #: By version, for each feature that describes the player: its column, and its place in those.
 _PLAIN = {
     version: np.array(
@@ -117,24 +117,51 @@ def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int)
     """
     state = np.array([player[name] for name in _STATE if name in player], np.float32)
     columns = tuple(frozen(entities[name]) for name in ENTITY_COLUMNS)
-    return observe_rows(frozen(state), columns, frozen(entities["group"]), spans, version)
+    out, groups = np.zeros((state.shape[1], WIDTHS[version]), np.float32), entities["group"]
+    spans = np.ascontiguousarray(spans)
+    _fill(frozen(state), columns, groups, spans, _PLAIN[version], _SETS[version], out)
+    return out
 
 
-def observe_rows(
+def observe_one(state: np.ndarray, things: np.ndarray, version: int) -> np.ndarray:
+    """`observe` for one row, from `frozen` arrays: the player's columns in order as (C, 1), and the
+    entities' as (C, N), with their groups last.
+    """
+    out = np.zeros((1, WIDTHS[version]), np.float32)
+    _fill_one(state, things, _PLAIN[version], _SETS[version], out)
+    return out
+
+
+@compiled
+def _fill_one(
+    state: np.ndarray, t: np.ndarray, plain: np.ndarray, sets: np.ndarray, out: np.ndarray
+) -> None:
+    columns, spans = (
+        (t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]),
+        np.zeros((2, 1), np.int64),
+    )
+    spans[1, 0] = t.shape[1]
+    _fill(state, columns, t[-1].astype(np.int8), spans, plain, sets, out)
+
+
+@compiled
+def _fill(
     state: np.ndarray,
     columns: tuple[np.ndarray, ...],
     groups: np.ndarray,
     spans: np.ndarray,
-    version: int,
-) -> np.ndarray:
-    """`observe` on `frozen` arrays: the player's columns in order as (C, T), and the entities'."""
-    out = np.zeros((state.shape[1], WIDTHS[version]), np.float32)
-    sets, derived = _SETS[version], np.zeros(len(_DERIVED), np.float32)
-    _fill_player(state, _PLAIN[version], out, derived)
+    plain: np.ndarray,
+    sets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    _fill_player(state, plain, out, np.zeros(_DERIVED_COUNT, np.float32))
     room = len(sets), _MOST_SLOTS + 1
-    spare = np.empty(room, np.uint64), np.empty(room), np.empty(len(sets), np.int64)
-    _fill_sets(state[0], state[1], columns, groups, np.ascontiguousarray(spans), sets, out, *spare)
-    return out
+    nearest, ranks, counts = (
+        np.empty(room, np.uint64),
+        np.empty(room),
+        np.empty(len(sets), np.int64),
+    )
+    _fill_sets(state[0], state[1], columns, groups, spans, sets, out, nearest, ranks, counts)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

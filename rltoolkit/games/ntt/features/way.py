@@ -111,8 +111,17 @@ def add_ways(
 ) -> None:
     """Fill in the ways, ``target`` and ``behind_wall``. The arguments are `kernel.observe`'s."""
     x, y, entity_x, entity_y = (frozen(each[axis]) for each in (player, entities) for axis in "xy")
-    groups, spans = frozen(entities["group"]), np.ascontiguousarray(spans)
+    groups, spans = entities["group"], np.ascontiguousarray(spans)
     _fill_ways(*ground, x, y, entity_x, entity_y, groups, spans, *_LAYOUTS[version], out)
+
+
+def add_ways_to_one(
+    out: np.ndarray, version: int, ground: Ground, state: np.ndarray, things: np.ndarray
+) -> None:
+    """As `add_ways`, with the arguments of `kernel.observe_one`."""
+    groups, spans = things[-1].astype(np.int8), np.array(((0,), (things.shape[1],)))
+    places = state[0], state[1], things[0], things[1]
+    _fill_ways(*ground, *places, groups, spans, *_LAYOUTS[version], out)
 
 
 def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
@@ -149,7 +158,8 @@ def _is_clear(cells: np.ndarray, u: float, v: float, du: float, dv: float, room:
 
 @inlined
 def _search(
-    cells: np.ndarray,
+    free: np.ndarray,
+    width: int,
     start: int,
     goals: np.ndarray,
     least: int,
@@ -157,7 +167,6 @@ def _search(
     queue: np.ndarray,
 ) -> tuple[int, int]:
     """Breadth first, to a cell whose goal is ``least`` or more: it or -1, and the cells queued."""
-    width = cells.shape[1]
     queue[0], came_from[start], queued = start, start, 1
     for position in range(len(queue)):
         if position == queued:
@@ -166,7 +175,7 @@ def _search(
         if goals[here] >= least:
             return here, queued
         for there in (here - width, here + width, here - 1, here + 1):
-            if came_from[there] < 0 and cells[there // width, there % width]:
+            if came_from[there] < 0 and free[there]:
                 queue[queued], came_from[there] = there, here
                 queued += 1
     return -1, queued
@@ -204,8 +213,8 @@ def _fill_ways(
     out: np.ndarray,
 ) -> None:
     target, target_width, enemies, slots, slot_width = layout
-    goals, came_from = np.full(cells.size, -1), np.full(cells.size, -1)
-    queue = np.full(cells.size, -1)
+    goals, came_from = np.full(cells.size, -1), np.full(cells.size, -1, np.int32)
+    queue, free = np.empty(cells.size, np.int32), cells.ravel()
     for row in range(len(x)):
         u, v = (x[row] - left) / CELL, (y[row] - top) / CELL
         start = _cell(cells, u, v)
@@ -234,7 +243,7 @@ def _fill_ways(
                         goals[cell], marked = least + entity, True
             if not marked:
                 continue
-            end, queued = _search(cells, start, goals, least, came_from, queue)
+            end, queued = _search(free, cells.shape[1], start, goals, least, came_from, queue)
             if end >= 0:
                 goal = goals[end] - least
                 du, dv = (entity_x[goal] - x[row]) / CELL, (entity_y[goal] - y[row]) / CELL

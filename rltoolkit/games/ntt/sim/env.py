@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from rltoolkit.games.ntt.environment import BIN_DEGREES, ThroneEnv
 from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.correcting import Corrector
-from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames
+from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames, play
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
 from rltoolkit.games.ntt.sim.things import Physics
@@ -75,15 +76,16 @@ class ArenaEnv(ThroneEnv):
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         world, me = self.world, self.world.players[0]
-        given = [self._applied(action)]
-        before = None if self._recording is None else world.frozen()
+        given, chosen = self._applied(action), None
+        if self._recording == []:
+            self._first = copy.deepcopy(world)
         kills, health, stage = world.kills, me.health, world.stage
         playing = not world.in_menu
         if world.offer and self._played_by == "person":
-            world.choose(self._scripted.choose(world.offer))
+            chosen = self._scripted.choose(world.offer)
         elif world.offer:
-            world.choose(self._choice_among("mutation", world.offer))
-        world.step(given)
+            chosen = self._choice_among("mutation", world.offer)
+        play(world, given, chosen)
         over = world.over
         reward = _REWARDS.row * playing + _REWARDS.death * over
         reward += constants.earned(
@@ -94,8 +96,8 @@ class ArenaEnv(ThroneEnv):
             levels=world.stage - stage,
             health_share=me.health / me.max_health,
         )
-        if before and self._recording is not None:
-            self._recording.append(Frame(before, given[0], self._played_by, reward))
+        if self._recording is not None:
+            self._recording.append(Frame(given, self._played_by, chosen, reward))
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
         return self._observe(), reward, over, out_of_time and not over, self._info()
 
@@ -124,7 +126,8 @@ class ArenaEnv(ThroneEnv):
         """The play since a ``reset`` with ``options={"record": True}``, in our mod's format."""
         if self._recording is None:
             raise ValueError("Nothing was recorded. Reset with options={'record': True}.")
-        episode = episode_of_frames([*self._recording, self._this_frame()])
+        first = self._first if self._recording else copy.deepcopy(self.world)
+        episode = episode_of_frames(first, [*self._recording, self._this_frame()], self.world)
         episode.meta["unattended"] = self._unattended
         return episode
 
@@ -138,8 +141,7 @@ class ArenaEnv(ThroneEnv):
         return episode, 0
 
     def _this_frame(self) -> Frame:
-        given = Input(aim=self.world.players[0].gun_angle)
-        return Frame(self.world.frozen(), given, self._played_by, 0.0)
+        return Frame(Input(aim=self.world.players[0].gun_angle), self._played_by)
 
     def snapshot(self) -> dict[str, Any]:
         """The world as JSON values."""

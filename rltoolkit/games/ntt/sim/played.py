@@ -1,13 +1,14 @@
 """The arena's rollouts as episodes.
 
-Their tables come from our recorder's lines, through the reader. That takes as long as half of the
-play, and a score needs none of it, so it waits until a table is asked for.
+A world goes the same way whenever it is given the same inputs, so only those are kept. A score
+needs no tables. When one is asked for, the inputs are played again before our recorder.
 """
 
 from __future__ import annotations
 
+import copy
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -24,23 +25,23 @@ _NAME = "ntt_demo_synthetic_arena"
 
 
 class Frame(NamedTuple):
-    """The world as `World.frozen` gives it, the input given on seeing it, and what that earned."""
+    """The input given on seeing a frame, the position chosen in any menu, and what they earned."""
 
-    world: Callable[[], World]
     given: Input
     played_by: str
-    reward: float
+    chosen: int | None = None
+    reward: float = 0.0
 
 
-def episode_of_frames(frames: list[Frame]) -> Episode:
-    """What `read_back` gives. It takes ``frames`` over."""
-    first, last = frames[0].world(), frames[-1].world()
+def play(world: World, given: Input, chosen: int | None) -> None:
+    if chosen is not None:
+        world.choose(chosen)
+    world.step([given])
 
-    @cache
-    def read() -> Episode:
-        episode = read_back(frames)
-        frames.clear()
-        return episode
+
+def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Episode:
+    """What `read_back` gives. The ``frames`` lead from the ``first`` world to the ``last``."""
+    read = cache(partial(read_back, first, frames))
 
     def table(name: str) -> pd.DataFrame:
         return read().table(name)
@@ -64,10 +65,12 @@ def episode_of_frames(frames: list[Frame]) -> Episode:
     return Episode("ntt", _NAME, frames=len(frames), fps=fps, tables=tables, meta=meta)
 
 
-def read_back(frames: Sequence[Frame]) -> Episode:
-    recording = Recorder(_NAME, original=False)
-    for frame in frames:
-        recording.record(world := frame.world(), [frame.given], frame.played_by)
+def read_back(first: World, frames: Sequence[Frame]) -> Episode:
+    recording, world = Recorder(_NAME, original=False), copy.deepcopy(first)
+    for number, frame in enumerate(frames, 1):
+        recording.record(world, [frame.given], frame.played_by)
+        if number < len(frames):
+            play(world, frame.given, frame.chosen)
     recording.finish("death" if world.over else "quit")
     episode = episode_of_lines(recording.text(), _NAME)
     episode.steps.loc[: len(frames) - 1, "reward"] = [frame.reward for frame in frames]

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import pickle
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
@@ -184,13 +182,6 @@ class World:
         lying = [item for item in self.items if item.weapon]
         nearest = min(lying, key=lambda item: _apart(item, player), default=None)
         return nearest if nearest and _apart(nearest, player) < _PICK_REACH else None
-
-    def frozen(self) -> Callable[[], World]:
-        """A function that gives this frame again, to look at. It is far quicker than `snapshot`."""
-        things = [[tuple(vars(each).values()) for each in getattr(self, name)] for name in _THINGS]
-        # As bytes, since Python's collector would spend a fifth of a rollout on that many tuples.
-        state = pickle.dumps(([getattr(self, name) for name in _COUNTERS], things))
-        return partial(_thawed, self.physics, self.floor, state)
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON values, for `restore`."""
@@ -400,14 +391,6 @@ class World:
             kind = WEAPONS[player.weapon].ammo_kind
             player.ammo[kind] = min(player.ammo[kind] + _AMMO_CAPS[kind] // 8, _AMMO_CAPS[kind])
         return False
-
-
-def _thawed(physics: Physics, floor: np.ndarray, state: bytes) -> World:
-    world, (counters, things) = object.__new__(World), pickle.loads(state)
-    vars(world).update(zip(_COUNTERS, counters, strict=True), physics=physics, floor=floor)
-    for (name, kind), rows in zip(_THINGS.items(), things, strict=True):
-        setattr(world, name, [kind(*row) for row in rows])
-    return world
 
 
 def _apart(thing: Enemy | Item, player: Player) -> float:

@@ -237,7 +237,11 @@ def test_a_rare_pickup_that_lies_far_off_is_no_shift():
 def test_a_rollout_s_facts_are_those_that_the_reader_finds(player):
     env = gymnasium.make(ARENA)
     (episode,) = rl.rollout(player, env, episodes=1, seed=3)
-    read = read_back([*env.unwrapped._recording, env.unwrapped._this_frame()])
+    arena = env.unwrapped
+    read = read_back(arena._first, [*arena._recording, arena._this_frame()])
+    assert tuple(read.steps[["x", "y"]].iloc[-1]) == pytest.approx(
+        (arena.world.players[0].x, arena.world.players[0].y), abs=0.01
+    )
     facts = [key for key in read.meta if key != "return"]
     assert [episode.meta[key] for key in facts] == [read.meta[key] for key in facts]
     assert (read.table_names, read.frames, read.fps) == (episode.table_names, episode.frames, 30)
