@@ -167,12 +167,20 @@ class Actions:
         self.starts = np.array([head.start or 0 for head in heads], float)
         self.low, self.high = np.array([(c.low, c.high) for c in columns], float).T
         self._words = {n: heads[n].labels for n, c in enumerate(columns) if c.kind == "word"}
+        last = [head.size - 1 for head in heads]
+        self._are_labels = (
+            isinstance(self.space, spaces.MultiDiscrete)
+            and self.space.shape == (len(heads),)
+            and self._order == sorted(self._order)
+            and not self.starts.any()
+            and all((self.low <= 0) & (self.high >= last))
+        )
 
     def __call__(self, labels: np.ndarray) -> Any:
         """From (heads,) labels, or from (T, heads) for a batch."""
+        if self._are_labels:  # Play waits on this.
+            return labels.astype(self.space.dtype)
         numbers = np.minimum(np.maximum(labels + self.starts, self.low), self.high)
-        if isinstance(self.space, spaces.MultiDiscrete) and self.space.nvec.ndim == 1:
-            return numbers[..., self._order].astype(self.space.dtype)  # Play waits on this.
         entries = list(numbers.T)
         for n, words in self._words.items():
             entries[n] = np.array(words)[entries[n].astype(int)].tolist()

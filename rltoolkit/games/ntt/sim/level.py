@@ -84,6 +84,15 @@ def is_free(floor: np.ndarray, x: float, y: float, radius: float) -> bool:
 
 
 @compiled
+def slide(
+    floor: np.ndarray, x: float, y: float, dx: float, dy: float, radius: float
+) -> tuple[bool, bool]:
+    """Whether such a square can move east by ``dx``, and whether it can then move south."""
+    across = is_free(floor, x + dx, y, radius)
+    return across, is_free(floor, x + dx * across, y + dy, radius)
+
+
+@compiled
 def _ray(floor: np.ndarray, x: float, y: float, east: int, south: int) -> float:
     for distance in range(RAY_STEP, RAY_RANGE + 1, RAY_STEP):
         if not is_free(floor, x + east * distance, y + south * distance, 0.0):

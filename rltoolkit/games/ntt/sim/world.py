@@ -19,6 +19,7 @@ from rltoolkit.games.ntt.sim.level import (
     generate_rooms,
     ground_of_floor,
     is_free,
+    slide,
 )
 from rltoolkit.games.ntt.sim.things import (
     MACHINEGUN,
@@ -240,12 +241,10 @@ class World:
 
     def _slide(self, body: Player | Enemy, ticks: float) -> bool:
         """Move, stopping on each axis that meets a wall. Returns whether one did."""
-        across = is_free(self.floor, body.x + body.hspeed * ticks, body.y, _BODY)
-        body.hspeed *= across
-        body.x += body.hspeed * ticks
-        along = is_free(self.floor, body.x, body.y + body.vspeed * ticks, _BODY)
-        body.vspeed *= along
-        body.y += body.vspeed * ticks
+        dx, dy = body.hspeed * ticks, body.vspeed * ticks
+        across, along = slide(self.floor, body.x, body.y, dx, dy, _BODY)
+        body.x, body.hspeed = (body.x + dx, body.hspeed) if across else (body.x, 0.0)
+        body.y, body.vspeed = (body.y + dy, body.vspeed) if along else (body.y, 0.0)
         return not (across and along)
 
     def _walk(self, player: Player, move: int, ticks: float) -> None:
