@@ -197,7 +197,7 @@ def test_a_policy_is_shown_beside_the_human_with_a_lane_to_jump_along(show, case
     for key, frame in [("n", 40), ("n", 120), ("p", 40)]:
         tab.keyboard.press(key)
         wait_for_frame(tab, frame)
-    said, guessed = ("on", "off") if run.steps.set_index("frame").fire[40] else ("off", "on")
+    said, guessed = ("yes", "no") if run.steps.set_index("frame").fire[40] else ("no", "yes")
     assert fire.inner_text().split() == [said, guessed, "90%"]
     assert tab.locator(".rl-disagrees").all_inner_texts() == [fire.inner_text()]
 
