@@ -47,7 +47,7 @@ dependencies:
   - nbval
   - psutil
   - pytest
-  - pytest-xdist
+  - pytest-xdist>=3.8
   - ruff
   - pip:
       - -e .

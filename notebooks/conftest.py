@@ -6,7 +6,7 @@ import pytest
 
 # A bar appears only when a step happens to be slow, so it cannot be compared.
 os.environ["TQDM_DISABLE"] = "1"
-os.environ["SELF_PLAY_STEPS"] = "8000"
+os.environ["SHORT_RUN"] = "1"
 os.environ["KITCHENS"] = "ring"
 
 
@@ -19,5 +19,5 @@ def pytest_collectstart(collector):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.name.startswith(("07_", "08_", "09_")):  # Their play takes minutes.
+        if item.path.name.startswith(("04_", "07_", "08_", "09_")):  # Each takes over a minute.
             item.add_marker("slow")

@@ -28,6 +28,10 @@ def outputs_of(number, variable, path, tmp_path):
     line = f"{variable} = {str(path)!r}"
     first.source, count = re.subn(rf"(?m)^{variable} = .*", lambda _: line, first.source)
     assert count == 1
+    if number == "01":  # From there on it shows the sample, which its own test has run.
+        last = next(n for n, cell in enumerate(notebook.cells) if "no_answer" in cell.source)
+        notebook.cells[last].source += ";"
+        del notebook.cells[last + 1 :]
     shutil.copytree(DATA, tmp_path / "data")
     (tmp_path / "notebooks").mkdir()
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path / "notebooks"}}).execute()

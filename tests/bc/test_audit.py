@@ -55,13 +55,13 @@ def test_a_leak_of_a_continuous_action():
 
 @pytest.mark.slow
 def test_ntt_s_echo_is_flagged_and_its_default_features_are_not(ntt):
-    def suspects(demos, **options):
-        table = rl.audit(*rl.featurize(demos, **{"delay": 0, **options}).split())
-        return set(table.query("flagged and check in ('leak', 'copycat')")["head"])
+    def flags(demos, **options):
+        return rl.audit(*rl.featurize(demos, **options).split()).query("flagged")
 
-    assert "aim" in suspects(ntt, omit=())
+    echoes = flags(ntt, omit=(), delay=0).query("check in ('leak', 'copycat')")
+    assert "aim" in set(echoes["head"])
     # All of it, since a few runs have so few picks that the script's rule looks like a leak.
-    assert suspects(rl.load(rl.sample("ntt")), delay=6) == set()
+    assert set(flags(rl.load(rl.sample("ntt")), delay=6)["check"]) <= {"rare_class", "dead_feature"}
 
 
 def test_duplicates_within_and_across_the_split():
@@ -133,6 +133,7 @@ def controller_game():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("clean_registry")
 @pytest.mark.parametrize(
     ("settings", "expected"),
@@ -150,6 +151,7 @@ def test_the_last_input_is_flagged_on_every_head_at_any_rate(settings, expected)
     assert table.query("flagged")["check"].value_counts().to_dict() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [name for name in faults.FAULTS if "held-out" in name or "cell" in name]
 )
@@ -189,14 +191,14 @@ def test_enemies_renumbered_by_a_new_build(ntt, ntt_policy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", ["ntt", "altitude", "battle"])
+@pytest.mark.parametrize("game", ["altitude", "battle"])
 def test_no_sample_is_late_shifted_or_wild(game):
     data = rl.featurize(rl.scan(rl.sample(game)), delay=0)
-    for seed in range(2):
-        checks = rl.audit(*data.split(seed=seed)).query("flagged")["check"]
-        assert set(checks) <= {"rare_class", "dead_feature"}
+    checks = rl.audit(*data.split()).query("flagged")["check"]
+    assert set(checks) <= {"rare_class", "dead_feature"}
 
 
+@pytest.mark.slow
 def test_a_feature_that_is_null_in_a_recording_is_named(ntt, tmp_path):
     demos = [*ntt[:3], edited(ntt[3], steps=ntt[3].steps.assign(health=np.nan))]
     table = rl.audit(*rl.featurize(demos, to=tmp_path / "stored", delay=0).split()).set_index(

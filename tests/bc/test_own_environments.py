@@ -236,6 +236,7 @@ def reversed_keys(given):
     return type(given)(map(reversed_keys, given)) if type(given) in (spaces.Tuple, tuple) else given
 
 
+@pytest.mark.slow
 @given(SPACES, SPACES)
 @settings(max_examples=40)
 def test_any_spaces_give_legal_actions_whatever_the_order_of_their_keys(seen, done):

@@ -116,6 +116,7 @@ def test_importance_finds_the_features_that_matter(run, split):
     assert rises[["x0", "x1"]].min() > 0.5 > 0.1 > rises[["x2", "x3"]].max()
 
 
+@pytest.mark.slow
 def test_the_worst_moments_open_in_replay(ntt_policy, ntt):
     moments = rl.evaluate(ntt_policy, ntt, by="moment")
     assert moments["nll"].is_monotonic_decreasing

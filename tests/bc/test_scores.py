@@ -199,6 +199,7 @@ def test_explain_puts_the_audit_first_and_keeps_names_as_text():
     assert "<b>" not in text._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rltoolkit.errors.DataWarning")
 @pytest.mark.parametrize("folder", ["v1/policy", "v2/run"])
 def test_stored_policies_of_classes_and_angles_get_every_table(cases, folder):

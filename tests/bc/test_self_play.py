@@ -40,6 +40,7 @@ class Matches(gymnasium.vector.VectorEnv):
 QUICK = {"n_steps": 6, "learning_rate": 1e-2, "warmup": 0, "seed": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Guessing, Matches()], ids=["a function", "a vector"])
 def test_self_play_learns_to_beat_the_clone(clone, env):
     model = clone.to_ppo(env, **QUICK).learn(5000)

@@ -208,6 +208,7 @@ def test_sweep_and_compare(split, tmp_path):
     assert split_names == split[1].episodes["name"].tolist()
 
 
+@pytest.mark.slow
 def test_mirror_images_leave_a_player_s_liking_for_one_side():
     gaps = np.random.default_rng(0).normal(size=(500, 3, 1))
     data = rl.Dataset.from_arrays(list(gaps), [np.ones((3, 2), int)] * 500, sizes=[2, 2], delay=0)

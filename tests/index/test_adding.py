@@ -63,6 +63,7 @@ def test_a_run_that_gains_or_loses_a_chunk_stays_one_replay(cases, index, tmp_pa
     assert values(index, "SELECT frames FROM replays") == [[140]]
 
 
+@pytest.mark.slow
 def test_paths_demos_and_scans_give_the_same_index(cases, index, tmp_path):
     folder = shutil.copytree(cases / "altitude", tmp_path / "archive")
     (folder / "broken.pb").write_bytes(b"")

@@ -71,6 +71,7 @@ def test_a_match_counts_once_however_many_copies_it_has(cases, index, tmp_path):
     assert (index.load(first).name, names(index, "errors")) == ("x", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prune_first", [False, True])
 def test_links_outlast_moves_and_growth(folder, index, prune_first):
     index.add(folder)
@@ -101,6 +102,7 @@ def test_a_link_never_leads_to_what_overwrote_a_copy(folder, index):
         index.load(old)
 
 
+@pytest.mark.slow
 def test_a_link_follows_its_match_and_never_its_path(cases, folder, index):
     game, client = (cases / "altitude/game.pb").read_bytes(), create_app(index).test_client()
     (folder / "a.pb").write_bytes(game)
@@ -122,6 +124,7 @@ def test_a_link_follows_its_match_and_never_its_path(cases, folder, index):
     assert_as_if_fresh(index, folder)
 
 
+@pytest.mark.slow
 def test_links_outlast_lost_files_and_swapped_names(cases, index, tmp_path):
     folder = shutil.copytree(rl.sample("xenon"), tmp_path / "archive")
     shutil.copytree(cases / "ntt/chunked", folder / "run")

@@ -135,6 +135,7 @@ def test_a_clash_of_types_loses_only_that_column(add, index):
     assert "'n' of t is VARCHAR here, but BIGINT" in index.sql("FROM errors").reason[1]
 
 
+@pytest.mark.slow
 def test_categories_and_times(index):
     when = pd.to_datetime(["2024-01-01T12:00:00.000000001+02:00"])
     frame = pd.DataFrame({"stage": pd.Categorical(["moon"]), "at": when})

@@ -77,6 +77,7 @@ def test_the_still_picture_of_a_game_without_a_map_reads_it_out(monkeypatch):
     assert {"cash", "hope", "77"} <= set(written)
 
 
+@pytest.mark.slow
 def test_the_page_reads_out_the_chosen_actor_s_value(duel, tab, tmp_path):
     charts = {episodes.HOSTILE_NICK: duel.steps["x"], "clock": np.arange(300.0)}
     page = rl.replay(duel, frame=50, actor="Blue", charts=charts).to_html(tmp_path / "a.html")

@@ -24,6 +24,7 @@ def changed(whole, tmp_path, change, name="events.jsonl"):
     return rl.load(folder.rename(tmp_path / f"{whole[1].name}.validation"))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -43,6 +44,7 @@ def test_the_analysis_is_that_of_the_whole_log(whole, tmp_path, change, words):
     assert xenon.compare(whole[0], run).equals(xenon.compare(*whole))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["wall_stall", "shop_transaction", "boss_detected", "life_lost"])
 @pytest.mark.parametrize("which", [0, -1])
 def test_one_deleted_line_changes_no_finding(whole, tmp_path, kind, which):

@@ -22,6 +22,7 @@ def test_the_whole_crowd_is_recorded(tmp_path):
     assert sorted(episode.entities["id"]) == list(range(700))
 
 
+@pytest.mark.slow
 def test_each_part_costs_the_same_and_is_then_forgotten(tmp_path):
     game = crowded_game(tmp_path, 1, 1)
     work(game, 120)

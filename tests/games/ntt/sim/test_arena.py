@@ -226,6 +226,7 @@ def test_a_clone_keeps_the_teacher_s_preferences_and_chooses_by_them(tmp_path):
         assert episode.table("choices").query("taken")["option"].item() == favourite
 
 
+@pytest.mark.slow
 def test_a_rare_pickup_that_lies_far_off_is_no_shift():
     data = rl.featurize(rl.load(rl.sample("ntt")), delay=6)
     for seed in range(4):
