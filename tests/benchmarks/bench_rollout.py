@@ -1,10 +1,10 @@
 """`rollout`'s speed, against a lone forward pass of the same policy's network.
 
-The policy is the default clone of the NTT sample. `rollout`'s time is the
-whole call for 32 episodes of the arena: making the environments, playing, recording, and reading
-the recordings into episodes. A forward pass takes one state of those episodes. "The arena alone"
-replays two episodes' actions with no policy, which is the most that batching can give. They take
-turns, on one thread, and each figure is the better of two processor times.
+The policy is the default clone of the NTT sample. `rollout`'s time is the whole call for 32
+episodes of the arena. That leaves out their tables, which are built when they are first used. A
+forward pass takes one state of those episodes. "The arena alone" replays two episodes' actions with
+no policy, which is the most that batching can give. They take turns, on one thread, and each figure
+is the better of two processor times.
 """
 
 import time

@@ -4,10 +4,10 @@ Each figure is the mean of seeds 0, 1 and 2, and its error is the larger of thos
 and from the seeds. The defaults were tuned with seed 10, and for HaxBall on points from the
 training matches. The learner meets only itself, its earlier versions and its clone.
 
-HaxBall: from a clone like bench_suite.py's but with ``mirror=False``, in 512 points at once, from
-moments of the 30 matches that it learned from, paid for goals alone. It is scored on 1,000 points
-from moments of the other 9, against its clone and against the chaser. The speed is the learner's
-own steps in a second of one thread's time, with the simulator and the learning included.
+HaxBall: from bench_suite.py's clone, in 512 points at once, from moments of the 30 matches that it
+learned from, paid for goals alone. It is scored on 1,000 points from moments of the other 9,
+against its clone and against the chaser. The speed is the learner's own steps in a second of one
+thread's time, with the simulator and the learning included.
 
 Overcooked is the test of Carroll et al. 2019. One clone learns from the paper's ``train`` games and
 another, the stranger, from its ``test`` games. Each is scored as it trains on the games that it
@@ -51,9 +51,9 @@ def _improved(clone, env, seed, steps, **settings):
 
 def haxball_trial(scratch, seed, steps=STEPS["haxball"], **settings):
     learned, reported = haxball.matches(Path(os.environ["RLTOOLKIT_THIRD_PARTY_DATA"]))
-    if not (folder := scratch / f"haxball-unmirrored-{seed}").exists():
-        suite.cloned(*rl.featurize(learned).split(0.1, seed=seed), seed, folder, mirror=False)
-    clone, env = rl.load_policy(folder), haxball.Duels(haxball.moments(learned), 512)
+    parts = rl.featurize(learned).split(0.1, seed=seed)
+    clone = suite.cloned(*parts, seed, scratch / f"haxball-{seed}")[0]
+    env = haxball.Duels(haxball.moments(learned), 512)
     tuned, about = _improved(clone, env, seed, steps, **settings)
     play = partial(scoring.haxball_play, demos=reported, points=POINTS, seed=seed)
     (after, changes, _), (duel, duel_changes, _) = play(tuned), play(tuned, rival=clone)
