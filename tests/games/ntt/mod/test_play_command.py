@@ -112,7 +112,9 @@ def test_runs_follow_one_another_unattended_and_are_listed(play, tmp_path):
     process = play(game, "--restart", "--runs", 3, "--patience", 4)
     game.world.points = 1
     game.world._leave_level()
-    game.play_in_step(90)
+    for _ in range(90):
+        game.world.enemies = []  # Or a stray shot might score a kill.
+        game.play_in_step(1)
     assert (len(game.world.mutations), game.policy_plays) == (1, True)
     me = game.world.players[0]
     game.world.shots.append(Shot(99, "Bandit", me.x, me.y, 0.1, 0, 99))
