@@ -70,6 +70,11 @@ def inlined(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, _nrt=False)(function))
 
 
+def subroutine(function: F) -> F:
+    """As `inlined`, for a helper that is too long or too often called to copy."""
+    return cast(F, register_jitable(_nrt=False)(function))
+
+
 @inlined
 def integer_at(array: np.ndarray, position: Any) -> Any:
     """An unsigned index spares numba's test for a negative one."""

@@ -6,9 +6,15 @@ Each ``sim`` is a synthetic stand-in for its game, with a scripted player and th
 import gymnasium
 import lazy_loader
 
-# Gymnasium tells whoever makes the first that it is out of date.
+# Gymnasium tells whoever makes the first that it is out of date. Its usual wrappers are left off,
+# since a wrapped environment has to be stepped alone.
 for _arena in ("rltoolkit/Arena-v0", "rltoolkit/Arena-v1"):
-    gymnasium.register(_arena, entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv")
+    gymnasium.register(
+        _arena,
+        entry_point="rltoolkit.games.ntt.sim.env:ArenaEnv",
+        order_enforce=False,
+        disable_env_checker=True,
+    )
 gymnasium.register(
     "rltoolkit/NTT-v0",
     entry_point="rltoolkit.games.ntt.bridge.env:BridgeEnv",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
@@ -105,6 +105,9 @@ class Loop:
     def __init__(self, env: Any, players: Players) -> None:
         self.env, self.players, self.parallel = env, players, is_parallel(env)
         self.seats: dict[Any, Seat] = {}
+        # A wrapper or a subclass may have a step of its own, which a batch would pass over.
+        own = "step_together" in vars(type(env)) and "step" not in getattr(env, "__dict__", ())
+        self.step_together = env.step_together if own else _step_in_turn
         if not self.parallel:
             if isinstance(players, Mapping):
                 raise ValueError(f"{env} has one seat, so give one player, and not a mapping.")
@@ -183,6 +186,20 @@ class Loop:
 
     def advance(self) -> None:
         """Apply the seats' actions."""
-        given = self.actions if self.parallel else self.seat.action
-        observations, *outcome, infos = self.env.step(given)
-        self.show(observations, infos, *outcome)
+        advance([self])
+
+
+def advance(loops: Iterable[Loop]) -> None:
+    """Apply each one's seats' actions. Environments that can be are stepped as one batch."""
+    batches = defaultdict(list)
+    for loop in loops:
+        batches[loop.step_together].append(loop)
+    for step_together, batch in batches.items():
+        actions = [loop.actions if loop.parallel else loop.seat.action for loop in batch]
+        results = step_together([loop.env for loop in batch], actions)
+        for loop, (observations, *outcome, infos) in zip(batch, results, strict=True):
+            loop.show(observations, infos, *outcome)
+
+
+def _step_in_turn(envs: Sequence[Any], actions: Sequence[Any]) -> Iterator[Any]:
+    return (env.step(action) for env, action in zip(envs, actions, strict=True))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rltoolkit._progress import progress
-from rltoolkit.bc.play.loop import ONLY, Env, Instances, Loop, Players
+from rltoolkit.bc.play.loop import ONLY, Env, Instances, Loop, Players, advance
 from rltoolkit.bc.play.seat import Seat, decide, is_policy
 from rltoolkit.dataset.arrays import Played, with_inferred_spec
 from rltoolkit.dataset.inference import Hints
@@ -114,19 +114,20 @@ class Play:
         options |= {"record": True} if self.record and self._game else {}
         loop.reset(self.seed, options or None)
 
-    def step(self) -> None:
-        loop = self.loop
-        kept = loop.playing if self.record and not self._game else {}
-        for agent, seat in kept.items():
+    def keep_actions(self) -> None:
+        """Call it before the loop advances, and `count_step` after."""
+        self._kept = self.loop.playing if self.record and not self._game else {}
+        for agent, seat in self._kept.items():
             taken = self._taken[agent]
             taken.frames.append(self.steps)
             taken.observations.append(copy.deepcopy(seat.observation))
             taken.actions.append(copy.deepcopy(seat.action))
-        loop.advance()
+
+    def count_step(self) -> None:
         self.steps += 1
-        for agent, seat in loop.shown.items():
+        for agent, seat in self.loop.shown.items():
             self.returns[agent] += seat.reward
-        for agent, seat in kept.items():
+        for agent, seat in self._kept.items():
             self._taken[agent].rewards.append(seat.reward)
 
     def episode(self) -> Episode:
@@ -183,7 +184,10 @@ def played(
             while not (ended := [p for p in going if p.loop.over or p.steps >= max_steps]):
                 decide([seat for play in going for seat in play.loop.playing.values()], sample)
                 for play in going:
-                    play.step()
+                    play.keep_actions()
+                advance([play.loop for play in going])
+                for play in going:
+                    play.count_step()
             for play in ended:
                 yield play
                 play._taken.clear()

@@ -23,7 +23,15 @@ from stable_baselines3.common.vec_env import (
 )
 
 from rltoolkit.bc.past import kept_features
-from rltoolkit.bc.play.loop import ONLY, Instances, Loop, check_agents, is_parallel, sides_of
+from rltoolkit.bc.play.loop import (
+    ONLY,
+    Instances,
+    Loop,
+    advance,
+    check_agents,
+    is_parallel,
+    sides_of,
+)
 from rltoolkit.bc.play.seat import Fit, Seat, decide
 from rltoolkit.dataset.mapping import numbers_for, state_in, states_in
 from rltoolkit.dataset.naming import feature_names, names_of, places_in
@@ -141,8 +149,8 @@ class Looped(VecEnv):
         rewards, left, going = dict.fromkeys(self._seats, 0.0), set(), self._loops
         while going:
             decide([seat for loop in going for seat in loop.playing.values()])
+            advance(going)
             for loop in going:
-                loop.advance()
                 for agent, seat in loop.shown.items():
                     if seat in rewards:
                         rewards[seat] += seat.reward

@@ -21,7 +21,6 @@ from rltoolkit.games.ntt.bridge.timing import Timing
 from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Rewards
 from rltoolkit.games.ntt.environment import ThroneEnv
 from rltoolkit.games.ntt.features import kernel
-from rltoolkit.games.ntt.features.frame import observe_frame
 from rltoolkit.games.ntt.features.way import Ground
 from rltoolkit.games.ntt.install import data_folder
 from rltoolkit.games.ntt.live import episode_of_lines
@@ -128,9 +127,8 @@ class BridgeEnv(ThroneEnv):
 
     def _warm_up(self) -> None:
         """Compiling later would make the first actions late."""
-        state = [8.0] * (len(kernel.PLAYER_COLUMNS) + len(kernel.VERSION_2_COLUMNS))
         ground, coarsen = rows.ground_in(_WARM_UP_FLOOR), self._view["recorder"] == "original"
-        observe_frame(state, [], self._version, None if coarsen else ground, coarsen=coarsen)
+        rows.observation_of([8.0] * len(kernel.STATE_COLUMNS), [], ground, self._version, coarsen)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         mail, last = self._mail, self._letter

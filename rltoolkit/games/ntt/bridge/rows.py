@@ -15,7 +15,7 @@ import orjson
 
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import WIDTHS, kernel
-from rltoolkit.games.ntt.features.frame import observe_frame
+from rltoolkit.games.ntt.features.frame import THING_COLUMNS, as_original, observe_frames
 from rltoolkit.games.ntt.features.way import Ground, grounds_of
 from rltoolkit.games.ntt.reader.fields import ENTITY_LISTS
 from rltoolkit.games.ntt.reader.tables import floor_columns
@@ -60,7 +60,18 @@ def observation_in(
         not coarsen and me["nearwep"] is not None,
         min(left, constants.MOST_LOGGED) if coarsen and not view.get("portal") else left,
     )
-    return observe_frame(state, seen, version, None if coarsen else ground, coarsen=coarsen)
+    return observation_of(state, seen, ground, version, coarsen)
+
+
+def observation_of(
+    state: Sequence[Any], seen: Sequence[Any], ground: Ground | None, version: int, coarsen: bool
+) -> np.ndarray:
+    """From the player's columns and each entity's, in which None is unknown."""
+    player, spans = np.array(state, np.float32)[:, None], np.array([[0], [len(seen)]])
+    things = np.array(seen, np.float32).reshape(-1, len(THING_COLUMNS)).T
+    if coarsen:
+        (things, spans), ground = as_original(player, things, spans), None
+    return observe_frames(player, things, spans, version, ground)[0]
 
 
 def _wall(share: float | None) -> float | None:

@@ -1,46 +1,37 @@
-"""One frame's features from plain tuples, for the arena and the bridge, which make no tables."""
+"""Live frames' features from two plain arrays, for the arena and the bridge, which make no tables.
+
+A ``state`` is (`kernel.STATE_COLUMNS`, frames), and ``things`` are (`THING_COLUMNS`, entities),
+with ``spans`` as in `kernel.observe`. NaN is unknown.
+"""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
 from rltoolkit.games.ntt.features import kernel
 from rltoolkit.games.ntt.features.coarse import coarsened
-from rltoolkit.games.ntt.features.way import Ground, add_ways_to_one
+from rltoolkit.games.ntt.features.way import Ground, add_ways
 
-_ENTITY = (*kernel.ENTITY_COLUMNS, "group")
+THING_COLUMNS = (*kernel.ENTITY_COLUMNS, "group")
 
 
-def observe_frame(
-    state: Sequence[float | None],
-    seen: Sequence[Sequence[float | None]],
-    version: int,
-    ground: Ground | None,
-    *,
-    decimals: int | None = None,
-    coarsen: bool = False,
+def observe_frames(
+    state: np.ndarray, things: np.ndarray, spans: np.ndarray, version: int, ground: Ground | None
 ) -> np.ndarray:
-    """(D,), as `tracks` would give it. None is unknown.
-
-    Args:
-        state: `kernel.PLAYER_COLUMNS`, and then `kernel.VERSION_2_COLUMNS`.
-        seen: for each entity, `kernel.ENTITY_COLUMNS` and then its group.
-        decimals: to how many a recorder would round.
-    """
-    # In one array, since with so few numbers each call costs more than its arithmetic.
-    exact = np.array([*state, *chain.from_iterable(zip(*seen, strict=True))], float)
-    values = kernel.frozen(
-        (exact if decimals is None else exact.round(decimals)).astype(np.float32)
-    )
-    player, things = values[: len(state), None], values[len(state) :].reshape(len(_ENTITY), -1)
-    if coarsen:
-        place, spans = {"x": player[0], "y": player[1]}, np.array([[0], [len(seen)]])
-        shown, _ = coarsened(place, dict(zip(_ENTITY, things, strict=True)), spans)
-        things = kernel.frozen(np.array([shown[name] for name in _ENTITY], np.float32))
-    out = kernel.observe_one(player, things, version)
+    """(frames, D), as `tracks` would give them."""
+    state, things = state.astype(np.float32, order="C"), things.astype(np.float32, order="C")
+    state.flags.writeable = things.flags.writeable = False  # As `kernel.frozen` leaves them.
+    groups = things[-1].astype(np.int8)
+    out = kernel.observe_arrays(state, tuple(things[:-1]), groups, spans, version)
     if ground is not None and version > 1:
-        add_ways_to_one(out, version, ground, player, things)
-    return out[0]
+        add_ways(out, version, ground, (state[0], state[1], things[0], things[1]), groups, spans)
+    return out
+
+
+def as_original(
+    state: np.ndarray, things: np.ndarray, spans: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The things and their spans, `coarsened`."""
+    place, exact = {"x": state[0], "y": state[1]}, dict(zip(THING_COLUMNS, things, strict=True))
+    shown, spans = coarsened(place, exact, spans)
+    return np.array([shown[name] for name in THING_COLUMNS]), spans

@@ -53,23 +53,23 @@ _SETS = {
     for version, groups in GROUPS.items()
 }
 _MOST_SLOTS = max(group.slots for groups in GROUPS.values() for group in groups)
-_STATE = (*PLAYER_COLUMNS, *VERSION_2_COLUMNS)
+STATE_COLUMNS = (*PLAYER_COLUMNS, *VERSION_2_COLUMNS)
 _HEALTH, _GUN, _RELOAD, _AMMO, _WALLS, _KIND, _LEFT = map(
-    _STATE.index,
+    STATE_COLUMNS.index,
     (
         *("health", "gun_angle", "reload", constants.AMMO[1], constants.WALLS[0]),
         *("weapon_kind", "enemies_left"),
     ),
 )
 _AMMO_KINDS = len(constants.AMMO[1:])
-#: What `_fill_player` works out: a feature in the place of each of `_STATE`, and then more.
+#: What `_fill_player` works out: a feature in the place of each of `STATE_COLUMNS`, and then more.
 _DERIVED = (
-    *_STATE[:_WALLS],
+    *STATE_COLUMNS[:_WALLS],
     *("east", "north", "west", "south", *NAMES),
     *("kind", "automatic", "back_kind", "back_automatic", "can_pick", "enemies_left"),
     *("health_share", "known", "gun_x", "gun_y", "rounds", "back_rounds", "cleared"),
 )
-_MORE, _DERIVED_COUNT = len(_STATE), len(_DERIVED)
+_MORE, _DERIVED_COUNT = len(STATE_COLUMNS), len(_DERIVED)
 #: By version, for each feature that describes the player: its column, and its place in those.
 _PLAIN = {
     version: np.array(
@@ -115,33 +115,23 @@ def observe(player: Columns, entities: Columns, spans: np.ndarray, version: int)
         entities: (N,) float32 for each of `ENTITY_COLUMNS`, and an int8 ``group``.
         spans: (2, T), where each row's entities start and end.
     """
-    state = np.array([player[name] for name in _STATE if name in player], np.float32)
+    state = np.array([player[name] for name in STATE_COLUMNS if name in player], np.float32)
     columns = tuple(frozen(entities[name]) for name in ENTITY_COLUMNS)
-    out, groups = np.zeros((state.shape[1], WIDTHS[version]), np.float32), entities["group"]
     spans = np.ascontiguousarray(spans)
-    _fill(frozen(state), columns, groups, spans, _PLAIN[version], _SETS[version], out)
+    return observe_arrays(frozen(state), columns, entities["group"], spans, version)
+
+
+def observe_arrays(
+    state: np.ndarray,
+    columns: tuple[np.ndarray, ...],
+    groups: np.ndarray,
+    spans: np.ndarray,
+    version: int,
+) -> np.ndarray:
+    """`observe` from `frozen` arrays: (`STATE_COLUMNS`, T), and each of `ENTITY_COLUMNS`."""
+    out = np.zeros((state.shape[1], WIDTHS[version]), np.float32)
+    _fill(state, columns, groups, spans, _PLAIN[version], _SETS[version], out)
     return out
-
-
-def observe_one(state: np.ndarray, things: np.ndarray, version: int) -> np.ndarray:
-    """`observe` for one row, from `frozen` arrays: the player's columns in order as (C, 1), and the
-    entities' as (C, N), with their groups last.
-    """
-    out = np.zeros((1, WIDTHS[version]), np.float32)
-    _fill_one(state, things, _PLAIN[version], _SETS[version], out)
-    return out
-
-
-@compiled
-def _fill_one(
-    state: np.ndarray, t: np.ndarray, plain: np.ndarray, sets: np.ndarray, out: np.ndarray
-) -> None:
-    columns, spans = (
-        (t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]),
-        np.zeros((2, 1), np.int64),
-    )
-    spans[1, 0] = t.shape[1]
-    _fill(state, columns, t[-1].astype(np.int8), spans, plain, sets, out)
 
 
 @compiled

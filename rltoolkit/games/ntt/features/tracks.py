@@ -184,10 +184,11 @@ def _add_ways(
     entities: Columns,
     spans: np.ndarray,
 ) -> None:
+    x, y, entity_x, entity_y = (kernel.frozen(c[axis]) for c in (player, entities) for axis in "xy")
     for first, end, ground in grounds_of(floor):
         rows = slice(*np.searchsorted(frames, [first, end]))
-        place = {axis: player[axis][rows] for axis in "xy"}
-        add_ways(out[rows], version, ground, place, entities, spans[:, rows])
+        places = x[rows], y[rows], entity_x, entity_y
+        add_ways(out[rows], version, ground, places, entities["group"], spans[:, rows].copy())
 
 
 def _choices(episode: Episode) -> list[Choice]:

@@ -19,8 +19,6 @@ from rltoolkit.games.ntt.features.kernel import (
     STARTS,
     UNIT,
     UPGRADE,
-    Columns,
-    frozen,
 )
 
 #: Pixels: a wall's width, and the smallest floor tile's.
@@ -105,23 +103,17 @@ def add_ways(
     out: np.ndarray,
     version: int,
     ground: Ground,
-    player: Columns,
-    entities: Columns,
+    places: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    groups: np.ndarray,
     spans: np.ndarray,
 ) -> None:
-    """Fill in the ways, ``target`` and ``behind_wall``. The arguments are `kernel.observe`'s."""
-    x, y, entity_x, entity_y = (frozen(each[axis]) for each in (player, entities) for axis in "xy")
-    groups, spans = entities["group"], np.ascontiguousarray(spans)
-    _fill_ways(*ground, x, y, entity_x, entity_y, groups, spans, *_LAYOUTS[version], out)
+    """Fill in the ways, ``target`` and ``behind_wall``, after `kernel.observe`.
 
-
-def add_ways_to_one(
-    out: np.ndarray, version: int, ground: Ground, state: np.ndarray, things: np.ndarray
-) -> None:
-    """As `add_ways`, with the arguments of `kernel.observe_one`."""
-    groups, spans = things[-1].astype(np.int8), np.array(((0,), (things.shape[1],)))
-    places = state[0], state[1], things[0], things[1]
-    _fill_ways(*ground, *places, groups, spans, *_LAYOUTS[version], out)
+    ``places`` are the player's x and y and then the entities', all `kernel.frozen`. The ``ground``
+    may have a stack of maps, one for each row.
+    """
+    maps = np.ascontiguousarray(ground.cells).reshape(-1, *ground.cells.shape[-2:])
+    _fill_ways(maps, ground.left, ground.top, *places, groups, spans, *_LAYOUTS[version], out)
 
 
 def in_sight(ground: Ground, x: float, y: float, dx: float, dy: float) -> bool:
@@ -199,7 +191,7 @@ def _first_leg(
 
 @compiled
 def _fill_ways(
-    cells: np.ndarray,
+    maps: np.ndarray,
     left: float,
     top: float,
     x: np.ndarray,
@@ -213,9 +205,12 @@ def _fill_ways(
     out: np.ndarray,
 ) -> None:
     target, target_width, enemies, slots, slot_width = layout
-    goals, came_from = np.full(cells.size, -1), np.full(cells.size, -1, np.int32)
-    queue, free = np.empty(cells.size, np.int32), cells.ravel()
+    size = maps.shape[1] * maps.shape[2]
+    goals, came_from = np.full(size, -1), np.full(size, -1, np.int32)
+    queue = np.empty(size, np.int32)
     for row in range(len(x)):
+        cells = maps[row % len(maps)]
+        free = cells.ravel()
         u, v = (x[row] - left) / CELL, (y[row] - top) / CELL
         start = _cell(cells, u, v)
         if start < 0:  # Before version 3, ground that was dug was not recorded.

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import operator
+from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from rltoolkit.episode import Episode
@@ -14,13 +17,14 @@ from rltoolkit.games.ntt.environment import BIN_DEGREES, ThroneEnv
 from rltoolkit.games.ntt.live import episode_of_lines
 from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.correcting import Corrector
-from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames, play
+from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
 from rltoolkit.games.ntt.sim.things import Physics
-from rltoolkit.games.ntt.sim.world import World
+from rltoolkit.games.ntt.sim.world import World, Worlds
 
 _REWARDS = constants.Rewards()
+_Stepped = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 
 
 class ArenaEnv(ThroneEnv):
@@ -52,6 +56,7 @@ class ArenaEnv(ThroneEnv):
         self._physics, self._corrections = Physics(fps=fps), corrections
         self._last_frame = None if seconds is None else round(seconds * fps)
         self._recording: list[Frame] | None = None
+        self._batch: Worlds | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -66,7 +71,7 @@ class ArenaEnv(ThroneEnv):
         return self._observe(), self._info()
 
     def _begin(self, world: World, record: bool) -> None:
-        self.world = world
+        self.world, self._batch = world, world.alone
         delay = round(HUMAN_DELAY_SECONDS * world.physics.fps)
         self._scripted = ScriptedPlayer(world.frame, delay)
         self._recording = [] if record else None
@@ -74,20 +79,37 @@ class ArenaEnv(ThroneEnv):
         self._corrector = Corrector(world.physics.fps)
         self._taught: Input | None = None
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        world, me = self.world, self.world.players[0]
-        given, chosen = self._applied(action), None
+    def step(self, action: np.ndarray) -> _Stepped:
+        return self.step_together([self], [action])[0]
+
+    @staticmethod
+    def step_together(envs: Sequence[ArenaEnv], actions: Sequence[np.ndarray]) -> list[_Stepped]:
+        """What each one's `step` would give."""
+        worlds = _side_by_side(envs)
+        worlds.step([[env._before(action)] for env, action in zip(envs, actions, strict=True)])
+        views = [env._sight for env in envs]
+        seen = {view: sight.observations(worlds, *view) for view in set(views)}
+        return [(seen[views[n]][n], *env._after()) for n, env in enumerate(envs)]
+
+    def _before(self, action: np.ndarray) -> Input:
+        """Begin a step: choose in any menu, and return the input for the world."""
+        world, given, chosen = self.world, self._applied(action), None
         if self._recording == []:
             self._first = copy.deepcopy(world)
-        kills, health, stage = world.kills, me.health, world.stage
-        playing = not world.in_menu
-        if world.offer and self._played_by == "person":
-            chosen = self._scripted.choose(world.offer)
-        elif world.offer:
-            chosen = self._choice_among("mutation", world.offer)
-        play(world, given, chosen)
-        over = world.over
-        reward = _REWARDS.row * playing + _REWARDS.death * over
+        counts = world.kills, world.players[0].health, world.stage, not world.in_menu
+        if offer := world.offer:
+            if self._played_by == "person":
+                chosen = self._scripted.choose(offer)
+            else:
+                chosen = self._choice_among("mutation", offer)
+            world.choose(chosen)
+        self._begun = given, chosen, counts
+        return given
+
+    def _after(self) -> tuple[float, bool, bool, dict[str, Any]]:
+        world, (given, chosen, (kills, health, stage, playing)) = self.world, self._begun
+        (me,) = world.players
+        reward = _REWARDS.row * playing + _REWARDS.death * (over := not me.alive)
         reward += constants.earned(
             _REWARDS,
             kills=world.kills - kills,
@@ -99,7 +121,7 @@ class ArenaEnv(ThroneEnv):
         if self._recording is not None:
             self._recording.append(Frame(given, self._played_by, chosen, reward))
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
-        return self._observe(), reward, over, out_of_time and not over, self._info()
+        return reward, over, out_of_time and not over, self._info()
 
     def _applied(self, action: np.ndarray) -> Input:
         given, person = self.input_of(action), False
@@ -152,9 +174,13 @@ class ArenaEnv(ThroneEnv):
         self._begin(World.restore(snapshot), self._recording is not None)
         return self._observe(), self._info()
 
+    @property
+    def _sight(self) -> tuple[bool, int, bool]:
+        """How it is observed, as `sight.observations` takes that."""
+        return self._view["recorder"] == "original", self._version, self._view.get("portal", False)
+
     def _observe(self) -> np.ndarray:
-        original, portal = self._view["recorder"] == "original", self._view.get("portal", False)
-        return sight.observation(self.world, original, self._version, portal)
+        return sight.observations(self.world.alone, *self._sight)[0]
 
     def _info(self) -> dict[str, Any]:
         world, me = self.world, self.world.players[0]
@@ -163,10 +189,23 @@ class ArenaEnv(ThroneEnv):
             "health": me.health,
             "x": me.x,
             "y": me.y,
-            "enemies": len(world.enemies),
+            "enemies": world.enemies_count,
             "kills": world.kills,
             "loading": world.between_levels,
             "wall_contact": me.wall_contact,
-            "damage_sources": tuple(world.damage_sources),
+            "damage_sources": world.damage_sources,
             "played_by": self._played_by,
         }
+
+
+def _side_by_side(envs: Sequence[ArenaEnv]) -> Worlds:
+    """Their worlds, which are moved next to each other unless they already lie so."""
+    if not all(env._batch for env in envs):
+        raise gymnasium.error.ResetNeeded("Call reset() first.")
+    batch, worlds = envs[0]._batch, [env.world for env in envs]
+    if batch and len(batch.members) == len(envs) and all(map(operator.is_, batch.members, worlds)):
+        return batch
+    batch = Worlds.copies_of(worlds)
+    for env, world in zip(envs, batch.members, strict=True):
+        env.world, env._batch = world, batch
+    return batch

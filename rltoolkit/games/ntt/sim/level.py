@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from random import Random
 
 import numpy as np
 
-from rltoolkit._compile import compiled
-from rltoolkit.games.ntt.constants import RAY_RANGE, RAY_STEP
-from rltoolkit.games.ntt.features.way import CELL, Ground
+from rltoolkit.games.ntt.features.way import CELL
 
 TILE = 32
 SPAWN = 10016.0
 _TILES, _DOOR_TILES = 27, 3
 #: Where tile (0, 0) starts, so that the spawn is the middle of the middle tile.
 ORIGIN = SPAWN - TILE * _TILES / 2
+#: How many of a `Ground`'s cells make a tile's side, and the map's.
+CELLS_A_TILE = TILE // CELL
+CELLS = _TILES * CELLS_A_TILE
 
 
 def _generate_hall(random: Random) -> np.ndarray:
@@ -62,50 +62,6 @@ def _is_connected(floor: np.ndarray, middle: int) -> bool:
     return bool(count == floor.sum())
 
 
-def ground_of_floor(floor: np.ndarray) -> Ground:
-    return Ground(floor.repeat(TILE // CELL, 0).repeat(TILE // CELL, 1), ORIGIN, ORIGIN)
-
-
 def floor_tiles(floor: np.ndarray) -> list[tuple[float, float]]:
     """Each tile's top-left corner."""
     return [(ORIGIN + TILE * x, ORIGIN + TILE * y) for y, x in np.argwhere(floor).tolist()]
-
-
-@compiled
-def is_free(floor: np.ndarray, x: float, y: float, radius: float) -> bool:
-    """Whether a square of this half-width, at most half a tile, lies on floor."""
-    for corner_x in (x - radius, x + radius):
-        for corner_y in (y - radius, y + radius):
-            row = math.floor((corner_y - ORIGIN) / TILE)
-            column = math.floor((corner_x - ORIGIN) / TILE)
-            if not (0 <= row < _TILES and 0 <= column < _TILES and floor[row, column]):
-                return False
-    return True
-
-
-@compiled
-def slide(
-    floor: np.ndarray, x: float, y: float, dx: float, dy: float, radius: float
-) -> tuple[bool, bool]:
-    """Whether such a square can move east by ``dx``, and whether it can then move south."""
-    across = is_free(floor, x + dx, y, radius)
-    return across, is_free(floor, x + dx * across, y + dy, radius)
-
-
-@compiled
-def _ray(floor: np.ndarray, x: float, y: float, east: int, south: int) -> float:
-    for distance in range(RAY_STEP, RAY_RANGE + 1, RAY_STEP):
-        if not is_free(floor, x + east * distance, y + south * distance, 0.0):
-            return float(distance)
-    return math.inf
-
-
-@compiled
-def wall_rays(floor: np.ndarray, x: float, y: float) -> tuple[float, float, float, float]:
-    """Pixels to the wall east, north, west and south as the recorder measures; inf if none."""
-    return (
-        _ray(floor, x, y, 1, 0),
-        _ray(floor, x, y, 0, -1),
-        _ray(floor, x, y, -1, 0),
-        _ray(floor, x, y, 0, 1),
-    )

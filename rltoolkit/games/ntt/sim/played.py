@@ -33,12 +33,6 @@ class Frame(NamedTuple):
     reward: float = 0.0
 
 
-def play(world: World, given: Input, chosen: int | None) -> None:
-    if chosen is not None:
-        world.choose(chosen)
-    world.step([given])
-
-
 def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Episode:
     """What `read_back` gives. The ``frames`` lead from the ``first`` world to the ``last``."""
     read = cache(partial(read_back, first, frames))
@@ -70,7 +64,9 @@ def read_back(first: World, frames: Sequence[Frame]) -> Episode:
     for number, frame in enumerate(frames, 1):
         recording.record(world, [frame.given], frame.played_by)
         if number < len(frames):
-            play(world, frame.given, frame.chosen)
+            if frame.chosen is not None:
+                world.choose(frame.chosen)
+            world.step([frame.given])
     recording.finish("death" if world.over else "quit")
     episode = episode_of_lines(recording.text(), _NAME)
     episode.steps.loc[: len(frames) - 1, "reward"] = [frame.reward for frame in frames]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import orjson
 
@@ -13,13 +14,15 @@ from rltoolkit._files.atomic import write_bytes
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.constants import Input
 from rltoolkit.games.ntt.features.coarse import scaled_shots
-from rltoolkit.games.ntt.sim import sight
 from rltoolkit.games.ntt.sim.level import TILE, floor_tiles
-from rltoolkit.games.ntt.sim.things import ITEM_KINDS, SPECIES, WEAPONS, Enemy, Player, Shot
+from rltoolkit.games.ntt.sim.things import ITEM_KINDS, SPECIES, WEAPONS, Enemy, Item, Player, Shot
 from rltoolkit.games.ntt.sim.world import World
+
+T = TypeVar("T", Enemy, Shot)
 
 FRAMES_A_PART = 60
 
+_SHOT_NAME = "EnemyBullet1"
 _KEYS = constants.MOVE_KEYS.tolist()
 _CURSOR_DISTANCE = 100
 _VIEW = (320, 240)
@@ -50,7 +53,7 @@ class Recorder:
         self.name, self._original = name, original
         self._parts: list[list[str]] = []
         self._saved = self._frame = 0
-        self._floor: object = None
+        self._floor = b""
         self._before: dict[int, tuple[int, int, int]] = {}
         self._offer: tuple[Sequence[int], int, str] = (), 0, "person"
 
@@ -58,8 +61,8 @@ class Recorder:
         if self._frame % FRAMES_A_PART == 0:
             self._parts.append([] if self._original else [header(world)])
         lines = self._parts[-1]
-        if not self._original and world.floor is not self._floor:
-            self._floor = world.floor
+        if not self._original and (floor := bytes(world.cells)) != self._floor:
+            self._floor = floor
             lines.append(_floor_line(world, self._frame))
         offered, taken, chooser = self._offer
         if offered and len(world.mutations) > taken and not self._original:
@@ -84,7 +87,7 @@ class Recorder:
             if self._original:
                 body = _original_row(world, player, given)
             else:
-                row = _our_row(world, player, given, with_entities=first)
+                row = _our_row(world, slot, given, with_entities=first)
                 body = f'"slot":{slot},"played_by":"{played_by}",{row}'
             lines.append(f'{{"frame":{self._frame},{body},{signals}}}')
             if self._original:
@@ -126,21 +129,21 @@ def _floor_line(world: World, frame: int) -> str:
 
 
 @_remembered
-def _walls(distances: tuple[float, ...]) -> str:
+def _walls(*distances: float) -> str:
     return ",".join(
         f'"wall_dist_{side}":{_text(min(distance / constants.RAY_RANGE, 1))}'
         for side, distance in zip("enws", distances, strict=True)
     )
 
 
-def _player(world: World, me: Player, race: str, further: str = "") -> str:
+def _player(me: Player, walls: Sequence[float], race: str, further: str = "") -> str:
     return (
         f'"player":{{"x":{_text(me.x)},"y":{_text(me.y)},"my_health":{me.health},'
         f'"maxhealth":{me.max_health},"hspeed":{_text(me.hspeed)},"vspeed":{_text(me.vspeed)},'
         f'"gunangle":{_text(me.gun_angle)},"wep":{me.weapon},"bwep":{me.back_weapon},'
-        f'"ammo":{str(me.ammo).replace(" ", "")},"reload":{_text(me.reload)},'
+        f'"ammo":{str(me.ammo[:]).replace(" ", "")},"reload":{_text(me.reload)},'
         f'"can_shoot":{_flag(me.reload <= 0)},"roll":false,"race":{race},'
-        f'"nexthurt":{me.next_hurt},{_walls(sight.walls_round(world, me))}{further}}}'
+        f'"nexthurt":{me.next_hurt},{_walls(*walls)}{further}}}'
     )
 
 
@@ -187,21 +190,37 @@ def _move(move: int) -> str:
     )
 
 
+def hostile_shots(world: World) -> list[Shot]:
+    return [shot for shot in world.shots if shot.shooter]
+
+
+def recorded_place(item: Item) -> tuple[float, float]:
+    return (round(item.x), round(item.y)) if item.name == "Rad" else (item.x, item.y)
+
+
+def _logged(things: Sequence[T], me: Player) -> list[T]:
+    """Those that the original recorder logs."""
+    nearest_first = sorted(things, key=lambda thing: math.hypot(thing.x - me.x, thing.y - me.y))
+    return nearest_first[: constants.MOST_LOGGED]
+
+
 def _original_row(world: World, me: Player, given: Input) -> str:
+    shots = [(s.x, s.y, s.hspeed, s.vspeed, s.damage) for s in _logged(hostile_shots(world), me)]
+    walls, _ = world.surroundings(0)
     enemies = ",".join(
         f"{{{_place(enemy)},{_health(enemy.name, enemy.health)},"
         f'"type_id":ref object {SPECIES[enemy.name].object_number}}}'
-        for enemy in sight.nearest_first(world.enemies, me)[: constants.MOST_LOGGED]
+        for enemy in _logged(world.enemies, me)
     )
     projectiles = ",".join(
         '{{"x":{},"y":{},"hspeed":{},"vspeed":{},"damage":{},"lifetime":0}}'.format(
             *map(_text, shot)
         )
-        for shot in scaled_shots(sight.logged_shots(world, me)).tolist()
+        for shot in scaled_shots(shots).tolist()
     )
     east, _ = _KEYS[given.move]  # It polls north and south by the wrong names.
     return (
-        f'{_player(world, me, me.race)},"enemies":[{enemies}],"projectiles":[{projectiles}],'
+        f'{_player(me, walls, me.race)},"enemies":[{enemies}],"projectiles":[{projectiles}],'
         f'{_game(world)},"human_action":{{"move_dir":{180 * (east < 0)},"moving":{_flag(east)},'
         f'"aim_dir":{_text(me.gun_angle)},{_buttons(*given[2:])}}}'
     )
@@ -214,22 +233,23 @@ def _armed(hand: str, number: int) -> str:
     return f'{kind},"{hand}_tier":{weapon.tier}'
 
 
-def _weapons(world: World, me: Player) -> str:
-    lying, mutations = world.weapon_in_reach(me), "|".join(map(str, world.mutations))
+def _weapons(world: World, me: Player, in_reach: int) -> str:
+    mutations = "|".join(map(str, world.mutations))
     return (
         f",{_armed('wep', me.weapon)},{_armed('bwep', me.back_weapon)},"
-        f'"nearwep":{lying.weapon if lying else "null"},"mutations":"{mutations or 0}"'
+        f'"nearwep":{in_reach or "null"},"mutations":"{mutations or 0}"'
     )
 
 
-def _our_row(world: World, me: Player, given: Input, with_entities: bool) -> str:
+def _our_row(world: World, slot: int, given: Input, with_entities: bool) -> str:
+    me, (walls, in_reach) = world.players[slot], world.surroundings(slot)
     cursor_x = me.x + _CURSOR_DISTANCE * math.cos(math.radians(given.aim))
     cursor_y = me.y - _CURSOR_DISTANCE * math.sin(math.radians(given.aim))
     race = f'"{me.race}"'
     died = "" if me.alive else '"died":true,'
     menu = _flag(world.in_menu)
     return (
-        f'"menu":{menu},{died}{_player(world, me, race, _weapons(world, me))},'
+        f'"menu":{menu},{died}{_player(me, walls, race, _weapons(world, me, in_reach))},'
         f"{_our_entities(world) if with_entities else ''}{_game(world)},"
         f'"camera":{{"x":{_text(me.x - _VIEW[0] / 2)},"y":{_text(me.y - _VIEW[1] / 2)}}},'
         f'"human_action":{{{_move(given.move)},"aim_dir":{_text(me.gun_angle)},'
@@ -243,13 +263,13 @@ def _our_entities(world: World) -> str:
         for e in world.enemies
     ]
     shots = [
-        f'{{"id":{s.id},"name":"{sight.SHOT_NAME}",{_place(s)},'
+        f'{{"id":{s.id},"name":"{_SHOT_NAME}",{_place(s)},'
         f'"hspeed":{_text(s.hspeed)},"vspeed":{_text(s.vspeed)},"damage":{s.damage}}}'
-        for s in sight.hostile_shots(world)
+        for s in hostile_shots(world)
     ]
     lists = {"enemies": enemies, "shots": shots, **{key: [] for key in _ITEM_LISTS.values()}}
     for item in world.items:
         lists[_ITEM_LISTS[item.name]].append(
-            _item(item.id, item.name, item.weapon, *sight.recorded_place(item))
+            _item(item.id, item.name, item.weapon, *recorded_place(item))
         )
     return "".join([f'"{key}":[{",".join(things)}],' for key, things in lists.items()])

@@ -13,7 +13,6 @@ from rltoolkit.games.ntt.features import VERSION
 from rltoolkit.games.ntt.features.kernel import STARTS, UNIT
 from rltoolkit.games.ntt.features.way import in_sight
 from rltoolkit.games.ntt.sim import sight
-from rltoolkit.games.ntt.sim.level import wall_rays
 from rltoolkit.games.ntt.sim.things import WEAPONS, Player
 from rltoolkit.games.ntt.sim.world import MUTATIONS, World
 
@@ -58,10 +57,11 @@ class ScriptedPlayer:
 
     def _decide(self, world: World, me: Player) -> Input:
         near = sorted((each for each in _offsets(world, me) if abs(each) < _NOTICES), key=abs)
+        ground = world.ground
         for target in near:
-            if in_sight(world.ground, me.x, me.y, target.real, target.imag):
+            if in_sight(ground, me.x, me.y, target.real, target.imag):
                 return self._fight(world, me, target)
-        seen, starts = sight.observation(world, original=False), STARTS[VERSION]
+        seen, starts = sight.observations(world.alone)[0], STARTS[VERSION]
         better, _, _, distance = seen[starts["upgrades"] :][:4]
         goals = "weapon_way", "chest_way", "way"
         way = next((seen[starts[goal] :] for goal in goals if seen[starts[goal]]), None)
@@ -85,7 +85,7 @@ class ScriptedPlayer:
         if distance < _CIRCLING_RANGE:
             wish += toward * 1j
         if wish:
-            walls = wall_rays(world.floor, me.x, me.y)
+            walls, _ = world.surroundings(self._slot)
             for side, wall in zip((1, -1j, -1, 1j), walls, strict=True):
                 wish -= side * 0.8 * (wall < _WALL_MARGIN)
         if wish:  # Aim from where it will be by the time that it fires.

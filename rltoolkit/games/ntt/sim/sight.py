@@ -1,116 +1,126 @@
-"""What each recorder sees of the arena, and the live observation that follows from it."""
+"""The live observation: what a recorder would log of the arena, made into features."""
 
 from __future__ import annotations
 
-import math
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
+from rltoolkit._compile import allocation_free, inlined
 from rltoolkit.games.ntt import constants
 from rltoolkit.games.ntt.features import VERSION, kernel
-from rltoolkit.games.ntt.features.coarse import coarse_portals, coarse_shots
-from rltoolkit.games.ntt.features.frame import observe_frame
-from rltoolkit.games.ntt.sim.level import wall_rays
-from rltoolkit.games.ntt.sim.things import (
-    ITEM_KINDS,
-    SLEEPER,
-    SPECIES,
-    WEAPONS,
-    Enemy,
-    Item,
-    Player,
-    Shot,
-)
-from rltoolkit.games.ntt.sim.world import World
+from rltoolkit.games.ntt.features.frame import THING_COLUMNS, as_original, observe_frames
+from rltoolkit.games.ntt.features.kernel import BLOCKER, PROJECTILE, UNSEEN, UPGRADE, WEAPON
+from rltoolkit.games.ntt.features.way import Ground
+from rltoolkit.games.ntt.sim.level import ORIGIN
+from rltoolkit.games.ntt.sim.things import ITEM_KINDS, NAMES, SPECIES
+from rltoolkit.games.ntt.sim.world import Worlds
 from rltoolkit.spec import category_code
 
-T = TypeVar("T", Enemy, Shot)
-
-SHOT_NAME = "EnemyBullet1"
-_code = cache(category_code)
-
-
-def nearest_first(things: list[T], player: Player) -> list[T]:
-    return sorted(things, key=lambda thing: math.hypot(thing.x - player.x, thing.y - player.y))
-
-
-def hostile_shots(world: World) -> list[Shot]:
-    return [shot for shot in world.shots if shot.shooter]
-
-
-def walls_round(world: World, player: Player) -> tuple[float, ...]:
-    return (math.inf,) * 4 if world.between_levels else wall_rays(world.floor, player.x, player.y)
+# Where each run of columns begins.
+_PLACE, _MOTION, _AMMO, _WALLS, _WEAPON, _AREA, _KIND, _BACK_KIND, _CAN_PICK, _LEFT = map(
+    kernel.STATE_COLUMNS.index,
+    (
+        *("x", "hspeed", constants.AMMO[1], constants.WALLS[0], "weapon", "area"),
+        *("weapon_kind", "back_weapon_kind", "can_pick", "enemies_left"),
+    ),
+)
+_X, _HEALTH, _DAMAGE, _TYPE, _GROUP = map(
+    THING_COLUMNS.index, ("x", "health", "damage", "type", "group")
+)
+_RAD = NAMES.index("Rad")
+_AREA_CODES = {number: category_code(name) for number, name in constants.AREAS.items()}
 
 
-def logged_shots(world: World, player: Player) -> list[tuple[float, ...]]:
-    """The exact `coarse.SHOT_COLUMNS` of those that the original recorder logs."""
-    shots = nearest_first(hostile_shots(world), player)[: constants.MOST_LOGGED]
-    return [(shot.x, shot.y, shot.hspeed, shot.vspeed, shot.damage) for shot in shots]
-
-
-def recorded_place(item: Item) -> tuple[float, float]:
-    return (round(item.x), round(item.y)) if item.name == "Rad" else (item.x, item.y)
-
-
-def observation(
-    world: World, original: bool, version: int = VERSION, portal: bool = False
+def observations(
+    worlds: Worlds, original: bool = False, version: int = VERSION, portal: bool = False
 ) -> np.ndarray:
-    """The first player's features, as they would be had this frame been recorded and read.
+    """(worlds, D): each first player's features, had this frame been recorded and read.
 
     ``original`` and ``portal`` are the view, as for `tracks`.
     """
-    me = world.players[0]
-    held, back = WEAPONS[me.weapon], WEAPONS[me.back_weapon]
-    left = len(world.enemies)
-    if version > 2 and not original:
-        left += sum(item.name == SLEEPER for item in world.items)
-    can_pick = not original and world.weapon_in_reach(me) is not None
-    state = (
-        *(me.x, me.y, me.health, me.max_health, me.hspeed, me.vspeed, me.gun_angle),
-        *(me.reload, me.reload <= 0, False, *me.ammo[1:], *walls_round(world, me)),
-        *(me.weapon, me.back_weapon, _code(me.race)),
-        _code(constants.AREAS[world.progress["area"]]),
-        *(held.ammo_kind, held.automatic, back.ammo_kind, back.automatic, can_pick),
-        min(left, constants.MOST_LOGGED) if original and not portal else left,
-    )
-    seen = _as_original(world, me, portal) if original else _as_ours(world, version)
-    return observe_frame(state, seen, version, None if original else world.ground, decimals=2)
+    members = worlds.members
+    room = sum(each.enemies_count + each.shots_count + each.items_count for each in members)
+    state = np.zeros((len(kernel.STATE_COLUMNS), len(members)))
+    things, spans = np.zeros((len(THING_COLUMNS), room)), np.empty((2, len(members)), np.int64)
+    legend, upgrades = _legend(original, version, portal), version > 2
+    _log(worlds.states, worlds.surroundings(), legend, upgrades, state, things, spans)
+    state[_AREA] = [_AREA_CODES[each.area] for each in members]
+    ground: Ground | None = None
+    if original:
+        things, spans = as_original(state, things, spans)
+        state[_CAN_PICK] = 0
+        state[_LEFT] = state[_LEFT] if portal else np.minimum(state[_LEFT], constants.MOST_LOGGED)
+    else:
+        ground = Ground(worlds.states["cells"].view(bool), ORIGIN, ORIGIN)
+    return observe_frames(state.round(2), things.round(2), spans, version, ground)
 
 
-def _as_original(world: World, me: Player, portal: bool) -> list[tuple[float, ...]]:
-    seen: list[tuple[float, ...]] = []
-    for enemy in nearest_first(world.enemies, me)[: constants.MOST_LOGGED]:
-        kind = SPECIES[enemy.name]
-        life = (enemy.health, kind.health)
-        seen.append((enemy.x, enemy.y, 0, 0, *life, 0, kind.object_number, False, kernel.ENEMY))
-    if shots := logged_shots(world, me):
-        for *motion, damage in coarse_shots(shots).tolist():
-            seen.append((*motion, 0, 0, damage, 0, True, kernel.PROJECTILE))
-    for item in world.items if portal else ():
-        if item.name == "Portal":
-            dx, dy = coarse_portals(item.x - me.x, item.y - me.y)
-            seen.append(_item(me.x + dx, me.y + dy, item, me, VERSION))
-    return seen
+@cache
+def _legend(original: bool, version: int, portal: bool) -> np.ndarray:
+    """For each of `NAMES`: its code, its group, and the group of what it shoots."""
+
+    def entry(name: str) -> tuple[float, int, int]:
+        if name in SPECIES:
+            code = SPECIES[name].object_number if original else category_code(name)
+            return code, kernel.ENEMY, PROJECTILE
+        seen = name in ITEM_KINDS and (not original or (portal and name == "Portal"))
+        group = kernel.group_of(ITEM_KINDS[name], name, version) if seen else UNSEEN
+        return category_code(name), group, UNSEEN
+
+    return np.array(list(map(entry, NAMES)), float)
 
 
-def _as_ours(world: World, version: int) -> list[tuple[float, ...]]:
-    seen: list[tuple[float, ...]] = []
-    for e in world.enemies:
-        life = (e.health, SPECIES[e.name].health)
-        kind = _code(e.name)
-        seen.append((e.x, e.y, e.hspeed, e.vspeed, *life, 0, kind, False, kernel.ENEMY))
-    for s in hostile_shots(world):
-        seen.append((s.x, s.y, s.hspeed, s.vspeed, 0, 0, s.damage, 0, False, kernel.PROJECTILE))
-    return seen + [
-        _item(*recorded_place(item), item, world.players[0], version) for item in world.items
-    ]
+@allocation_free
+def _log(
+    worlds: np.ndarray,
+    surroundings: np.ndarray,
+    legend: np.ndarray,
+    upgrades: bool,
+    state: np.ndarray,
+    things: np.ndarray,
+    spans: np.ndarray,
+) -> None:
+    """Fill the last three, as `observe_frames` takes them, but for the area."""
+    at = 0
+    for row in range(len(worlds)):
+        world, spans[0, row] = worlds[row], at
+        me, left = world.players[0], world.enemies_count
+        held, back = world.weapons[me.weapon], world.weapons[me.back_weapon]
+        for number in range(world.enemies_count):
+            enemy = world.enemies[number]
+            _put(things, _X, at, (enemy.x, enemy.y, enemy.hspeed, enemy.vspeed))
+            _put(things, _HEALTH, at, (enemy.health, world.species[enemy.name].health))
+            things[_TYPE, at], things[_GROUP, at] = legend[enemy.name, 0], legend[enemy.name, 1]
+            at += 1
+        for number in range(world.shots_count):
+            shot = world.shots[number]
+            _put(things, _X, at, (shot.x, shot.y, shot.hspeed, shot.vspeed))
+            things[_DAMAGE, at], things[_GROUP, at] = shot.damage, legend[shot.shooter, 2]
+            at += 1
+        for number in range(world.items_count):
+            item = world.items[number]
+            code, group, whole = legend[item.name, 0], legend[item.name, 1], item.name == _RAD
+            if group == WEAPON:
+                better = upgrades and world.weapons[item.weapon].tier > held.tier
+                code, group = item.weapon, UPGRADE if better else WEAPON
+            left += group == BLOCKER
+            _put(things, _X, at, (np.rint(item.x), np.rint(item.y)) if whole else (item.x, item.y))
+            things[_TYPE, at], things[_GROUP, at] = code, group
+            at += 1
+        spans[1, row], ammo, near = at, me.ammo, surroundings[row]
+        ready = 1.0 if me.reload <= 0 else 0.0
+        _put(state, _PLACE, row, (me.x, me.y, float(me.health), float(me.max_health)))
+        _put(state, _MOTION, row, (me.hspeed, me.vspeed, me.gun_angle, me.reload, ready))
+        _put(state, _AMMO, row, (ammo[1], ammo[2], ammo[3], ammo[4], ammo[5]))
+        _put(state, _WALLS, row, (near[0], near[1], near[2], near[3]))
+        _put(state, _WEAPON, row, (float(me.weapon), float(me.back_weapon), legend[me.race, 0]))
+        _put(state, _KIND, row, (held.ammo_kind, int(held.automatic)))
+        _put(state, _BACK_KIND, row, (back.ammo_kind, int(back.automatic)))
+        state[_CAN_PICK, row], state[_LEFT, row] = near[4] > 0, left
 
 
-def _item(x: float, y: float, item: Item, me: Player, version: int) -> tuple[float, ...]:
-    kind, group = _code(item.name), kernel.group_of(ITEM_KINDS[item.name], item.name, version)
-    if group == kernel.WEAPON:
-        better = version > 2 and WEAPONS[item.weapon].tier > WEAPONS[me.weapon].tier
-        kind, group = item.weapon, kernel.UPGRADE if better else group
-    return x, y, 0, 0, 0, 0, 0, kind, False, group
+@inlined
+def _put(table: np.ndarray, first: int, row: int, values: tuple[float, ...]) -> None:
+    for offset in range(len(values)):
+        table[first + offset, row] = values[offset]

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from ctypes import Structure, c_int64, c_uint8, c_uint32
+from typing import Annotated, Any
+
+from rltoolkit.games.ntt.constants import RACES
+from rltoolkit.games.ntt.sim.level import CELLS
+from rltoolkit.games.ntt.sim.records import record
 
 
-@dataclass(frozen=True)
-class Physics:
+@record()
+class Physics(Structure):
     """How players walk, and how many frames make a second."""
 
     fps: int = 30
@@ -18,14 +22,15 @@ class Physics:
     speed_limit: float = 4.0
 
 
-class Weapon(NamedTuple):
+@record()
+class Weapon(Structure):
     #: As NTT's ``weapon_get_area``: how late in a run it begins to drop.
     tier: int
     reload: float
     ammo_kind: int
     damage: int
     #: Degrees off the aim, for each bullet of a shot.
-    fan: tuple[float, ...]
+    fan: Annotated[tuple[float, ...], 5]
     automatic: bool = False
 
 
@@ -39,7 +44,8 @@ WEAPONS = {
 }
 
 
-class Species(NamedTuple):
+@record()
+class Species(Structure):
     object_number: int
     health: int
     speed: float
@@ -66,10 +72,12 @@ ITEM_KINDS = {
     "Portal": "portal",
     SLEEPER: "blocker",
 }
+#: Compiled code knows a name by its position here. Species come first, to index `State.species`.
+NAMES = (*SPECIES, "", *ITEM_KINDS, *RACES.values())
 
 
-@dataclass
-class Player:
+@record(NAMES)
+class Player(Structure):
     x: float
     y: float
     race: str = "fish"
@@ -80,7 +88,7 @@ class Player:
     max_health: int = 8
     weapon: int = REVOLVER
     back_weapon: int = SHOTGUN
-    ammo: list[int] = field(default_factory=lambda: [999, 120, 10, 0, 0, 0])
+    ammo: Annotated[Any, c_int64 * 6] = (999, 120, 10, 0, 0, 0)
     reload: float = 0.0
     back_reload: float = 0.0
     holds_fire: bool = False
@@ -95,8 +103,8 @@ class Player:
     wall_contact: bool = False
 
 
-@dataclass
-class Enemy:
+@record(NAMES)
+class Enemy(Structure):
     id: int
     name: str
     x: float
@@ -109,8 +117,8 @@ class Enemy:
     decides_in: float = 0.0
 
 
-@dataclass
-class Shot:
+@record(NAMES)
+class Shot(Structure):
     id: int
     #: The species that fired it, or "" for a player.
     shooter: str
@@ -121,8 +129,8 @@ class Shot:
     damage: int
 
 
-@dataclass
-class Item:
+@record(NAMES)
+class Item(Structure):
     """``name`` is one of `ITEM_KINDS`. A WepPickup has a ``weapon``."""
 
     id: int
@@ -130,3 +138,39 @@ class Item:
     x: float
     y: float
     weapon: int = 0
+
+
+@record(NAMES)
+class State(Structure):
+    """A whole run, in one block of memory. There is room for more than its rules can make."""
+
+    physics: Physics
+    frame: int
+    #: 1 for the first level, and rising.
+    stage: int
+    kills: int
+    last_id: int
+    #: Ticks left inside the portal, once a player has reached it.
+    portal_in: float
+    #: Ticks left of the loading screen, during which there is no map.
+    loading_for: float
+    #: Whether it waits, between two levels, for someone to choose from the ``offer``.
+    halted: bool
+    #: Mutations that are due, of the ``points_earned`` with rads.
+    points: int
+    points_earned: int
+    offer: Annotated[tuple[int, ...], 4]
+    mutations: Annotated[tuple[int, ...], 32]
+    #: Who hurt a player in the last step.
+    damage_sources: Annotated[tuple[str, ...], 64]
+    players: Annotated[tuple[Player, ...], 4]
+    enemies: Annotated[tuple[Enemy, ...], 32]
+    shots: Annotated[tuple[Shot, ...], 512]
+    items: Annotated[tuple[Item, ...], 320]
+    #: The map, as `Ground.cells`.
+    cells: Annotated[Any, c_uint8 * CELLS * CELLS]
+    #: The words of a `random.Random`'s state.
+    twister: Annotated[Any, c_uint32 * 625]
+    #: `WEAPONS` and `SPECIES`. Were they compiled in, numba's cache would miss a change to them.
+    weapons: Annotated[Any, Weapon * (max(WEAPONS) + 1)]
+    species: Annotated[Any, Species * len(SPECIES)]

@@ -4,7 +4,7 @@ import math
 
 from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Input
 from rltoolkit.games.ntt.install import mod_source
-from rltoolkit.games.ntt.sim.level import floor_tiles, is_free
+from rltoolkit.games.ntt.sim.level import ORIGIN, TILE, floor_tiles
 from rltoolkit.games.ntt.sim.things import SPECIES, Item
 from tests.games.ntt.mod import api
 from tests.games.ntt.mod.api import OBJECTS, SHOTS, SLOTS, VIEW, instance, motion
@@ -86,8 +86,9 @@ class Game:
         self._take_changes()
 
     def _take_changes(self):
-        for item, shown in self._items.values():
-            item.weapon = int(shown.variables.get("wep", 0))
+        weapons = {number: shown.variables.get("wep", 0) for shown, number in self._items.items()}
+        for item in self.world.items:
+            item.weapon = int(weapons.get(item.id, item.weapon))
         if self._counters:
             variables, counters = self._counters.variables, self.screens.counters
             counters |= {name: int(variables[name]) for name in counters}
@@ -168,9 +169,9 @@ class Game:
 
     def _level(self):
         world = self.world
-        if self._floor[0] is not world.floor:
+        if self._floor[0] != bytes(world.cells):
             tiles = [instance("Floor", x=x, y=y) for x, y in floor_tiles(world.floor)]
-            self._floor = (world.floor, tiles)
+            self._floor, self._tiles = (bytes(world.cells), tiles), world.floor
         screen, self._items = self.screens.instances(), {}
         found = [*self._players(), self._progress(), self._keys, *self.extras]
         if world.halted:
@@ -190,7 +191,7 @@ class Game:
             "Portal": {"endgame": 2 * self.world.portal_in or 100},
         }
         shown = instance(item.name, item.id, x=item.x, y=item.y, **own.get(item.name, {}))
-        self._items[shown] = item, shown
+        self._items[shown] = item.id
         return shown
 
     def _create(self, x, y, kind):
@@ -199,7 +200,7 @@ class Game:
             self.screens.deal() if kind.name == "LevCont" else self.screens.load()
             made = self.screens.screen or instance("GenCont")
         else:
-            self.world.items.append(Item(self.world.new_id(), kind.name, x, y))
+            self.world.items += (Item(self.world.new_id(), kind.name, x, y),)
             made = self._item(self.world.items[-1])
         self._show([*self._instances, made])
         return made
@@ -207,13 +208,20 @@ class Game:
     def _destroy(self, doomed):
         self.screens.destroy(doomed)
         if doomed in self._items:
-            self.world.items.remove(self._items.pop(doomed)[0])
+            number = self._items.pop(doomed)
+            self.world.items = [item for item in self.world.items if item.id != number]
         doomed.destroyed = True
         self._show([each for each in self._instances if each is not doomed])
 
+    def _is_floor(self, x, y):
+        row, column = (math.floor((at - ORIGIN) / TILE) for at in (y, x))
+        return 0 <= min(row, column) <= max(row, column) < len(self._tiles) and bool(
+            self._tiles[row, column]
+        )
+
     def _meets(self, x, y, other):
         if other is OBJECTS["Floor"]:
-            return is_free(self.world.floor, x + 8, y + 8, 0.0)
+            return self._is_floor(x + 8, y + 8)
         return _distance(other, x, y) < _OVERLAP
 
     def _players(self):
@@ -289,15 +297,17 @@ class Game:
         return [i for i in self._instances_of(kind) if (i.variables.get(name) == value) == wanted]
 
     def _fire(self, caller, aim):
-        body, before = self._bodies[int(caller.variables["index"])], len(self.world.shots)
+        slot, before = int(caller.variables["index"]), len(self.world.shots)
+        body = self._bodies[slot]
         body.take_changes()
-        self.world.fire(body.player, aim)
+        self.world.fire(slot, float(aim))
         body.show(self.world, self.player_variables)
         self._show([*self._instances, *map(_projectile, self.world.shots[before:])])
 
     def _delete(self, doomed):
-        for things in (self.world.enemies, self.world.shots):
-            things[:] = [each for each in things if api.FIRST_ID + each.id != doomed.number]
+        for name in "enemies", "shots":
+            things = getattr(self.world, name)
+            setattr(self.world, name, [t for t in things if api.FIRST_ID + t.id != doomed.number])
 
     def _join(self, name, values, separator):
         text = separator.join(map(string, values))
@@ -320,7 +330,7 @@ class Game:
         points = (
             (x + (to_x - x) * i / steps, y + (to_y - y) * i / steps) for i in range(steps + 1)
         )
-        if self.world.between_levels or all(is_free(self.world.floor, *p, 0.0) for p in points):
+        if self.world.between_levels or all(self._is_floor(*p) for p in points):
             return -4.0
         return _WALL
 

@@ -38,8 +38,8 @@ class Body:
         """Whatever a mod wrote counts, fair or not."""
         for name, attribute in _SHARED.items():
             if (value := self.variables[name]) is not self._shown[name]:
-                setattr(self.player, attribute, int(value) if name.endswith("wep") else value)
-        self.player.ammo = list(map(int, self.variables["ammo"]))
+                setattr(self.player, attribute, type(getattr(self.player, attribute))(value))
+        self.player.ammo = tuple(map(int, self.variables["ammo"]))
 
     def obeyed(self, given):
         """What the game makes of the person's input, with the switches as they are."""

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import rltoolkit as rl
-from rltoolkit.games.ntt.sim import sight
+from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.sim.recorders import hostile_shots, recorded_place
 from rltoolkit.games.ntt.sim.scripted import ScriptedPlayer
-from rltoolkit.games.ntt.sim.things import ITEM_KINDS
+from rltoolkit.games.ntt.sim.things import ITEM_KINDS, Shot
 from tests.games.ntt.mod.api import FIRST_ID, SHOTS, VIEW
 
 BUTTONS = ("fire", "spec", "swap", "pick")
@@ -32,23 +33,20 @@ def play(game, frames, *, seed=0):
             )
             for player in players
         ]
-        truth.append((_copy(game.world), inputs))
+        truth.append((copy.copy(game.world), inputs))
         game.frame(inputs)
     return truth
-
-
-def _copy(world):
-    twin = copy.copy(world)
-    for name in ("players", "enemies", "shots", "items"):
-        setattr(twin, name, list(map(copy.copy, getattr(world, name))))
-    for player in twin.players:
-        player.ammo = list(player.ammo)
-    return twin
 
 
 def strike(player, *, headless_for=0):
     """Take a player's health, between two frames. Only a Chicken outlives it."""
     player.health, player.headless_for, player.alive = 0, headless_for, headless_for > 0
+
+
+def shoot_every_enemy(world):
+    while world.enemies:
+        world.shots = [Shot(0, "", world.enemies[0].x, world.enemies[0].y, 0, 0, 99)]
+        world.step([Input()])
 
 
 def lines(folder):
@@ -93,7 +91,7 @@ def _assert_steps(steps, truth):
             assert abs((row.aim - given.aim + 180) % 360 - 180) < 0.001
             assert (row.weapon, row.back_weapon) == (str(me.weapon), str(me.back_weapon))
             walls = (row.wall_east, row.wall_north, row.wall_west, row.wall_south)
-            assert walls == sight.walls_round(world, me)
+            assert list(walls) == world.surroundings(slot)[0]
             names = ("x", "y", "hspeed", "vspeed", "gun_angle", "health", "max_health", "reload")
             expected = {
                 **{name: getattr(me, name) for name in (*names, "next_hurt")},
@@ -112,13 +110,13 @@ def _assert_entities(entities, truth):
         for e in world.enemies:
             values = (e.x, e.y, e.hspeed, e.vspeed, e.health, np.nan)
             expected[frame, e.id, "enemy", e.name] = values
-        for s in sight.hostile_shots(world):
+        for s in hostile_shots(world):
             values = (s.x, s.y, s.hspeed, s.vspeed, np.nan, s.damage)
             expected[frame, s.id, "projectile", SHOTS[s.shooter][0]] = values
         for item in world.items:
             kind = ITEM_KINDS[item.name]
             if item.name == "Rad":  # They have no id.
-                rads.append([frame, *sight.recorded_place(item)])
+                rads.append([frame, *recorded_place(item)])
             else:
                 expected[frame, item.id, kind, item.name] = (item.x, item.y, *nothing)
     is_rad = entities["type"] == "Rad"

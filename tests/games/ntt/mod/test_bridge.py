@@ -61,7 +61,7 @@ def test_the_game_goes_exactly_as_if_the_actions_were_keys(connect, tmp_path, fp
     assert (live.meta["actions"], live.meta["late"]) == (119, 0)
     assert live.meta["round_trip_ms"] == pytest.approx(67 if reads_at == "request" else 17, abs=1)
     for move, aim, *buttons in saved.steps[HEADS].itertuples(index=False):
-        seen = sight.observation(twin, False)
+        seen = sight.observations(twin.alone)[0]
         twin.step([Input(move, round(aim), *buttons)])
     assert twin.snapshot()["enemies"] == game.world.snapshot()["enemies"]
     assert (twin.players[0].x, twin.players[0].ammo) == (

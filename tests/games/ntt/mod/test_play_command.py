@@ -117,7 +117,7 @@ def test_runs_follow_one_another_unattended_and_are_listed(play, tmp_path):
         game.play_in_step(1)
     assert (len(game.world.mutations), game.policy_plays) == (1, True)
     me = game.world.players[0]
-    game.world.shots.append(Shot(99, "Bandit", me.x, me.y, 0.1, 0, 99))
+    game.world.shots += (Shot(99, "Bandit", me.x, me.y, 0.1, 0, 99),)
     while process.poll() is None:
         game.world.enemies = []
         game.play_in_step(1, patience=2)

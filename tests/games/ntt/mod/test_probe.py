@@ -1,7 +1,6 @@
 """The probe mod's own source, in games that differ in what NTT's documents leave open."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -66,7 +65,7 @@ def test_a_game_that_is_not(tmp_path, monkeypatch, capsys):
         raise GmlError("not in this build")
 
     game = Probed(tmp_path, functions={"buffer_load": unknown, "player_fire": lambda aim: 0})
-    game.world.physics = replace(game.world.physics, push=2.0)
+    game.world.physics.push = 2.0
     game.steps_in_pause = False
     text, problems = explained(game, monkeypatch, capsys)
     assert problems == {"walk", "fire"}

@@ -18,7 +18,7 @@ from rltoolkit.games.ntt.sim.world import World
 from tests.games.ntt.mod.api import OBJECTS, instance
 from tests.games.ntt.mod.game import Game
 from tests.games.ntt.mod.gml import compile_mod
-from tests.games.ntt.mod.session import assert_true_to, lines, load, play, strike
+from tests.games.ntt.mod.session import assert_true_to, lines, load, play, shoot_every_enemy, strike
 from tests.places import DATA
 
 
@@ -75,7 +75,7 @@ def test_it_keeps_the_originals_keys_with_up_as_90(tmp_path, cases):
 
 def test_a_level_change_has_menu_frames_and_one_more_floor(tmp_path):
     world = World(2)
-    del world.enemies[1:]
+    world.enemies = world.enemies[:1]
     world.enemies[0].x, world.enemies[0].y = world.players[0].x + 30, world.players[0].y
     game = Game(tmp_path, world)
     truth = play(game, 20)
@@ -355,8 +355,7 @@ def test_weapons_and_mutations_are_recorded(tmp_path):
 
 def test_rads_and_the_time_inside_a_portal_are_recorded(tmp_path):
     world = World(1)
-    for enemy in list(world.enemies):
-        world._kill(enemy)
+    shoot_every_enemy(world)
     (portal,) = (item for item in world.items if item.name == "Portal")
     portal.x, portal.y = world.players[0].x, world.players[0].y
     game = Game(tmp_path, world)

@@ -16,6 +16,7 @@ from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.sample import record_run
 from rltoolkit.games.ntt.sim.things import MACHINEGUN, REVOLVER, Physics
 from rltoolkit.games.ntt.sim.world import World
+from tests.games.ntt.mod.session import shoot_every_enemy
 
 ARENA = "rltoolkit/Arena-v1"
 VIEWS = [("rltoolkit", True), ("original", False), ("original", True)]
@@ -42,8 +43,7 @@ def test_each_shot_needs_a_press_unless_the_weapon_is_automatic(weapon, down_for
 
 def test_the_portal_opens_far_away_and_waits():
     world = World(0)
-    for enemy in list(world.enemies):
-        world._kill(enemy)
+    shoot_every_enemy(world)
     for _ in range(200):
         world.step([Input()])
     (portal,) = (item for item in world.items if item.name == "Portal")
@@ -81,7 +81,9 @@ def played(tmp_path_factory):
     seen, earned = {view: [] for view in VIEWS}, 0
     while env.world.stage == 1 or env.world.frame % 60:
         for view, portal in VIEWS:
-            seen[view, portal].append(sight.observation(env.world, view == "original", 3, portal))
+            seen[view, portal].extend(
+                sight.observations(env.world.alone, view == "original", 3, portal)
+            )
         action = env.scripted_action()
         recorder.record(env.world, [env.input_of(action)])
         earned += env.step(action)[1]
@@ -191,13 +193,12 @@ def test_a_click_during_the_reload_is_kept():
 
 def test_a_sleeping_boss_holds_the_portal_back():
     world = World(0, stage=3)
-    for enemy in list(world.enemies):
-        world._kill(enemy)
+    shoot_every_enemy(world)
     (sleeper,) = (item for item in world.items if item.name == "BecomeScrapBoss")
     assert "Portal" not in {item.name for item in world.items}
     world.players[0].x, world.players[0].y = sleeper.x, sleeper.y
     world.step([Input()])
-    world._kill(*world.enemies)
+    shoot_every_enemy(world)
     assert "Portal" in {item.name for item in world.items}
 
 
