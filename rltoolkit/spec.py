@@ -152,7 +152,7 @@ class Spec:
     options: Mapping[str, Any] = field(default_factory=dict)
     spaces: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
-    @property
+    @cached_property
     def full_width(self) -> int:
         return sum(group.width for group in self.groups)
 

@@ -114,6 +114,9 @@ class Encoder(nn.Module):
     columns: torch.Tensor
     codes: torch.Tensor
     filled: torch.Tensor
+    presences: torch.Tensor
+    pooling: torch.Tensor
+    order: torch.Tensor
 
     def __init__(self, spec: Spec, scaling: Scaling, history: int, pool: bool) -> None:
         super().__init__()
@@ -124,16 +127,25 @@ class Encoder(nn.Module):
             for group, place, own in groups
             if len(own) > group.width or any(scaling.gain[place])
         ] or groups[:1]
-        self.entities, self._parts, width = nn.ModuleDict(), [], 0
+        self.entities = nn.ModuleDict()
+        self._sizes = [len(own) for *_, own in groups]
+        #: For each set that is pooled, its position among the groups and its slots.
+        self._sets: list[tuple[int, int]] = []
+        presences: list[int] = []
+        order: list[int] = []
         for number, (group, _, own) in enumerate(groups):
-            self._parts.append((len(own), group.slots * pool))
+            kept = range(start := sum(self._sizes[:number]), start + len(own))
             if pool and group.slots:
-                each = len(own) // group.slots
+                each, summary = len(own) // group.slots, sum(self._sizes)
+                summary += _ENTITY_WIDTH * len(self._sets)
                 self.entities[str(number)] = nn.Linear(each, _ENTITY_WIDTH)
-                width += each * min(group.slots, _NEAREST_SLOTS) + _ENTITY_WIDTH
-            else:
-                width += len(own)
-        self.width = width * history
+                self._sets.append((number, group.slots))
+                presences += kept[::each]
+                order += range(summary, summary + _ENTITY_WIDTH)
+                kept = kept[: each * _NEAREST_SLOTS]
+            order += kept
+        self.width = len(order) * history
+        slots = torch.tensor([count for _, count in self._sets], dtype=torch.long)
         # All groups are scaled at once, since a lone state's time goes on the number of calls.
         columns, codes, filled = zip(*(entry for *_, own in groups for entry in own), strict=True)
         self._has_codes = any(code is not None for code in codes)
@@ -145,6 +157,9 @@ class Encoder(nn.Module):
             "gain": torch.tensor([scaling.gain[column] for column in columns]),
             "codes": torch.tensor([np.nan if code is None else code for code in codes]),
             "filled": torch.tensor(filled) % (spec.width + 1),
+            "order": torch.tensor(order),
+            "presences": torch.tensor(presences, dtype=torch.long),
+            "pooling": (torch.eye(len(slots)) / slots).repeat_interleave(slots, dim=1),
         }
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor, persistent=False)
@@ -158,16 +173,14 @@ class Encoder(nn.Module):
             encoded = encoded + (raw == self.codes)
         if self._has_slots:
             encoded = encoded * functional.pad(states, (0, 1), value=1).index_select(1, self.filled)
-        if not self.entities:
+        if not self._sets:
             return encoded.reshape(-1, self.width)
-        parts, layers = [], iter(self.entities.values())
-        sizes, slots = zip(*self._parts, strict=True)
-        for part, count in zip(encoded.split(list(sizes), dim=1), slots, strict=True):
-            if count == 1:
-                parts.append(next(layers)(part).relu() * part[:, :1])
-            elif count:
-                each = part.unflatten(1, (count, -1))
-                parts.append((next(layers)(each).relu() * each[..., :1]).sum(dim=1) / count)
-                part = part[:, : each.shape[2] * _NEAREST_SLOTS]
-            parts.append(part)
-        return torch.cat(parts, dim=1).reshape(-1, self.width)
+        parts, described = encoded.split_with_sizes(self._sizes, dim=1), []
+        for (number, count), layer in zip(self._sets, self.entities.values(), strict=True):
+            rows = parts[number] if count == 1 else parts[number].reshape(-1, layer.in_features)
+            rows = functional.linear(rows, layer.weight, layer.bias)
+            described.append(rows if count == 1 else rows.view(-1, count * _ENTITY_WIDTH))
+        slots = torch.cat(described, dim=1).relu().unflatten(1, (-1, _ENTITY_WIDTH))
+        shares = self.pooling * encoded.index_select(1, self.presences).unsqueeze(1)
+        pooled = torch.cat([encoded, torch.bmm(shares, slots).flatten(1)], dim=1)
+        return pooled.index_select(1, self.order).reshape(-1, self.width)

@@ -8,7 +8,6 @@ classifier-free guidance: it strengthens only what the state adds.
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -100,7 +99,8 @@ class Model(nn.Module):
         if self.value_columns:
             self.values = Values([heads[n] for n in self.value_columns], recipe["values"])
             widths, channels = widths + self.values.widths, channels + self.values.channels
-        self._places, self._channels = places_of(widths), places_of(channels)
+        self._places = [(place.start, place.stop - place.start) for place in places_of(widths)]
+        self._channels = places_of(channels)
         self._split = [sum(widths), len(heads) * _CHAIN_WIDTH]
 
         embedding = min(sum(channels), _EMBEDDING)
@@ -277,18 +277,25 @@ class Model(nn.Module):
 
     def _guided(self, reading: _Reading, n: int, guidance: float, anchors: Any) -> torch.Tensor:
         """(B, options) logits of the head that is decided after ``n`` others."""
-        units, place = slice(n * _CHAIN_WIDTH, (n + 1) * _CHAIN_WIDTH), self._places[n]
-        added = reading.chain[..., units].relu() @ self.chain_out[units, place]
-        outputs, value = reading.outputs[..., place] + added.float(), n - len(self.class_columns)
+        units, place = (n * _CHAIN_WIDTH, _CHAIN_WIDTH), self._places[n]
+        weights = self.chain_out.narrow(0, *units).narrow(1, *place)
+        added = reading.chain.narrow(2, *units).relu() @ weights
+        outputs, value = (
+            reading.outputs.narrow(2, *place) + added.float(),
+            n - len(self.class_columns),
+        )
         if self.values and value >= 0:
             full, habit = self.values.log_chances(outputs.transpose(1, 2), anchors, value).unbind()
         else:
             full, habit = outputs.log_softmax(dim=2).unbind()
-        return full + guidance * (full - habit).clamp(max=self.recipe["model"]["most_favour"])
+        favour = (full - habit).clamp(max=self.recipe["model"]["most_favour"])
+        return full.add(favour, alpha=guidance)
 
     def _after_class(self, reading: _Reading, n: int, option: torch.Tensor) -> _Reading:
-        fed = functional.embedding(option + (self._channels[n].start + 1), self.chain_in)
-        return reading._replace(chain=reading.chain + fed)
+        if n + 1 == len(self._order):
+            return reading
+        fed = self.chain_in[self._channels[n].start + 1 :].index_select(0, option)
+        return _Reading(reading.readout, reading.outputs, reading.chain + fed)
 
     def step(
         self,
@@ -313,7 +320,7 @@ class Model(nn.Module):
             bins = values.options(given[:, self.value_columns]) if values else ()
             forced = [*given[:, self.class_columns].long().unbind(1), *bins]
         elif noise is not None:
-            uniform = (0.5 + 0.5 * torch.erf(noise / math.sqrt(2))).clamp(min=1e-7).split(1, dim=1)
+            uniform = torch.special.ndtr(noise).clamp(min=1e-7).unsqueeze(2).unbind(1)
         actions, logits, options = list(memory[:, -1].unbind(1)), {}, {}
         for n, column in enumerate(self._order):
             logits[column] = self._guided(reading, n, guidance, anchors)
@@ -366,4 +373,4 @@ class Model(nn.Module):
 def _quantile(logits: torch.Tensor, share: torch.Tensor | float) -> torch.Tensor:
     """(B,) the first option at which the chances add up to ``share``, which is above 0."""
     below = logits.softmax(dim=1).cumsum(dim=1)
-    return (below < share * below[:, -1:]).sum(dim=1)
+    return (below < share * below.narrow(1, -1, 1)).sum(dim=1)

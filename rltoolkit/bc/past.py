@@ -56,8 +56,7 @@ class Past:
         """A copy that is about to act on ``state``, having drawn what is pending, as `act` will."""
         ahead = copy.deepcopy(self)
         for _ in range(self.states.shape[1] - self._history if self.seen[0] else 0):
-            ahead.see(state[None])
-            _decide(model, guidance, [ahead], sample=True)
+            _decide(model, guidance, [ahead], state[None], sample=True)
         ahead.see(state[None])
         return ahead
 
@@ -87,9 +86,8 @@ def act_together(
 ) -> np.ndarray:
     """(B, heads) labels from B copies of a policy, each on its row of ``states``."""
     first, draws, pasts = policies[0], draws_with(sample), [each.past for each in policies]
-    for past, state in zip(pasts, kept_features(first.spec, states), strict=True):
-        past.see(state[None])
-    actions = _decide(first.model, first.guidance, pasts, draws, penalties)
+    states = kept_features(first.spec, states)
+    actions = _decide(first.model, first.guidance, pasts, states, draws, penalties)
     return actions.astype(np.float32 if first.model.value_columns else np.int64)
 
 
@@ -102,25 +100,38 @@ def draws_with(sample: bool | None) -> bool:
     return sample is None or bool(sample)
 
 
-@torch.inference_mode()
 def _decide(
     model: Model,
     guidance: float,
     pasts: Sequence[Past],
+    states: np.ndarray,
     sample: bool,
     penalties: Mapping[int, torch.Tensor] | None = None,
 ) -> np.ndarray:
-    """Each past is of one episode."""
-    noise, shape = None, (1, model.noise_width)
+    """Each past is of one episode, and is first shown its row of ``states``."""
+    together, noise, shape = _joined(pasts), None, (1, model.noise_width)
+    together.see(states)
     if sample:
-        noise = _in_blocks([past.random.standard_normal(shape, np.float32) for past in pasts])
-    windows, memories = _in_blocks([p.windows for p in pasts]), [p.memory for p in pasts]
-    step = model.step(windows, _in_blocks(memories), noise, guidance, penalties)
-    for past, memory in zip(pasts, step.memory.numpy(), strict=False):
-        past.memory = memory[None]
+        noise = _in_blocks(*[past.random.standard_normal(shape, np.float32) for past in pasts])
+    windows, memory = _in_blocks(together.windows), _in_blocks(together.memory)
+    with torch.inference_mode():
+        step = model.step(windows, memory, noise, guidance, penalties)
+    rows = together.states[:, None], together.seen[:, None], step.memory.numpy()[:, None]
+    for past, own in zip(pasts, zip(*rows, strict=False), strict=True):
+        past.states, past.seen, past.memory = own
     return step.actions.numpy()[: len(pasts)]
 
 
-def _in_blocks(rows: Sequence[np.ndarray]) -> torch.Tensor:
-    """``rows``, and the last again until they fill whole blocks."""
-    return torch.from_numpy(np.concatenate([*rows, *[rows[-1]] * (-len(rows) % _BLOCK)]))
+def _joined(pasts: Sequence[Past]) -> Past:
+    if len(pasts) == 1:
+        return pasts[0]
+    together = copy.copy(pasts[0])
+    for name in "states", "seen", "memory":
+        setattr(together, name, np.concatenate([getattr(past, name) for past in pasts]))
+    return together
+
+
+def _in_blocks(*parts: np.ndarray) -> torch.Tensor:
+    """Their rows, and the last again until they fill whole blocks."""
+    spare = -sum(map(len, parts)) % _BLOCK
+    return torch.from_numpy(np.concatenate([*parts, *[parts[-1][-1:]] * spare]))

@@ -41,7 +41,8 @@ def coarsened(player: Columns, entities: Columns, spans: np.ndarray) -> tuple[Co
     counts = spans[1] - spans[0]
     rows = np.repeat(np.arange(len(counts)), counts)
     chosen = (spans[1] - counts.cumsum())[rows] + np.arange(len(rows))
-    logged_at_all = np.isin(entities["group"][chosen], (ENEMY, PROJECTILE, PORTAL))
+    groups = entities["group"][chosen]
+    logged_at_all = (groups == ENEMY) | (groups == PROJECTILE) | (groups == PORTAL)
     rows, chosen = rows[logged_at_all], chosen[logged_at_all]
     dx, dy = (entities[axis][chosen] - player[axis][rows] for axis in "xy")
     chosen = chosen[np.lexsort((np.hypot(dx, dy), rows))]
@@ -50,9 +51,9 @@ def coarsened(player: Columns, entities: Columns, spans: np.ndarray) -> tuple[Co
     logged = coarse_shots(np.column_stack([seen[name] for name in SHOT_COLUMNS]))
     for name, values in zip(SHOT_COLUMNS, logged.T, strict=True):
         seen[name] = np.where(shot, values, seen[name] if name in ("x", "y") else 0)
-    portal = seen["group"] == PORTAL
-    x, y = (player[axis][rows[portal]] for axis in "xy")
-    dx, dy = coarse_portals(seen["x"][portal] - x, seen["y"][portal] - y)
-    seen["x"][portal], seen["y"][portal] = x + dx, y + dy
+    if (portal := seen["group"] == PORTAL).any():
+        x, y = (player[axis][rows[portal]] for axis in "xy")
+        dx, dy = coarse_portals(seen["x"][portal] - x, seen["y"][portal] - y)
+        seen["x"][portal], seen["y"][portal] = x + dx, y + dy
     edges = np.searchsorted(rows, np.arange(len(counts) + 1))
     return {**seen, "coarse": shot.astype(np.float32)}, np.stack([edges[:-1], edges[1:]])

@@ -20,7 +20,7 @@ from rltoolkit.games.ntt.sim.correcting import Corrector
 from rltoolkit.games.ntt.sim.played import Frame, episode_of_frames
 from rltoolkit.games.ntt.sim.recorders import Recorder
 from rltoolkit.games.ntt.sim.scripted import HUMAN_DELAY_SECONDS, ScriptedPlayer
-from rltoolkit.games.ntt.sim.things import Physics
+from rltoolkit.games.ntt.sim.things import Physics, Player
 from rltoolkit.games.ntt.sim.world import World, Worlds
 
 _REWARDS = constants.Rewards()
@@ -68,7 +68,7 @@ class ArenaEnv(ThroneEnv):
             raise ValueError(f"The first level is 1, not {level}.")
         world = World(world_seed, self._physics, stage=level)
         self._begin(world, bool(options.get("record")))
-        return self._observe(), self._info()
+        return self._shown()
 
     def _begin(self, world: World, record: bool) -> None:
         self.world, self._batch = world, world.alone
@@ -119,9 +119,9 @@ class ArenaEnv(ThroneEnv):
             health_share=me.health / me.max_health,
         )
         if self._recording is not None:
-            self._recording.append(Frame(given, self._played_by, chosen, reward))
+            self._recording.append((tuple(given), self._played_by, chosen, reward))
         out_of_time = self._last_frame is not None and world.frame >= self._last_frame
-        return reward, over, out_of_time and not over, self._info()
+        return reward, over, out_of_time and not over, self._info(me)
 
     def _applied(self, action: np.ndarray) -> Input:
         given, person = self.input_of(action), False
@@ -156,14 +156,14 @@ class ArenaEnv(ThroneEnv):
     def present(self) -> tuple[Episode, int]:
         """This frame as the recorder would log it, and the agent's actor."""
         original = self._view["recorder"] == "original"
-        recording, frame = Recorder("the live row", original=original), self._this_frame()
-        recording.record(self.world, [frame.given], frame.played_by)
+        recording = Recorder("the live row", original=original)
+        recording.record(self.world, [Input(*self._this_frame()[0])], self._played_by)
         episode = episode_of_lines(recording.text(), recording.name)
         episode.fps = self._physics.fps
         return episode, 0
 
     def _this_frame(self) -> Frame:
-        return Frame(Input(aim=self.world.players[0].gun_angle), self._played_by)
+        return Input(aim=self.world.players[0].gun_angle), self._played_by, None, 0.0
 
     def snapshot(self) -> dict[str, Any]:
         """The world as JSON values."""
@@ -172,18 +172,19 @@ class ArenaEnv(ThroneEnv):
     def restore(self, snapshot: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
         """Go on from a `snapshot`, with a new recording if there was one. Returns as ``reset``."""
         self._begin(World.restore(snapshot), self._recording is not None)
-        return self._observe(), self._info()
+        return self._shown()
 
     @property
     def _sight(self) -> tuple[bool, int, bool]:
         """How it is observed, as `sight.observations` takes that."""
         return self._view["recorder"] == "original", self._version, self._view.get("portal", False)
 
-    def _observe(self) -> np.ndarray:
-        return sight.observations(self.world.alone, *self._sight)[0]
+    def _shown(self) -> tuple[np.ndarray, dict[str, Any]]:
+        (observation,) = sight.observations(self.world.alone, *self._sight)
+        return observation, self._info(self.world.players[0])
 
-    def _info(self) -> dict[str, Any]:
-        world, me = self.world, self.world.players[0]
+    def _info(self, me: Player) -> dict[str, Any]:
+        world = self.world
         return {
             "level": world.stage,
             "health": me.health,

@@ -10,7 +10,7 @@ import copy
 import json
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -24,13 +24,9 @@ from rltoolkit.games.ntt.sim.world import World
 _NAME = "ntt_demo_synthetic_arena"
 
 
-class Frame(NamedTuple):
-    """The input given on seeing a frame, the position chosen in any menu, and what they earned."""
-
-    given: Input
-    played_by: str
-    chosen: int | None = None
-    reward: float = 0.0
+#: The `Input` given on seeing a frame, who gave it, the position chosen in any menu, and what they
+#: earned. Plain tuples, since the garbage collector would keep going through named ones.
+Frame = tuple[tuple[Any, ...], str, int | None, float]
 
 
 def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Episode:
@@ -49,7 +45,7 @@ def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Epi
         "area": constants.AREAS[last.progress["area"]],
         "kills": last.kills - first.kills,
         "ending": "death" if last.over else "quit",
-        "return": round(sum(frame.reward for frame in frames), 2),
+        "return": round(sum(reward for *_, reward in frames), 2),
         "move_score": None,
         "inferred": {},
         "recorder": json.loads(header(first)),
@@ -61,13 +57,13 @@ def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Epi
 
 def read_back(first: World, frames: Sequence[Frame]) -> Episode:
     recording, world = Recorder(_NAME, original=False), copy.deepcopy(first)
-    for number, frame in enumerate(frames, 1):
-        recording.record(world, [frame.given], frame.played_by)
+    for number, (given, played_by, chosen, _) in enumerate(frames, 1):
+        recording.record(world, inputs := [Input(*given)], played_by)
         if number < len(frames):
-            if frame.chosen is not None:
-                world.choose(frame.chosen)
-            world.step([frame.given])
+            if chosen is not None:
+                world.choose(chosen)
+            world.step(inputs)
     recording.finish("death" if world.over else "quit")
     episode = episode_of_lines(recording.text(), _NAME)
-    episode.steps.loc[: len(frames) - 1, "reward"] = [frame.reward for frame in frames]
+    episode.steps.loc[: len(frames) - 1, "reward"] = [reward for *_, reward in frames]
     return episode

@@ -55,10 +55,12 @@ def _word(field: Any, words: Sequence[str]) -> property:
 
 def _several(kind: type, name: str, words: Sequence[str]) -> property:
     places, count = getattr(kind, name).__get__, getattr(kind, f"{name}_count")
+    counted = count.__get__
 
     def read(self: Any) -> tuple[Any, ...]:
-        used = places(self)[: count.__get__(self)]
-        return tuple([words[code] for code in used] if words else used)
+        if not (used := counted(self)):
+            return ()
+        return tuple(map(words.__getitem__, places(self)[:used]) if words else places(self)[:used])
 
     def write(self: Any, values: Sequence[Any]) -> None:
         room, values = places(self), list(map(words.index, values) if words else values)
