@@ -27,6 +27,10 @@ class GameEnv(Protocol):
     of its steps late. The policy then hands over each decision at once. One with menus
     has ``take_chooser(choose)``, and is given `Policy.choose`, or None for any other player.
 
+    Any environment's class may have a static ``step_together(envs, actions)``, which lists what
+    each one's ``step`` would give. Episodes that are played at once are then stepped with one call,
+    unless a wrapper or a subclass stands in between.
+
     A PettingZoo ``ParallelEnv`` can be one too. ``feature_spec`` is then a method, as its spaces
     are, and it, ``adapt``, ``scripted_action`` and ``present`` take the ``agent`` by keyword. An
     agent that has left cannot come back, so one between two lives stays, with ``"waiting": True``

@@ -280,11 +280,8 @@ class Model(nn.Module):
         units, place = (n * _CHAIN_WIDTH, _CHAIN_WIDTH), self._places[n]
         weights = self.chain_out.narrow(0, *units).narrow(1, *place)
         added = reading.chain.narrow(2, *units).relu() @ weights
-        outputs, value = (
-            reading.outputs.narrow(2, *place) + added.float(),
-            n - len(self.class_columns),
-        )
-        if self.values and value >= 0:
+        outputs = reading.outputs.narrow(2, *place) + added.float()
+        if (value := n - len(self.class_columns)) >= 0 and self.values:
             full, habit = self.values.log_chances(outputs.transpose(1, 2), anchors, value).unbind()
         else:
             full, habit = outputs.log_softmax(dim=2).unbind()

@@ -99,7 +99,7 @@ class ArenaCampaign:
     def _restore(self, save: dict[str, Any], path: Path) -> None:
         try:
             self._loop.show(*self._env.restore(save["world"]))
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
             what = f"the saved game is damaged ({type(error).__name__}: {error})"
             raise FormatError(path, "world", what, "Choose another checkpoint.") from error
         if (fps := self._env.world.physics.fps) != self.fps:

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from rltoolkit.games.ntt.constants import RACES
 from rltoolkit.games.ntt.sim.level import CELLS
-from rltoolkit.games.ntt.sim.records import record
+from rltoolkit.games.ntt.sim.structs import struct
 
 
-@record()
+@struct()
 class Physics(Structure):
     """How players walk, and how many frames make a second."""
 
@@ -22,7 +22,7 @@ class Physics(Structure):
     speed_limit: float = 4.0
 
 
-@record()
+@struct()
 class Weapon(Structure):
     #: As NTT's ``weapon_get_area``: how late in a run it begins to drop.
     tier: int
@@ -44,7 +44,7 @@ WEAPONS = {
 }
 
 
-@record()
+@struct()
 class Species(Structure):
     object_number: int
     health: int
@@ -76,7 +76,7 @@ ITEM_KINDS = {
 NAMES = (*SPECIES, "", *ITEM_KINDS, *RACES.values())
 
 
-@record(NAMES)
+@struct(NAMES)
 class Player(Structure):
     x: float
     y: float
@@ -103,7 +103,7 @@ class Player(Structure):
     wall_contact: bool = False
 
 
-@record(NAMES)
+@struct(NAMES)
 class Enemy(Structure):
     id: int
     name: str
@@ -117,7 +117,7 @@ class Enemy(Structure):
     decides_in: float = 0.0
 
 
-@record(NAMES)
+@struct(NAMES)
 class Shot(Structure):
     id: int
     #: The species that fired it, or "" for a player.
@@ -129,7 +129,7 @@ class Shot(Structure):
     damage: int
 
 
-@record(NAMES)
+@struct(NAMES)
 class Item(Structure):
     """``name`` is one of `ITEM_KINDS`. A WepPickup has a ``weapon``."""
 
@@ -140,7 +140,7 @@ class Item(Structure):
     weapon: int = 0
 
 
-@record(NAMES)
+@struct(NAMES)
 class State(Structure):
     """A whole run, in one block of memory. There is room for more than its rules can make."""
 

@@ -13,13 +13,13 @@ _C_TYPES = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double, st
 
 
 @dataclass_transform()
-def record(words: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
+def struct(words: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
     """Make a `ctypes.Structure` a dataclass, whose fields are those of ``np.dtype(it)`` too.
 
-    A field is a number, another record, or one of the ``words``, which compiled code sees as its
+    A field is a number, another struct, or one of the ``words``, which compiled code sees as its
     position among them. ``Annotated[tuple[T, ...], n]`` holds up to ``n``. Compiled code sees all
     ``n`` places, and how many are in use as ``<field>_count``. With a C type in place of ``n``, the
-    field is of that type. A record that is read from another is a view of its place there.
+    field is of that type. A struct that is read from another is a view of its place there.
     """
 
     def lay_out(kind: type[R]) -> type[R]:
@@ -49,8 +49,14 @@ def record(words: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
 def _word(field: Any, words: Sequence[str]) -> property:
     return property(
         lambda self: words[field.__get__(self)],
-        lambda self, word: field.__set__(self, words.index(word)),
+        lambda self, word: field.__set__(self, _code(words, word)),
     )
+
+
+def _code(words: Sequence[str], word: str) -> int:
+    if word not in words:
+        raise ValueError(f"the name {word!r} is unknown")
+    return words.index(word)
 
 
 def _several(kind: type, name: str, words: Sequence[str]) -> property:
@@ -63,9 +69,9 @@ def _several(kind: type, name: str, words: Sequence[str]) -> property:
         return tuple(map(words.__getitem__, places(self)[:used]) if words else places(self)[:used])
 
     def write(self: Any, values: Sequence[Any]) -> None:
-        room, values = places(self), list(map(words.index, values) if words else values)
+        room, values = places(self), [_code(words, each) if words else each for each in values]
         if len(values) > len(room):
-            raise ValueError(f"There is room for {len(room)} {name}, not {len(values)}.")
+            raise ValueError(f"there is room for {len(room)} {name}, not {len(values)}")
         # Through a copy, since the values may be views of these very places.
         room[: len(values)] = type(room)(*values)[: len(values)]
         count.__set__(self, len(values))
