@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,7 +64,7 @@ def post(path: Path, words: str) -> bool:
     """Put a letter where the mod reads it. False if that must be tried again, as on Windows while
     the game has the file open. `atomic_file` would wait there, and the answer would be late.
     """
-    draft = path.with_suffix(".draft")
+    draft = _draft_of(path)
     try:
         draft.write_bytes(f"{words} end".encode())
         # Renaming over a file makes ext4 wait for the disk. A letter that is missed comes again.
@@ -72,6 +73,12 @@ def post(path: Path, words: str) -> bool:
     except OSError:
         return False
     return True
+
+
+@cache
+def _draft_of(path: Path) -> Path:
+    """Making a path takes as long as renaming its file."""
+    return path.with_suffix(".draft")
 
 
 class Mailbox:
@@ -87,6 +94,7 @@ class Mailbox:
                 "close() that environment."
             ) from None
         self._paths = [folder / f"state_{number}.mail" for number in range(_STATE_FILES)]
+        self._answer = folder / "actions.mail"
         self._stamps = {path: _stamp(path) for path in self._paths}
         self._unsent: str | None = None
         self._newest: Letter | None = None
@@ -133,7 +141,7 @@ class Mailbox:
 
     def send(self, words: str) -> None:
         """It replaces the last letter, read or not. If it cannot go now, `wait` keeps trying."""
-        self._unsent = None if post(self.folder / "actions.mail", words) else words
+        self._unsent = None if post(self._answer, words) else words
 
     def close(self) -> None:
         with suppress(OSError):
