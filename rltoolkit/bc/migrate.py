@@ -270,6 +270,11 @@ class _Earlier(Model):
             self.spreads = nn.Parameter(torch.zeros(len(heads)))
         channels = self._coded(torch.zeros(1, len(heads))).shape[1]
         self.noise_width = sum(self._sizes) + _CHUNK * channels
+        #: By two heads' positions, what each class of the first takes from the second's logits.
+        self._avoided: dict[tuple[int, int], torch.Tensor] = {}
+        for first, one, second, other in self._sampling.get("avoided", ()):
+            blank = torch.zeros(heads[first].size, heads[second].size)
+            self._avoided.setdefault((first, second), blank)[one, other] = 1e9
         if decoders:
             self.reader = copy.deepcopy(network)
             context, size = network.encoded_width + network.hidden_width, decoders["width"]
@@ -356,24 +361,27 @@ class _Earlier(Model):
                 actions[column] = plan[:, 0, column]
             plan = torch.cat([plan[:, 1:], plan[:, :1] * torch.nan], dim=1)
 
+        if noise is not None:
+            uniform = 0.5 + 0.5 * torch.erf(noise[:, : sum(self._sizes)] / 2**0.5)
+            gumbel = -(-uniform.clamp(1e-7, 1 - 1e-7).log()).log()
+
         def choose(n: int, own: torch.Tensor) -> torch.Tensor:
             column = self.class_columns[n]
             place = slice(sum(self._sizes[:n]), sum(self._sizes[: n + 1]))
             own = own / sampling["temperature"] + penalties.get(column, 0)
             own = own + (1e4 if column in sampling["decided"] else guidance) * parts[column]
-            classes = torch.arange(self._sizes[n], device=own.device)
             if sampling["enter"]:
+                classes = torch.arange(self._sizes[n], device=own.device)
                 stay, enter = (own.new_tensor(sampling[key][place]) for key in ("stay", "enter"))
                 own = own + torch.where(last[:, column, None] == classes, stay, enter)
-            for first, one, second, other in sampling["avoided"]:
+            for (first, second), table in self._avoided.items():
                 if second == column:
-                    own = own - 1e9 * ((actions[first][:, None] == one) & (classes == other))
+                    own = own - table.to(own.device).index_select(0, actions[first].long())
             logits[column] = own
             if given is not None:
                 actions[column] = given[:, column]
             elif noise is not None:
-                uniform = (0.5 + 0.5 * torch.erf(noise[:, place] / 2**0.5)).clamp(1e-7, 1 - 1e-7)
-                actions[column] = (own - (-uniform.log()).log()).argmax(dim=1).float()
+                actions[column] = (own + gumbel[:, place]).argmax(dim=1).float()
             return actions[column].long()
 
         if decodes and sampling["temperature"]:

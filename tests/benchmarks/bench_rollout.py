@@ -1,10 +1,9 @@
 """`rollout`'s speed, against a lone forward pass of the same policy's network.
 
 The policy is the default clone of the NTT sample. `rollout`'s time is the whole call for 32
-episodes of the arena. That leaves out their tables, which are built when they are first used. A
-forward pass takes one state of those episodes. "The arena alone" replays two episodes' actions with
-no policy, which is the most that batching can give. They take turns, on one thread, and each figure
-is the better of two processor times.
+episodes of the arena. Their tables are built when they are first used, which a score does not need,
+so there is a figure with them too. A forward pass takes one state of such episodes. They take
+turns, on one thread, and each figure is the better of two processor times.
 """
 
 import time
@@ -34,43 +33,22 @@ def _processor_seconds(function):
     return time.process_time() - began
 
 
-class _KeepsActions(gymnasium.Wrapper):
-    def __init__(self, env):
-        super().__init__(env)
-        self.episodes = []
-
-    def reset(self, **arguments):
-        self.episodes.append([])
-        return super().reset(**arguments)
-
-    def step(self, action):
-        self.episodes[-1].append(action)
-        return super().step(action)
-
-
 def run(scratch):
     torch.set_num_threads(1)
     policy, env, played = arena_clone(scratch), gymnasium.make(ARENA), []
-    first = rl.rollout(policy, watched := _KeepsActions(env), episodes=ALONE)
+    first = rl.rollout(policy, env, episodes=ALONE)
     states = torch.from_numpy(rl.featurize(first, like=policy).arrays()[0])[:, None, None]
-
-    def replay_actions():
-        for seed, actions in enumerate(watched.episodes):
-            env.reset(seed=seed, options={"record": True})
-            for action in actions:
-                env.step(action)
-            env.unwrapped.episode()
-
     rivals = (
         torch.inference_mode()(lambda: [policy.network(state) for state in states]),
         lambda: played.append(rl.rollout(policy, ARENA, episodes=EPISODES)),
+        lambda: [episode.steps for episode in played[-1]],
         lambda: rl.rollout(policy, env, episodes=ALONE),
-        replay_actions,
     )
     seconds = np.min([list(map(_processor_seconds, rivals)) for _ in range(2)], axis=0)
+    seconds[2] += seconds[1]
     many, few = (sum(episode.frames - 1 for episode in each) for each in (played[0], first))
-    forward, *rates = np.divide((len(states), many, few, few), seconds)
-    names = "32 episodes together", "one at a time", "the arena alone"
+    forward, *rates = np.divide((len(states), many, many, few), seconds)
+    names = "32 episodes together", "the same, with their tables", "one at a time"
     for name, rate, target in zip(names, rates, (1, 0, 0), strict=True):
         detail = f"{rate:,.0f} steps a second against {forward:,.0f}"
         yield Figure(f"{name}, against a lone forward pass", rate / forward, target, detail=detail)
