@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -132,7 +134,7 @@ class Encoder(nn.Module):
         #: For each set that is pooled, its position among the groups and its slots.
         self._sets: list[tuple[int, int]] = []
         presences: list[int] = []
-        order: list[int] = []
+        order: list[int] = []  # The result's columns, among the scaled ones and then the summaries.
         for number, (group, _, own) in enumerate(groups):
             kept = range(start := sum(self._sizes[:number]), start + len(own))
             if pool and group.slots:
@@ -166,21 +168,29 @@ class Encoder(nn.Module):
 
     def encode(self, windows: torch.Tensor) -> torch.Tensor:
         """(B, history, D) to (B, width)."""
-        states = windows.flatten(0, 1)
+        encoded = self._scaled(windows.flatten(0, 1))
+        if self._sets:
+            encoded = torch.cat([encoded, self._summaries(encoded)], dim=1)
+            encoded = encoded.index_select(1, self.order)
+        return encoded.reshape(-1, self.width)
+
+    def _scaled(self, states: torch.Tensor) -> torch.Tensor:
         raw = states if self._in_order else states.index_select(1, self.columns)
         encoded = ((raw - self.centre) * self.gain).clamp(-CLIP, CLIP)
         if self._has_codes:  # A category's gain is 0, and a magnitude's code equals nothing.
             encoded = encoded + (raw == self.codes)
         if self._has_slots:
             encoded = encoded * functional.pad(states, (0, 1), value=1).index_select(1, self.filled)
-        if not self._sets:
-            return encoded.reshape(-1, self.width)
+        return encoded
+
+    def _summaries(self, encoded: torch.Tensor) -> torch.Tensor:
+        """Each set's mean over its slots, of a layer on each. An empty slot counts as zero."""
         parts, described = encoded.split_with_sizes(self._sizes, dim=1), []
-        for (number, count), layer in zip(self._sets, self.entities.values(), strict=True):
+        layers: Iterable[Any] = self.entities.values()
+        for (number, count), layer in zip(self._sets, layers, strict=True):
             rows = parts[number] if count == 1 else parts[number].reshape(-1, layer.in_features)
             rows = functional.linear(rows, layer.weight, layer.bias)
             described.append(rows if count == 1 else rows.view(-1, count * _ENTITY_WIDTH))
-        slots = torch.cat(described, dim=1).relu().unflatten(1, (-1, _ENTITY_WIDTH))
+        slots = torch.cat(described, dim=1).relu_().unflatten(1, (-1, _ENTITY_WIDTH))
         shares = self.pooling * encoded.index_select(1, self.presences).unsqueeze(1)
-        pooled = torch.cat([encoded, torch.bmm(shares, slots).flatten(1)], dim=1)
-        return pooled.index_select(1, self.order).reshape(-1, self.width)
+        return torch.bmm(shares, slots).flatten(1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -24,7 +23,8 @@ from rltoolkit.spec import Head
 if TYPE_CHECKING:
     from rltoolkit.bc.policy import Policy
 
-_BATCH = 1024
+# With a long history a batch has fewer examples, so that it takes no more memory.
+_MOST_EXAMPLES, _MOST_STATES = 1024, 2048
 
 
 def rest_class(head: Head, commonest: float) -> int | None:
@@ -75,8 +75,9 @@ def check_fit(policy: Policy, data: Dataset, what: str) -> None:
 def batches(data: Dataset, positions: np.ndarray | None = None) -> Iterator[list[torch.Tensor]]:
     """`recorded`, for ``positions`` or all, a batch at a time."""
     positions = np.arange(len(data)) if positions is None else positions
-    for start in range(0, len(positions), _BATCH):
-        yield recorded(data, positions[start : start + _BATCH])
+    size = min(_MOST_EXAMPLES, max(_MOST_STATES // data.history, 1))
+    for start in range(0, len(positions), size):
+        yield recorded(data, positions[start : start + size])
 
 
 @dataclass(frozen=True)
@@ -150,11 +151,13 @@ def predictions(policy: Policy, source: Episode | Dataset, actor: Any) -> pd.Dat
     """`Policy.predict`."""
     data, model = examples_for(policy, source, actor), policy.model
     scored, chances, peaks = Scored.of(policy, data, policy.guidance), [], []
-    for (windows, memory, given), start in zip(batches(data), itertools.count(0, _BATCH)):
+    start = 0
+    for windows, memory, given in batches(data):
         chances.append(model.chances(windows, memory, policy.guidance))
         if values := model.value_columns:
-            given[:, values] = torch.from_numpy(scored.chosen[start : start + _BATCH, values])
+            given[:, values] = torch.from_numpy(scored.chosen[start : start + len(given), values])
             peaks.append(model(windows, memory, given)[0])
+        start += len(given)
     places, known, tables = scored.places(), ~np.isnan(scored.actions), []
     labels = np.nan_to_num(data.labels())
     for column, head in scored.heads():
