@@ -42,7 +42,7 @@ def _record(folder, number):
         given = [player.act(world)]
         recorder.record(world, given)
         me = world.players[0]
-        me.health, me.ammo[1] = me.max_health, 255  # So that the run lasts.
+        me.health, me.ammo = me.max_health, (999, 255, *me.ammo[2:])  # So that the run lasts.
         if world.offer:
             world.choose(0)
         world.step(given)

@@ -192,7 +192,7 @@ def test_a_mended_recorder_s_vertical_key_is_used(tmp_path, up):
 def test_the_vertical_key_and_rate_are_recovered_under_other_physics(tmp_path, physics):
     world, recorder = World(1, physics), Recorder("ntt_demo_a", original=True)
     world.enemies, random, moves = [], Random(0), [8]
-    for _ in range(30 * physics.fps):
+    for _ in range(round(30 * physics.fps)):
         # Pushing at a wall looks the same as standing beside it, so this walker turns away.
         turns = world.players[0].wall_contact or random.random() < 3 / physics.fps
         moves.append(random.randrange(9) if turns else moves[-1])

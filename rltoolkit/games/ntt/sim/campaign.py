@@ -81,7 +81,7 @@ class ArenaCampaign:
             self._env = ArenaEnv(fps=max(round(clone.spec.fps or 0), NATIVE_FPS), seconds=None)
             self._loop = Loop(self._env, clone)
         self._loop.reset(seed, {"level": level})
-        self.fps = self._env.world.physics.fps
+        self.fps = round(self._env.world.physics.fps)
         self._recorder = Recorder("ntt_demo_synthetic_campaign", original=False)
         self._action: np.ndarray | None = None
         self._recorded = 0
@@ -102,7 +102,7 @@ class ArenaCampaign:
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             what = f"the saved game is damaged ({type(error).__name__}: {error})"
             raise FormatError(path, "world", what, "Choose another checkpoint.") from error
-        if (fps := self._env.world.physics.fps) != self.fps:
+        if (fps := round(self._env.world.physics.fps)) != self.fps:
             if not self._scripted:
                 raise ValueError(f"{path} runs at {fps} fps, but the policy at {self.fps}.")
             self.fps = fps

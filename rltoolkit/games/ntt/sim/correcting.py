@@ -15,7 +15,7 @@ class Corrector:
     Like a person, it cannot see what the policy would do while it has the controls itself.
     """
 
-    def __init__(self, fps: int) -> None:
+    def __init__(self, fps: float) -> None:
         self._patience, self._turn = round(_PATIENCE_SECONDS * fps), round(_TURN_SECONDS * fps)
         self._wrong_for = self._turn_left = 0
 

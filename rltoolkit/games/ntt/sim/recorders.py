@@ -116,7 +116,7 @@ class Recorder:
 def header(world: World) -> str:
     return (
         f'{{"format":"{constants.FORMAT_NAME}","version":{constants.FORMAT_VERSION},'
-        f'"fps":{world.physics.fps},"game_version":"synthetic arena",'
+        f'"fps":{world.physics.fps:g},"game_version":"synthetic arena",'
         f'"view":[{_VIEW[0]},{_VIEW[1]}]}}'
     )
 
@@ -141,7 +141,7 @@ def _player(me: Player, walls: Sequence[float], race: str, further: str = "") ->
         f'"player":{{"x":{_text(me.x)},"y":{_text(me.y)},"my_health":{me.health},'
         f'"maxhealth":{me.max_health},"hspeed":{_text(me.hspeed)},"vspeed":{_text(me.vspeed)},'
         f'"gunangle":{_text(me.gun_angle)},"wep":{me.weapon},"bwep":{me.back_weapon},'
-        f'"ammo":{str(me.ammo[:]).replace(" ", "")},"reload":{_text(me.reload)},'
+        f'"ammo":[{",".join(map(str, me.ammo))}],"reload":{_text(me.reload)},'
         f'"can_shoot":{_flag(me.reload <= 0)},"roll":false,"race":{race},'
         f'"nexthurt":{me.next_hurt},{_walls(*walls)}{further}}}'
     )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ctypes import Structure, c_int64, c_uint8, c_uint32
+from ctypes import Structure, c_uint8, c_uint32
 from typing import Annotated, Any
 
-from rltoolkit.games.ntt.constants import RACES
+from rltoolkit.games.ntt.constants import AMMO, RACES
 from rltoolkit.games.ntt.sim.level import CELLS
 from rltoolkit.games.ntt.sim.structs import struct
 
@@ -14,7 +14,7 @@ from rltoolkit.games.ntt.sim.structs import struct
 class Physics(Structure):
     """How players walk, and how many frames make a second."""
 
-    fps: int = 30
+    fps: float = 30
     push: float = 3.0
     friction: float = 0.45
     #: The share of its speed that a player keeps each tick, before friction.
@@ -88,7 +88,7 @@ class Player(Structure):
     max_health: int = 8
     weapon: int = REVOLVER
     back_weapon: int = SHOTGUN
-    ammo: Annotated[Any, c_int64 * 6] = (999, 120, 10, 0, 0, 0)
+    ammo: Annotated[tuple[int, ...], len(AMMO)] = (999, 120, 10, 0, 0, 0)
     reload: float = 0.0
     back_reload: float = 0.0
     holds_fire: bool = False

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rltoolkit.games.ntt.constants import Input
+from rltoolkit.games.ntt.constants import AMMO, Input
 from rltoolkit.games.ntt.features.way import Ground
 from rltoolkit.games.ntt.sim import rules
 from rltoolkit.games.ntt.sim.level import (
@@ -152,15 +152,12 @@ class World(State):
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON values, for `restore`."""
-        things = {name: list(map(dataclasses.asdict, getattr(self, name))) for name in _THINGS}
-        for player in things["players"]:
-            player["ammo"] = list(player["ammo"])
         return {
             "physics": dataclasses.asdict(self.physics),
             "random": [Random.VERSION, list(self.twister)],
             "floor": ["".join(".#"[not tile] for tile in row) for row in self.floor.tolist()],
             **{name: getattr(self, name) for name in _COUNTERS},
-            **things,
+            **{name: list(map(dataclasses.asdict, getattr(self, name))) for name in _THINGS},
         }
 
     @classmethod
@@ -172,10 +169,8 @@ class World(State):
         world.floor = np.array([[tile == "." for tile in row] for row in snapshot["floor"]])
         for name in _COUNTERS:
             setattr(world, name, snapshot[name])
-        players = [{**each, "ammo": tuple(each["ammo"])} for each in snapshot["players"]]
         for name, kind in _THINGS.items():
-            saved = players if kind is Player else snapshot[name]
-            setattr(world, name, [kind(**fields) for fields in saved])
+            setattr(world, name, [kind(**fields) for fields in snapshot[name]])
         world._check()
         return world
 
@@ -188,8 +183,12 @@ class World(State):
         unknown |= {f"weapon {number}" for number in weapons - WEAPONS.keys()}
         if unknown:
             raise ValueError(f"the arena has no {min(unknown)!r}")
-        if not (self.players and self.physics.fps > 0):
-            raise ValueError("it has no player, or no frame rate")
+        if {len(player.ammo) for player in self.players} != {len(AMMO)}:
+            raise ValueError("it has no player, or part of their ammunition is missing")
+        if not 1 <= self.physics.fps < math.inf:
+            raise ValueError(f"its frame rate is {self.physics.fps}")
+        if (floor := self.floor).sum() > floor[1:-1, 1:-1].sum():
+            raise ValueError("no wall encloses its floor")
 
     def new_id(self) -> int:
         self.last_id += 1
@@ -237,7 +236,7 @@ class Worlds:
 
     @classmethod
     def copies_of(cls, worlds: Sequence[World]) -> Worlds:
-        block = (World * len(worlds))(*worlds)
+        block = (World * len(worlds)).from_buffer(bytearray().join(worlds))
         return cls(block[:], np.frombuffer(block, _STATE))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -126,9 +126,10 @@ def test_it_cannot_cheat(playing):
         return before - me.ammo[1]
 
     assert rounds_fired_by_clicking() == 3, "the reload takes 6 frames, and keeps a click"
-    me.ammo[1] = 1
+    me.ammo = 999, 1, 10, 0, 0, 0
     assert rounds_fired_by_clicking() == 1
-    me.ammo[1], game.mod.functions["weapon_get_rads"] = 50, lambda weapon: 4
+    me.ammo = 999, 50, 10, 0, 0, 0
+    game.mod.functions["weapon_get_rads"] = lambda weapon: 4
     assert rounds_fired_by_clicking() == 0
     game.progress_variables = {"rad": 4}
     assert rounds_fired_by_clicking() == 3

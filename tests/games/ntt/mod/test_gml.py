@@ -117,7 +117,7 @@ def test_the_game_overwrites_the_aim_unless_that_is_switched_off(tmp_path, canai
 
 def test_player_fire_lets_a_mod_cheat(tmp_path):
     game = game_with(tmp_path, "with (Player) player_fire(0);")
-    game.world.players[0].ammo[1] = 1
+    game.world.players[0].ammo = 999, 1, 10, 0, 0, 0
     for _ in range(3):
         game.frame([Input()])
     assert game.world.players[0].ammo[1] == -2

@@ -23,7 +23,7 @@ VIEWS = [("rltoolkit", True), ("original", False), ("original", True)]
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("options", [{}, {"recorder": "original", "aim": "angle", "fps": 60}])
+@pytest.mark.parametrize("options", [{}, {"recorder": "original", "aim": "angle", "fps": 60.0}])
 def test_gymnasium_s_checker_passes(options):
     env = gymnasium.make(ARENA, **options).unwrapped
     check_env(env)

@@ -1,5 +1,6 @@
 """The compiled rules, and the state that they share with Python."""
 
+import json
 import math
 from random import Random
 
@@ -52,10 +53,13 @@ def test_things_can_be_put_back_in_another_order():
         (lambda save: save.update(enemies=save["enemies"] * 9), "room for 32 enemies, not 54"),
         (lambda save: save.update(players=[]), "no player"),
         (lambda save: save.update(floor=save["floor"][1:]), "shape"),
+        (lambda save: save["floor"].__setitem__(0, "." * 27), "no wall encloses"),
+        (lambda save: save["players"][0]["ammo"].pop(), "ammunition"),
+        (lambda save: save["physics"].update(fps=0), "frame rate is 0"),
         (lambda save: save["random"][1].__setitem__(-1, 700), "invalid state"),
     ],
 )
 def test_a_damaged_save_never_reaches_the_rules(damage, message):
-    damage(save := World(0).snapshot())
+    damage(save := json.loads(json.dumps(World(0).snapshot())))
     with pytest.raises(ValueError, match=message):
         World.restore(save)
