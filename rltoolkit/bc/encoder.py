@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from rltoolkit.bc.heads import places_of
 from rltoolkit.dataset.dataset import Dataset
 from rltoolkit.dataset.outliers import centres_and_spreads
 from rltoolkit.errors import DataWarning
@@ -135,11 +136,12 @@ class Encoder(nn.Module):
         self._sets: list[tuple[int, int]] = []
         presences: list[int] = []
         order: list[int] = []  # The result's columns, among the scaled ones and then the summaries.
+        places = places_of(self._sizes)
         for number, (group, _, own) in enumerate(groups):
-            kept = range(start := sum(self._sizes[:number]), start + len(own))
+            kept = range(places[number].start, places[number].stop)
             if pool and group.slots:
-                each, summary = len(own) // group.slots, sum(self._sizes)
-                summary += _ENTITY_WIDTH * len(self._sets)
+                each = len(own) // group.slots
+                summary = places[-1].stop + _ENTITY_WIDTH * len(self._sets)
                 self.entities[str(number)] = nn.Linear(each, _ENTITY_WIDTH)
                 self._sets.append((number, group.slots))
                 presences += kept[::each]

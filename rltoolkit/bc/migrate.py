@@ -361,10 +361,6 @@ class _Earlier(Model):
                 actions[column] = plan[:, 0, column]
             plan = torch.cat([plan[:, 1:], plan[:, :1] * torch.nan], dim=1)
 
-        if noise is not None:
-            uniform = 0.5 + 0.5 * torch.erf(noise[:, : sum(self._sizes)] / 2**0.5)
-            gumbel = -(-uniform.clamp(1e-7, 1 - 1e-7).log()).log()
-
         def choose(n: int, own: torch.Tensor) -> torch.Tensor:
             column = self.class_columns[n]
             place = slice(sum(self._sizes[:n]), sum(self._sizes[: n + 1]))
@@ -385,6 +381,9 @@ class _Earlier(Model):
             return actions[column].long()
 
         if decodes and sampling["temperature"]:
+            if noise is not None:
+                uniform = 0.5 + 0.5 * torch.erf(noise[:, : sum(self._sizes)] / 2**0.5)
+                gumbel = -(-uniform.clamp(1e-7, 1 - 1e-7).log()).log()
             self._decode(context, memory, torch.stack(actions, dim=1), choose)
         chosen = torch.stack(actions, dim=1)
         options = {n: actions[n].long() for n in logits}

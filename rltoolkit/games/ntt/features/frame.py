@@ -19,8 +19,7 @@ def observe_frames(
     state: np.ndarray, things: np.ndarray, spans: np.ndarray, version: int, ground: Ground | None
 ) -> np.ndarray:
     """(frames, D), as `tracks` would give them."""
-    state, things = state.astype(np.float32, order="C"), things.astype(np.float32, order="C")
-    state.flags.writeable = things.flags.writeable = False  # As `kernel.frozen` leaves them.
+    state, things = (kernel.frozen(np.asarray(each, np.float32)) for each in (state, things))
     groups = things[-1].astype(np.int8)
     out = kernel.observe_arrays(state, tuple(things[:-1]), groups, spans, version)
     if ground is not None and version > 1:

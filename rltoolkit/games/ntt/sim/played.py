@@ -42,7 +42,7 @@ def episode_of_frames(first: World, frames: Sequence[Frame], last: World) -> Epi
         "dialect": "rltoolkit",
         "steps": len(frames),
         "race": first.players[0].race,
-        "area": constants.AREAS[last.progress["area"]],
+        "area": constants.AREAS[last.area],
         "kills": last.kills - first.kills,
         "ending": "death" if last.over else "quit",
         "return": round(sum(reward for *_, reward in frames), 2),

@@ -201,7 +201,7 @@ def _fly(world: Any, shot: Any, ticks: float) -> bool:
                 if enemy.health <= 0:
                     _kill(world, at)
                 return False
-    return _is_floor(world, shot.x, shot.y)
+    return is_floor(world, shot.x, shot.y)
 
 
 @subroutine
@@ -293,7 +293,7 @@ def look_round(worlds: np.ndarray, slot: int, out: np.ndarray) -> None:
             if world.halted or world.loading_for > 0:
                 continue
             for distance in range(RAY_STEP, RAY_RANGE + 1, RAY_STEP):
-                if not _is_floor(world, x + east * distance, y + south * distance):
+                if not is_floor(world, x + east * distance, y + south * distance):
                     out[number, side] = distance
                     break
         at = _weapon_in_reach(world, x, y)
@@ -333,16 +333,16 @@ def _is_over(world: Any) -> bool:
 
 
 @subroutine
-def _is_floor(world: Any, x: float, y: float) -> bool:
+def is_floor(world: Any, x: float, y: float) -> bool:
     u, v = (x - ORIGIN) / CELL, (y - ORIGIN) / CELL
-    return 0 <= u < CELLS and 0 <= v < CELLS and world.cells[int(v), int(u)] > 0
+    return 0 <= u < CELLS and 0 <= v < CELLS and world.cells[int(v)][int(u)] > 0
 
 
 @subroutine
 def _fits(world: Any, x: float, y: float) -> bool:
     corners = 0
     for corner_x in (x - _BODY, x + _BODY):
-        corners += _is_floor(world, corner_x, y - _BODY) + _is_floor(world, corner_x, y + _BODY)
+        corners += is_floor(world, corner_x, y - _BODY) + is_floor(world, corner_x, y + _BODY)
     return corners == 4
 
 

@@ -4,7 +4,8 @@ import math
 
 from rltoolkit.games.ntt.constants import MOVE_KEYS, NATIVE_FPS, Input
 from rltoolkit.games.ntt.install import mod_source
-from rltoolkit.games.ntt.sim.level import ORIGIN, TILE, floor_tiles
+from rltoolkit.games.ntt.sim.level import floor_tiles
+from rltoolkit.games.ntt.sim.rules import is_floor
 from rltoolkit.games.ntt.sim.things import SPECIES, Item
 from tests.games.ntt.mod import api
 from tests.games.ntt.mod.api import OBJECTS, SHOTS, SLOTS, VIEW, instance, motion
@@ -171,7 +172,7 @@ class Game:
         world = self.world
         if self._floor[0] != bytes(world.cells):
             tiles = [instance("Floor", x=x, y=y) for x, y in floor_tiles(world.floor)]
-            self._floor, self._tiles = (bytes(world.cells), tiles), world.floor
+            self._floor = (bytes(world.cells), tiles)
         screen, self._items = self.screens.instances(), {}
         found = [*self._players(), self._progress(), self._keys, *self.extras]
         if world.halted:
@@ -213,15 +214,9 @@ class Game:
         doomed.destroyed = True
         self._show([each for each in self._instances if each is not doomed])
 
-    def _is_floor(self, x, y):
-        row, column = (math.floor((at - ORIGIN) / TILE) for at in (y, x))
-        return 0 <= min(row, column) <= max(row, column) < len(self._tiles) and bool(
-            self._tiles[row, column]
-        )
-
     def _meets(self, x, y, other):
         if other is OBJECTS["Floor"]:
-            return self._is_floor(x + 8, y + 8)
+            return is_floor(self.world, x + 8, y + 8)
         return _distance(other, x, y) < _OVERLAP
 
     def _players(self):
@@ -330,7 +325,7 @@ class Game:
         points = (
             (x + (to_x - x) * i / steps, y + (to_y - y) * i / steps) for i in range(steps + 1)
         )
-        if self.world.between_levels or all(self._is_floor(*p) for p in points):
+        if self.world.between_levels or all(is_floor(self.world, *p) for p in points):
             return -4.0
         return _WALL
 
